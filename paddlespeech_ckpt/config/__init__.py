@@ -1,0 +1,1 @@
+"""YAML files in, typed settings out, with errors that point at the line."""

@@ -1,0 +1,159 @@
+"""Layers of YAML and `--set` merged into one document that knows where each key came from."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from ..errors import InputError, suggest
+from .yaml_reader import MAX_DEPTH, Key, parse_yaml, read_yaml
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Origin:
+    place: str  # "file:line", or a command-line flag
+    folder: Path  # what a relative path is relative to
+    layer: int  # later layers override earlier ones
+
+
+class Document:
+    def __init__(self, name: str) -> None:
+        self.values: dict[str, Any] = {}
+        self._origins: dict[Key, Origin] = {(): Origin(name, Path.cwd(), 0)}
+        self._layers = 0
+
+    def add_file(
+        self, path: Path, find_parent: Callable[[str, Path], Path], children: tuple[Path, ...] = ()
+    ) -> None:
+        """Lay a file over the document, after the chain of files that it `extends`."""
+        values, lines = read_yaml(path)
+        if not isinstance(values, dict):
+            raise InputError(f"{path}:1: a recipe is a list of 'key: value' lines.")
+        if (name := values.pop("extends", None)) is not None:
+            place, chain = f"{path}:{lines.get(('extends',), 1)}", (*children, path.resolve())
+            try:
+                parent = find_parent(str(name), path.parent)
+            except InputError as error:
+                raise InputError(f"{place}: extends: {error}") from None
+            if parent.resolve() in chain:
+                cycle = " -> ".join(file.name for file in (*chain, parent))
+                raise InputError(f"{place}: 'extends' forms a cycle: {cycle}. Remove one link.")
+            if len(chain) > MAX_DEPTH:
+                raise InputError(f"{place}: more than {MAX_DEPTH} files extend one another.")
+            self.add_file(parent, find_parent, chain)
+        self.add(values, lambda key: f"{path}:{lines.get(key, 1)}", path.absolute().parent)
+
+    def add_override(self, override: str) -> None:
+        """Lay one `KEY=VALUE` from the command line over the document."""
+        place = f"--set {override}"
+        dotted, equals, text = override.partition("=")
+        key = dotted.strip().split(".")
+        if not equals or not all(key) or len(key) > MAX_DEPTH:
+            raise InputError(f"{place}: write KEY=VALUE, such as optimizer.lr=1e-3.")
+        value, _ = parse_yaml(text, place)
+        for name in reversed(key):
+            value = {name: value}
+        self.add(value, lambda key: place, Path.cwd())
+
+    def add(self, values: dict[str, Any], place: Callable[[Key], str], folder: Path) -> None:
+        """Lay `values` over the document: mappings merge, and anything else replaces."""
+        self._layers += 1
+
+        def merge(old: dict[str, Any], new: dict[str, Any], at: Key) -> None:
+            for name, value in new.items():
+                key = (*at, name)
+                self._origins[key] = Origin(place(key), folder, self._layers)
+                if isinstance(value, dict):
+                    if not isinstance(old.get(name), dict):
+                        old[name] = {}
+                    merge(old[name], value, key)
+                elif value is not None or at or name not in old:  # a bare heading changes nothing
+                    old[name] = value
+
+        merge(self.values, values, ())
+
+    def origin(self, *key: str) -> Origin:
+        while key not in self._origins:
+            key = key[:-1]
+        return self._origins[key]
+
+    def error(self, dotted: str, problem: str) -> InputError:
+        return InputError(f"{self.origin(*dotted.split('.')).place}: {dotted}: {problem}")
+
+    def section(self, name: str) -> dict[str, Any]:
+        values = self.values.get(name)
+        if not isinstance(values, dict | None):
+            raise self.error(name, f"expected 'key: value' lines below it, not {values!r}.")
+        return values or {}
+
+    def parse(self, schema: type[Model], values: Mapping[str, Any], *at: str) -> Model:
+        """Validate `values`, which stand at the key `at`, and make its paths absolute."""
+        try:
+            parsed = schema.model_validate(values)
+        except ValidationError as failure:
+            raise self._explain(failure, schema, at) from None
+        paths = {
+            name: _absolute(value, self.origin(*at, name).folder)
+            for name, value in parsed
+            if isinstance(value, Path)
+        }
+        return parsed.model_copy(update=paths)
+
+    def parse_variant(self, table: Mapping[str, type[Model]], section: str) -> Model:
+        """Validate a section whose `name` picks its schema; the table's first is the default."""
+        values = self.section(section)
+        name = str(values.get("name", next(iter(table)))).lower()
+        if name not in table:
+            raise self.error(f"{section}.name", f"unknown name '{name}'. {suggest(name, table)}")
+        # Keys inherited from before the name was changed belong to another variant.
+        named = self.origin(section, "name").layer if "name" in values else 0
+        kept = {
+            key: value
+            for key, value in values.items()
+            if key in table[name].model_fields or self.origin(section, key).layer >= named
+        }
+        return self.parse(table[name], kept | {"name": name}, section)
+
+    def _explain(self, failure: ValidationError, schema: type[BaseModel], at: Key) -> InputError:
+        # A misspelt key also leaves a required one missing; the misspelling is the cause.
+        error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        key = tuple(map(str, error["loc"]))
+        if error["type"] == "extra_forbidden":
+            problem = f"unknown key. {suggest(key[-1], _keys_beside(schema, key))}"
+        elif error["type"] == "missing":
+            problem = "this key is required."
+        else:
+            message = (
+                error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+            )
+            if error["type"] == "model_type":
+                message = "expected 'key: value' lines below it"
+            problem = f"{error['input']!r:.80} will not do: {message}." if key else f"{message}."
+        return self.error(".".join((*at, *key)), problem)
+
+
+def _absolute(path: Path, folder: Path) -> Path:
+    text = os.path.expanduser(str(path).replace("\\", "/"))
+    return Path(os.path.abspath(folder / text))
+
+
+def _keys_beside(schema: type[BaseModel], key: Key) -> list[str]:
+    for name in key[:-1]:
+        if field := schema.model_fields.get(name):
+            kinds = (field.annotation, *get_args(field.annotation))
+            schema = next((kind for kind in kinds if hasattr(kind, "model_fields")), schema)  # type: ignore[assignment]
+    return list(schema.model_fields)
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Every setting with its dotted key."""
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value

@@ -1,0 +1,45 @@
+"""The errors that reach a user as one message and an exit code, without a traceback."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+EXIT_RESUMABLE = 75  # EX_TEMPFAIL of sysexits.h
+
+INSTALL_PADDLE = """\
+PaddlePaddle is not installed. Install exactly one of its builds:
+  pip install paddlepaddle        # CPU
+  pip install paddlepaddle-gpu    # CUDA; for 3.x see https://www.paddlepaddle.org.cn/install"""
+
+
+class InputError(ValueError):
+    """What the user gave is wrong. The message says where, why and what to do. Exit code 2."""
+
+
+class DamageError(InputError):
+    """A stored file is not what was written."""
+
+
+class RunError(RuntimeError):
+    """Training cannot go on, for a known reason such as a full disk. Exit code 1."""
+
+
+class Stopped(SystemExit):
+    """Training ended early on request, and running the same command again continues it."""
+
+    def __init__(self, reason: str, code: int = EXIT_RESUMABLE) -> None:
+        super().__init__(code)
+        self.reason = reason
+
+
+def suggest(wrong: object, choices: Iterable[str]) -> str:
+    """The cure for a misspelt name: the nearest valid one, then all of them."""
+    names = sorted(choices)
+    nearest = difflib.get_close_matches(str(wrong), names, n=1, cutoff=0.4)
+    guess = f"Did you mean '{nearest[0]}'? " if nearest else ""
+    return f"{guess}Choose from: {', '.join(names)}."
+
+
+def abridge(items: Sequence[object], limit: int = 5) -> str:
+    """The first few of a list that may be too long for a message."""
+    more = f" and {len(items) - limit} more" if len(items) > limit else ""
+    return ", ".join(map(str, items[:limit])) + more

@@ -1,0 +1,87 @@
+"""What a person sees: log messages, progress bars and tables. No text is ever read as markup."""
+
+import logging
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+log = logging.getLogger("paddlespeech_ckpt")
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that text from a data file cannot drive the terminal."""
+    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def is_interactive() -> bool:
+    return sys.stderr.isatty()
+
+
+class _Screen(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        try:
+            # sys.stderr is looked up each time, since a live progress bar stands in for it.
+            print(printable(level + record.getMessage()), file=sys.stderr, flush=True)
+        except OSError:  # a closed terminal must not end a run
+            self.handleError(record)
+
+
+screen = _Screen(logging.INFO)
+
+
+def show_log() -> None:
+    """Show the package's messages on stderr, unless the program has set up logging itself."""
+    if log.level == logging.NOTSET:
+        log.setLevel(logging.INFO)
+    if not log.hasHandlers():
+        log.addHandler(screen)
+
+
+@contextmanager
+def log_to_file(path: Path) -> Iterator[None]:
+    """Append every message to `path`, which is created by the first one."""
+    handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace", delay=True)
+    handler.setFormatter(logging.Formatter("[%(asctime)s] [%(levelname)s] %(message)s"))
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        handler.close()
+
+
+@contextmanager
+def progress(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
+    """A progress bar on a terminal and one log line elsewhere. Yields `advance(amount)`."""
+    from rich import progress as bars
+    from rich.console import Console
+
+    if not is_interactive():
+        log.info("%s", description)
+        yield lambda amount: None
+        return
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeRemainingColumn(),
+    )
+    with bars.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task(printable(description), total=total)
+        yield lambda amount: bar.advance(task, amount)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    table = Table(*(Column(name, overflow="fold") for name in header), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(printable(str(cell)) for cell in row))
+    width = None if sys.stdout.isatty() else 10_000  # a pipe gets whole lines
+    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
