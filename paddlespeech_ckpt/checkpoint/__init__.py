@@ -1,0 +1,1 @@
+"""Checkpoints on disk. Works on NumPy arrays and never imports Paddle."""

@@ -1,0 +1,56 @@
+"""The mean of several checkpoints' weights."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import InputError
+from . import folder
+from .folder import Checkpoint, Record
+
+
+def weights_of(path: Path) -> Checkpoint:
+    """A checkpoint reduced to what inference needs: the weights and the files beside them."""
+    full = folder.read(path, weights_only=True)
+    if not (weights := full.weights()):
+        raise InputError(f"{path} holds no weights: its state has no key ending in '_params'.")
+    return Checkpoint.of(full.record, weights, full.files)
+
+
+def average(paths: Sequence[Path]) -> Checkpoint:
+    """Holds one checkpoint and the sums at a time. Counters and files come from the last path."""
+    sums: dict[str, np.ndarray] = {}
+    for path in paths:
+        last = None  # let go of the previous one before the next is read
+        last = weights_of(path)
+        floats = {name: array for name, array in last.arrays.items() if _is_float(array)}
+        sums = sums or {name: np.zeros(array.shape) for name, array in floats.items()}
+        if _shapes(floats) != _shapes(sums):
+            raise InputError(f"{path} and {paths[0]} hold different models.")
+        for name in sums:
+            sums[name] += _widen(floats.pop(name))
+    assert last
+    for name, total in sums.items():
+        last.arrays[name] = _narrow(total / len(paths), last.arrays[name].dtype)
+    last.record = Record(last.record.iteration, last.record.epoch)  # no metric was measured on it
+    return last
+
+
+def _shapes(arrays: dict[str, np.ndarray]) -> dict[str, tuple[int, ...]]:
+    return {name: array.shape for name, array in arrays.items()}
+
+
+# Paddle hands out bfloat16 as uint16: the upper half of a float32.
+def _is_float(array: np.ndarray) -> bool:
+    return array.dtype.kind == "f" or array.dtype == np.uint16
+
+
+def _widen(array: np.ndarray) -> np.ndarray:
+    return (array.astype(np.uint32) << 16).view(np.float32) if array.dtype == np.uint16 else array
+
+
+def _narrow(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    if dtype == np.uint16:
+        array = (np.asarray(array, np.float32).view(np.uint32) + 0x8000) >> 16
+    return np.asarray(array, dtype)

@@ -1,0 +1,214 @@
+"""One checkpoint as one folder: written whole or not at all, and verified when read.
+
+A model bundle is such a folder too, with weights and no other training state.
+"""
+
+import json
+import math
+import os
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import xxhash
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from ..errors import DamageError, InputError
+from ..files import checksum, fsync, partial_path
+from . import tree
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+WEIGHTS = "weights.safetensors"
+OTHER_TENSORS = "state.safetensors"
+PDZ = "snapshot.pdz"
+TRAINER = "trainer"  # the key, beside the updater's own, for the rest of the state
+
+
+def _now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")
+
+
+@dataclass(frozen=True)
+class Record:
+    """Where in its run a checkpoint stands, and what was measured at that very step."""
+
+    iteration: int
+    epoch: int
+    metrics: dict[str, float] = field(default_factory=dict)
+    time: str = field(default_factory=_now)
+
+    @property
+    def name(self) -> str:
+        return f"step_{self.iteration:08d}"
+
+    def to_json(self) -> dict[str, Any]:
+        metrics = {name: value for name, value in self.metrics.items() if math.isfinite(value)}
+        return asdict(self) | {"metrics": metrics}
+
+
+@dataclass
+class Checkpoint:
+    record: Record
+    skeleton: dict[str, Any]  # the state, as `tree.split` gives it
+    arrays: dict[str, np.ndarray]
+    files: dict[str, bytes] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, record: Record, state: Any, files: Mapping[str, bytes] = {}) -> "Checkpoint":
+        return cls(record, *tree.split(state), dict(files))
+
+    def state(self) -> dict[str, Any]:
+        return tree.join(self.skeleton, self.arrays)
+
+    def weights(self) -> dict[str, dict[str, Any]]:
+        """Each model's weights under `NAME_params`, taken from the moving average if one is kept."""
+        averaged = self.skeleton.get(TRAINER, {}).get("extensions", {}).get("EMA")
+        source = averaged or self.skeleton
+        return tree.join({key: source[key] for key in source if is_weights(key)}, self.arrays)
+
+
+def is_weights(key: str) -> bool:
+    return key.endswith("_params")
+
+
+def write(
+    destination: Path, checkpoint: Checkpoint, pdz: Callable[[BinaryIO], None] | None = None
+) -> None:
+    """Write a hidden folder, force it onto the disk, then give it its name."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    partial = partial_path(destination)
+    partial.mkdir()
+    try:
+        _write_tensors(partial, checkpoint.arrays)
+        for name, content in checkpoint.files.items():
+            (partial / name).parent.mkdir(parents=True, exist_ok=True)
+            (partial / name).write_bytes(content)
+        if pdz:
+            with (partial / PDZ).open("wb") as file:
+                pdz(file)
+        _write_manifest(partial, checkpoint)
+        for path in (*partial.rglob("*"), partial):
+            fsync(path)
+        _swap_in(partial, destination)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _write_tensors(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    groups: dict[str, dict[str, np.ndarray]] = {WEIGHTS: {}}
+    for path, array in arrays.items():
+        name = WEIGHTS if any(map(is_weights, path.split("/"))) else OTHER_TENSORS
+        groups.setdefault(name, {})[path] = np.asarray(array, order="C")
+    for name, group in groups.items():
+        try:
+            save_file(group, folder / name)
+        except SafetensorError as error:
+            raise OSError(str(error)) from None
+        # safetensors makes its files private; colleagues read runs as the umask allows.
+        (folder / name).chmod(folder.stat().st_mode & 0o666)
+
+
+def _write_manifest(folder: Path, checkpoint: Checkpoint) -> None:
+    files = {
+        path.relative_to(folder).as_posix(): {"size": path.stat().st_size, "xxh3": checksum(path)}
+        for path in sorted(folder.rglob("*"))
+        if path.is_file()
+    }
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        **checkpoint.record.to_json(),
+        "files": files,
+        "state": checkpoint.skeleton,
+    }
+    text = json.dumps(manifest | {"xxh3": _seal(manifest)}, indent=1)
+    (folder / MANIFEST).write_text(text, encoding="ascii")
+
+
+def _seal(manifest: Mapping[str, Any]) -> str:
+    return xxhash.xxh3_64_hexdigest(json.dumps(manifest).encode())
+
+
+def replaced_path(destination: Path) -> Path:
+    """Where a folder waits for the moment in which a newer one takes its name."""
+    return destination.with_name(f".replaced-{destination.name}")
+
+
+def _swap_in(partial: Path, destination: Path) -> None:
+    # A folder cannot be renamed over another, and the old one must outlive a crash in between.
+    replaced = replaced_path(destination)
+    if destination.exists():
+        shutil.rmtree(replaced, ignore_errors=True)
+        destination.rename(replaced)
+    partial.rename(destination)
+    fsync(destination.parent)
+    shutil.rmtree(replaced, ignore_errors=True)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    """Tell damage, which an older checkpoint can stand in for, from a file we may not read."""
+    try:
+        yield
+    except InputError:
+        raise
+    except PermissionError:
+        raise InputError(f"{path}: permission denied. Give yourself read access.") from None
+    except FileNotFoundError:
+        raise DamageError(f"{path} is missing") from None
+    except (OSError, ValueError, LookupError, TypeError, RecursionError, SafetensorError) as error:
+        raise DamageError(f"{path} cannot be read ({error})") from None
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / MANIFEST
+    with _reading(path):
+        manifest = json.loads(path.read_bytes())
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{folder} has format version {manifest['format_version']}, and this release "
+                f"reads up to {FORMAT_VERSION}. Upgrade paddlespeech-ckpt. Nothing was changed."
+            )
+        if manifest.pop("xxh3") != _seal(manifest):
+            raise DamageError(f"{path} does not match its checksum")
+        if any(os.path.isabs(name) or ".." in name.split("/") for name in manifest["files"]):
+            raise DamageError(f"{path} names a file outside its folder")
+        return manifest
+
+
+def record_of(manifest: Mapping[str, Any]) -> Record:
+    return Record(manifest["iteration"], manifest["epoch"], manifest["metrics"], manifest["time"])
+
+
+def verify(folder: Path) -> dict[str, Any]:
+    """The manifest of a folder whose every file is as it was written."""
+    manifest = read_manifest(folder)
+    for name, expected in manifest["files"].items():
+        path = folder / name
+        with _reading(path):
+            if (size := path.stat().st_size) != expected["size"]:
+                raise DamageError(f"{path} has {size} bytes instead of {expected['size']}")
+            if checksum(path) != expected["xxh3"]:
+                raise DamageError(f"{path} does not match its checksum")
+    return manifest
+
+
+def read(folder: Path, weights_only: bool = False) -> Checkpoint:
+    """Verify and load a folder. After `weights_only`, ask it for `weights()` and not `state()`."""
+    manifest = verify(folder)
+    checkpoint = Checkpoint(record_of(manifest), manifest["state"], {})
+    skipped = {PDZ, OTHER_TENSORS} if weights_only else {PDZ}
+    for name in sorted(manifest["files"].keys() - skipped):
+        with _reading(folder / name):
+            if name in (WEIGHTS, OTHER_TENSORS):
+                with safe_open(folder / name, "numpy") as file:
+                    checkpoint.arrays |= {key: file.get_tensor(key) for key in file.offset_keys()}
+            else:
+                checkpoint.files[name] = (folder / name).read_bytes()
+    return checkpoint

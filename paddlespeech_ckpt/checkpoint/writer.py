@@ -1,0 +1,76 @@
+"""Commits checkpoints on a background thread, one at a time."""
+
+import sys
+import threading
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import six
+
+from ..errors import RunError, abridge
+from .folder import Checkpoint
+from .retention import Retention
+from .store import Store
+
+_BLOCK = 1 << 20  # elements checked at once, to need no memory to speak of
+
+
+class Writer:
+    def __init__(self, store: Store, retention: Retention, pdz: bool = False) -> None:
+        self._store = store
+        self._retention = retention
+        self._pdz = pdz
+        self._thread: threading.Thread | None = None
+        self._failure: Any = None
+
+    def submit(self, checkpoint: Checkpoint, must_be_finite: Collection[str] = ()) -> None:
+        """Start a commit. The arrays must stay as they are until `wait` returns."""
+        self.wait()
+        self._thread = threading.Thread(
+            target=self._run, args=(checkpoint, must_be_finite), name="checkpoint-writer"
+        )
+        self._thread.start()
+
+    def wait(self) -> None:
+        """Return once nothing is in flight; raise what went wrong, if anything did."""
+        if self._thread:
+            self._thread.join()
+        self.check()
+
+    def check(self) -> None:
+        """Raise the error of a commit that has failed, without waiting for one that runs."""
+        if self._failure:
+            failure, self._failure = self._failure, None
+            six.reraise(*failure)
+
+    def _run(self, checkpoint: Checkpoint, must_be_finite: Collection[str]) -> None:
+        try:
+            self._commit(checkpoint, must_be_finite)
+        except BaseException:
+            self._failure = sys.exc_info()
+
+    def _commit(self, checkpoint: Checkpoint, must_be_finite: Collection[str]) -> None:
+        step = checkpoint.record.iteration
+        if bad := [name for name in must_be_finite if not is_finite(checkpoint.arrays[name])]:
+            raise RunError(
+                f"step {step} was not saved: {abridge(bad, 3)} holds NaN or infinity. The earlier "
+                "checkpoints are intact. Lower the learning rate or clip gradients, and run again."
+            )
+        try:
+            self._store.commit(checkpoint, self._pdz)
+            self._store.prune(self._retention)
+        except OSError as error:
+            raise RunError(
+                f"cannot save step {step} in {self._store.path}: {error.strerror or error}. The "
+                "earlier checkpoints are intact. Free some space or restore write access, and run "
+                "the same command again."
+            ) from error
+
+
+def is_finite(array: np.ndarray) -> bool:
+    flat = array.reshape(-1)
+    blocks = (flat[start : start + _BLOCK] for start in range(0, flat.size, _BLOCK))
+    if array.dtype == np.uint16:  # Paddle's carrier for bfloat16, whose exponent is 0x7F80
+        return not any((block & 0x7F80 == 0x7F80).any() for block in blocks)
+    return all(np.isfinite(block).all() for block in blocks)
