@@ -1,0 +1,1 @@
+"""The process and its devices: threads, ranks, seeds, signals, and Paddle's state as arrays."""

@@ -1,0 +1,75 @@
+"""The device that this rank computes on, and its memory."""
+
+import os
+import resource
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+import paddle
+
+from ..errors import InputError
+
+_MB = 1 << 20
+
+
+def gpu_count() -> int:
+    return paddle.device.cuda.device_count() if paddle.is_compiled_with_cuda() else 0
+
+
+def on_gpu() -> bool:
+    """Asks for the active device: a GPU build also runs on a machine without a GPU."""
+    return paddle.get_device().startswith("gpu")
+
+
+def resolve(name: str) -> str:
+    """`auto`, `cpu`, `gpu` or `gpu:N` as one device. The launcher names each rank's GPU."""
+    kind, _, index = name.partition(":")
+    if name == "cpu" or (name == "auto" and not gpu_count()):
+        return "cpu"
+    if name != "auto" and (kind != "gpu" or not (index or "0").isdigit()):
+        raise InputError(f"unknown device '{name}'. Choose auto, cpu, gpu or gpu:N.")
+    index = index or os.environ.get("FLAGS_selected_gpus", "0").split(",")[0]  # noqa: SIM112
+    if int(index) >= gpu_count():
+        raise InputError(
+            f"device '{name}' is not there: Paddle sees {gpu_count()} GPUs. Use cpu, or run "
+            "'paddlespeech-ckpt doctor'."
+        )
+    return f"gpu:{index}"
+
+
+def use_deterministic_kernels() -> None:
+    if on_gpu():
+        paddle.set_flags({"FLAGS_cudnn_deterministic": True, "FLAGS_embedding_deterministic": 1})
+
+
+def autocast(precision: str) -> AbstractContextManager[Any]:
+    if precision == "fp32" or not on_gpu():
+        return nullcontext()
+    return paddle.amp.auto_cast(dtype={"fp16": "float16", "bf16": "bfloat16"}[precision])
+
+
+def upload(value: Any) -> Any:
+    """An array as a tensor on the device, without waiting for a GPU; anything else unchanged."""
+    if not isinstance(value, np.ndarray):
+        return value
+    if not on_gpu():
+        return paddle.to_tensor(value)
+    pinned = paddle.to_tensor(value, place=paddle.CUDAPinnedPlace())
+    return pinned.cuda(int(paddle.get_device().partition(":")[2]), blocking=False)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or "out of memory" in str(error).lower()
+
+
+def peak_memory() -> dict[str, float]:
+    """The most memory that this process has held, in MB."""
+    if on_gpu():
+        return {
+            "max_mem_reserved": paddle.device.cuda.max_memory_reserved() / _MB,
+            "max_mem_allocated": paddle.device.cuda.max_memory_allocated() / _MB,
+        }
+    unit = 1 if sys.platform == "darwin" else 1024
+    return {"max_mem_resident": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / _MB}

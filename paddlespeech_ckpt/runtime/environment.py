@@ -1,0 +1,87 @@
+"""What the process knows before Paddle is imported: its rank, its cores, its launcher."""
+
+import importlib.util
+import math
+import os
+import sys
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from ..errors import INSTALL_PADDLE, InputError
+
+_FIRST_PARENT = os.getppid()
+
+
+def rank() -> int:
+    return int(os.environ.get("PADDLE_TRAINER_ID", 0))
+
+
+def world_size() -> int:
+    return int(os.environ.get("PADDLE_TRAINERS_NUM", 1))
+
+
+def is_launched() -> bool:
+    return "PADDLE_LOCAL_SIZE" in os.environ
+
+
+def launcher_has_died() -> bool:
+    return is_launched() and os.getppid() != _FIRST_PARENT
+
+
+def cores() -> int:
+    """The cores this process may use, within its affinity and its container's quota."""
+    count = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # no quota reads "max"
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        count = min(count, math.ceil(quota / period))
+    return count
+
+
+def cpu_settings(environ: Mapping[str, str], cpuinfo: str, cores: int) -> dict[str, str]:
+    """The variables that make Paddle fast on this CPU, for those that `environ` leaves open."""
+    share = max(1, cores // int(environ.get("PADDLE_LOCAL_SIZE", 1)))
+    asked = (environ.get(name, "") for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"))
+    settings = {"OMP_NUM_THREADS": next((n for n in asked if n.isdigit() and int(n)), str(share))}
+    # MKL takes a slow path on AMD unless told to use AVX2, which the CPU then has to have.
+    if "AuthenticAMD" in cpuinfo and {"avx2", "fma"} <= set(cpuinfo.split()):
+        settings["MKL_DEBUG_CPU_TYPE"] = environ.get("MKL_DEBUG_CPU_TYPE", "5")
+    return settings
+
+
+def _users_environment() -> dict[str, str]:
+    """The launcher imports Paddle, which sets OMP_NUM_THREADS=1; that is no wish of the user's."""
+    environ = dict(os.environ)
+    if is_launched() and environ.get("OMP_NUM_THREADS") == "1":
+        with suppress(OSError):
+            parent = Path(f"/proc/{os.getppid()}")
+            is_launcher = b"launch" in (parent / "cmdline").read_bytes()
+            if (
+                is_launcher
+                and b"\0OMP_NUM_THREADS=" not in b"\0" + (parent / "environ").read_bytes()
+            ):
+                del environ["OMP_NUM_THREADS"]
+    return environ
+
+
+def threads() -> int:
+    return int(os.environ.get("OMP_NUM_THREADS", 1))
+
+
+def import_paddle() -> None:
+    """Import Paddle, tuned for this machine. A program that has imported it keeps its settings."""
+    if "paddle" in sys.modules:
+        return
+    if not importlib.util.find_spec("paddle"):
+        raise InputError(INSTALL_PADDLE)
+    cpuinfo = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
+    settings = cpu_settings(_users_environment(), cpuinfo, cores())
+    # Paddle greets more than one thread with a warning, so the count is raised afterwards.
+    os.environ.update(settings, OMP_NUM_THREADS="1")
+    os.environ.setdefault("GLOG_minloglevel", "1")
+    warnings.filterwarnings("ignore", "No ccache found")
+    import paddle
+
+    os.environ.update(settings)
+    paddle.base.core.set_num_threads(threads())

@@ -1,0 +1,141 @@
+"""An optimizer's state by parameter path, and its learning rate across a restart.
+
+Paddle keys that state by names such as `linear_0.w_0_moment1_0`, whose counters depend on all
+that the process has built before. Getting past them takes a few of its private attributes, which
+are the same in 2.6 and 3.x and are touched in this file alone.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import paddle
+from paddle.optimizer import Optimizer
+from paddle.optimizer.lr import LRScheduler, ReduceOnPlateau
+
+from .weights import weights_of
+
+
+def _inner(optimizer: Any) -> Optimizer:
+    return getattr(optimizer, "_inner_opt", optimizer)  # fleet wraps optimizers
+
+
+def _parameters(optimizer: Optimizer) -> list[paddle.Tensor]:
+    groups = optimizer._parameter_list or []
+    return [
+        p for group in groups for p in (group["params"] if isinstance(group, dict) else [group])
+    ]
+
+
+class SlotNames:
+    """Translates between Paddle's names and `MODEL/PATH/SLOT`, such as `main/fc.bias/moment1`."""
+
+    def __init__(self, models: Mapping[str, Any], optimizers: Mapping[str, Any]) -> None:
+        self._optimizers = {name: _inner(optimizer) for name, optimizer in optimizers.items()}
+        self._paths: dict[str, str] = {}
+        for owner, model in models.items():
+            for path, tensor in weights_of(model).items():
+                self._paths.setdefault(tensor.name, f"{owner}/{path}")
+        for owner, optimizer in self._optimizers.items():
+            for number, parameter in enumerate(_parameters(optimizer)):
+                self._paths.setdefault(parameter.name, f"{owner}/#{number}")
+
+    def trained_parameters(self) -> dict[str, paddle.Tensor]:
+        trained = (p for optimizer in self._optimizers.values() for p in _parameters(optimizer))
+        return {self._paths[p.name]: p for p in trained}
+
+    def to_paths(self, state: Any) -> Any:
+        names = {name: path for slots in self._slots() for name, path in slots.items()}
+        return _rename(state, [names], self._masters())
+
+    def to_names(self, state: Any) -> Any:
+        """Also creates the optimizers' tensors, which Paddle would only do at the first step."""
+        owners = {key.rpartition("/")[0] for key in _keys(state)}
+        for optimizer in self._optimizers.values():
+            if wanted := [p for p in _parameters(optimizer) if self._paths[p.name] in owners]:
+                optimizer.helper = paddle.base.layer_helper.LayerHelper(type(optimizer).__name__)
+                optimizer._accumulators_holder = {}
+                optimizer._create_accumulators(paddle.base.default_main_program().block(0), wanted)
+        tables = [{path: name for name, path in slots.items()} for slots in self._slots()]
+        return _rename(state, tables, {path: name for name, path in self._masters().items()})
+
+    def _slots(self) -> Iterator[dict[str, str]]:
+        for optimizer in self._optimizers.values():
+            masters = getattr(optimizer, "_master_weights", {})
+            owners = {master.name: name for name, master in masters.items()}
+            yield {
+                tensor.name: f"{self._paths[owners.get(name, name)]}/{slot}"
+                for slot, tensors in optimizer._accumulators.items()
+                for name, tensor in tensors.items()
+            }
+
+    def _masters(self) -> dict[str, str]:
+        return {name: f"{path}/master" for name, path in self._paths.items()}
+
+
+def slot_tensors(optimizer: Any) -> dict[str, paddle.Tensor]:
+    """The live tensors of an optimizer's state, by Paddle's names."""
+    return {t.name: t for slot in _inner(optimizer)._accumulators.values() for t in slot.values()}
+
+
+def _keys(state: Any) -> Iterator[str]:
+    if isinstance(state, Mapping):
+        yield from (key for key in state if isinstance(key, str))
+        state = list(state.values())
+    if type(state) in (list, tuple):
+        for item in state:
+            yield from _keys(item)
+
+
+def _rename(state: Any, tables: list[dict[str, str]], masters: dict[str, str]) -> Any:
+    """Rename keys anywhere in `state`, since a user's `state_dict` may nest them as it likes."""
+    if type(state) in (list, tuple):
+        return type(state)(_rename(item, tables, masters) for item in state)
+    if not isinstance(state, Mapping):
+        return state
+    # Two optimizers may train one parameter. A mapping belongs to the one that fits it best.
+    table = min(
+        tables, key=lambda table: len(table.keys() ^ state.keys()) - len(table) / 2, default={}
+    )
+    return {
+        table.get(key, key): _rename(
+            item, [masters] if key == "master_weights" else tables, masters
+        )
+        for key, item in state.items()
+    }
+
+
+def rate_of(optimizer: Any) -> Any:
+    """An optimizer's learning rate: a number or a scheduler."""
+    return _inner(optimizer)._learning_rate
+
+
+def describe_rate(rate: Any) -> Any:
+    """All that a rate knows. A scheduler's own `state_dict` omits its settings, and some state."""
+    if not isinstance(rate, LRScheduler):
+        return float(rate)
+    return {"kind": type(rate).__name__} | {
+        name: describe_rate(value) if isinstance(value, LRScheduler) else value
+        for name, value in vars(rate).items()
+        if isinstance(value, LRScheduler | int | float | str | None)
+        or (isinstance(value, list) and all(isinstance(item, int | float) for item in value))
+    }
+
+
+def restore_scheduler(scheduler: LRScheduler, described: Mapping[str, Any]) -> None:
+    for name, value in described.items():
+        if isinstance(value, Mapping):
+            restore_scheduler(getattr(scheduler, name), value)
+        elif name != "kind":
+            setattr(scheduler, name, value)
+
+
+def fast_forward(scheduler: LRScheduler, old: Mapping[str, Any]) -> None:
+    """Bring a scheduler with new settings to the place where the `old` one stood."""
+    if isinstance(scheduler, ReduceOnPlateau):
+        restore_scheduler(
+            scheduler, {key: old[key] for key in scheduler.state_dict() if key in old}
+        )
+        scheduler.last_lr = scheduler.base_lr * old["last_lr"] / old["base_lr"]
+        return
+    for _ in range(old["last_epoch"] - scheduler.last_epoch):
+        scheduler.step()

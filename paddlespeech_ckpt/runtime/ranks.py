@@ -1,0 +1,129 @@
+"""How the ranks agree. With one rank, each function just returns.
+
+Decisions and state travel through a gloo group in host memory, so they never make a GPU wait.
+Every rank has to make the same calls in the same order.
+"""
+
+import functools
+import pickle
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+import paddle
+import paddle.distributed as dist
+
+from ..errors import InputError, RunError
+from .environment import rank, world_size
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+_CHUNK_BYTES = 1 << 26
+
+
+def rank_zero_only(function: Callable[P, T]) -> Callable[P, T | None]:
+    """Make a function do nothing, and return None, on every rank but the first."""
+
+    @functools.wraps(function)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> T | None:
+        return function(*args, **kwargs) if rank() == 0 else None
+
+    return guarded
+
+
+@functools.cache
+def host_group() -> Any:
+    if not dist.is_initialized():
+        dist.init_parallel_env()
+    return dist.new_group(backend="gloo")
+
+
+def _host(array: np.ndarray) -> paddle.Tensor:
+    return paddle.to_tensor(array, place=paddle.CPUPlace())
+
+
+def highest(values: Sequence[float]) -> list[float]:
+    """Each value's maximum over the ranks."""
+    if world_size() == 1:
+        return list(values)
+    tensor = _host(np.array(values, np.float64))
+    dist.all_reduce(tensor, dist.ReduceOp.MAX, host_group())
+    return tensor.numpy().tolist()
+
+
+def anywhere(flag: bool) -> bool:
+    return bool(highest([flag])[0])
+
+
+def as_on_rank_zero(flag: bool) -> bool:
+    return anywhere(flag and rank() == 0)
+
+
+def barrier() -> None:
+    anywhere(False)
+
+
+def gather(value: T) -> list[T]:
+    """Every rank's value, on every rank."""
+    if world_size() == 1:
+        return [value]
+    data = pickle.dumps(value)
+    padded = data.ljust(int(highest([len(data)])[0]), b"\0")
+    parts: list[paddle.Tensor] = []
+    dist.all_gather(parts, _host(np.frombuffer(padded, np.uint8)), host_group())
+    return [pickle.loads(part.numpy().tobytes()) for part in parts]
+
+
+def broadcast(value: T) -> T:
+    """Rank zero's value, on every rank. Large arrays in it travel in pieces."""
+    if world_size() == 1:
+        return value
+    buffers: list[pickle.PickleBuffer] = []
+    head = pickle.dumps(value if rank() == 0 else None, 5, buffer_callback=buffers.append)
+    parts = [np.frombuffer(part, np.uint8) for part in (head, *(b.raw() for b in buffers))]
+    sizes = gather([len(part) for part in parts])[0]
+    if rank() != 0:
+        parts = [np.empty(size, np.uint8) for size in sizes]
+    for part in parts:
+        for start in range(0, len(part), _CHUNK_BYTES):
+            piece = _host(part[start : start + _CHUNK_BYTES])
+            dist.broadcast(piece, 0, host_group())
+            if rank() != 0:
+                part[start : start + _CHUNK_BYTES] = piece.numpy()
+    return value if rank() == 0 else pickle.loads(parts[0].data, buffers=parts[1:])
+
+
+def each(work: Callable[[], T]) -> T:
+    """Do slow work on every rank, and return when all are done. One's failure is everyone's.
+
+    The work runs on a thread while the ranks keep polling, so no collective times out however
+    long one of them takes. It must not use Paddle.
+    """
+    if world_size() == 1:
+        return work()
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    while anywhere(thread.is_alive()):
+        thread.join(1) if thread.is_alive() else threading.Event().wait(0.05)
+    error = outcome.exception()
+    failures = gather((isinstance(error, InputError), str(error)) if error else None)
+    for number, failure in enumerate(failures):
+        if failure and not error:
+            raise (InputError if failure[0] else RunError)(f"on rank {number}: {failure[1]}")
+    return outcome.result()
+
+
+def from_rank_zero(work: Callable[[], T]) -> T:
+    """Do slow work on rank zero alone, and give every rank its result or its failure."""
+    return broadcast(each(rank_zero_only(work)))  # type: ignore[return-value]

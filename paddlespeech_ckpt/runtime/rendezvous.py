@@ -1,0 +1,78 @@
+"""Start-up under the launcher: find out who is missing before Paddle waits for them in silence."""
+
+import faulthandler
+import os
+import socket
+import sys
+import time
+
+import paddle
+
+from ..errors import RunError, abridge
+from ..terminal import log
+from . import device, ranks
+from .environment import rank, world_size
+
+HINTS = (
+    "Check that every node runs the same command and can reach the others. If a host name "
+    "resolves to 127.0.x.x, give each launcher its address with --host; with several network "
+    "cards, set NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME."
+)
+
+_stores = []  # rank zero's serves the others for as long as it lives
+
+
+def connect(timeout: float) -> None:
+    """Join the other ranks, or fail within `timeout` seconds saying whom this one waited for."""
+    if world_size() == 1 or paddle.distributed.is_initialized():
+        return
+    endpoints = os.environ.get("PADDLE_TRAINER_ENDPOINTS", "").split(",")
+    # The launcher reserves a port for each rank, which Paddle leaves unused once it has a master.
+    if len(endpoints) == world_size() and os.environ.get("PADDLE_MASTER") not in (
+        None,
+        endpoints[0],
+    ):
+        _call_the_roll(endpoints, timeout)
+    if not device.on_gpu():
+        os.environ["PADDLE_DISTRI_BACKEND"] = "gloo"
+    if int(os.environ.get("PADDLE_NNODES", "1").partition(":")[0]) > 1:
+        log.info("Connecting %d ranks. If this times out: %s", world_size(), HINTS)
+    # Paddle holds the interpreter's lock while it connects, so only faulthandler can end a hang.
+    faulthandler.dump_traceback_later(timeout, exit=True, file=sys.__stderr__ or 2)
+    try:
+        ranks.barrier()
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
+def _call_the_roll(endpoints: list[str], timeout: float) -> None:
+    deadline = time.monotonic() + timeout
+    host, _, port = endpoints[0].rpartition(":")
+
+    def keep_waiting(missing: list[int]) -> None:
+        if time.monotonic() > deadline:
+            whom = abridge([f"rank {number} ({endpoints[number]})" for number in missing], 16)
+            raise RunError(
+                f"start-up timed out after {timeout:g} s: rank {rank()} waited for {whom}. {HINTS} "
+                "train.startup_timeout sets the time."
+            )
+        time.sleep(0.05)
+
+    while rank() != 0 and not _is_listening(host, int(port)):
+        keep_waiting([0])
+    store = paddle.base.core.TCPStore(host, int(port), rank() == 0, 1, max(1, int(timeout)))
+    _stores.append(store)
+    store.add(f"here/{rank()}", 1)
+    missing = list(range(world_size()))
+    while missing := [number for number in missing if not store.add(f"here/{number}", 0)]:
+        keep_waiting(missing)
+    if rank() != 0:
+        time.sleep(0.2)  # Paddle's client sleeps for 3 s if its master is not listening yet
+
+
+def _is_listening(host: str, port: int) -> bool:
+    try:
+        socket.create_connection((host, port), timeout=1).close()
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,37 @@
+"""Named ranges of a step, which cost next to nothing unless a profiler listens."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from paddle.profiler import RecordEvent, TracerEventType
+
+_KINDS = {
+    "read": TracerEventType.Dataloader,
+    "forward": TracerEventType.Forward,
+    "backward": TracerEventType.Backward,
+    "optimizer": TracerEventType.Optimization,
+}
+
+_timings: list[dict[str, list[float]]] = []
+
+
+@contextmanager
+def span(name: str) -> Iterator[None]:
+    if not _timings:
+        yield
+        return
+    timings, start = _timings[-1], time.perf_counter()
+    with RecordEvent(name, _KINDS.get(name, TracerEventType.PythonUserDefined)):
+        yield
+    timings.setdefault(name, []).append(time.perf_counter() - start)
+
+
+@contextmanager
+def listening() -> Iterator[dict[str, list[float]]]:
+    """Collect the seconds that each span takes, and show the spans to Paddle's profiler."""
+    _timings.append({})
+    try:
+        yield _timings[-1]
+    finally:
+        _timings.pop()

@@ -1,0 +1,58 @@
+"""A model's tensors by path: without DataParallel's wrappers in the names, and loaded strictly."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import paddle
+
+from ..errors import InputError, abridge
+
+
+def weights_of(model: paddle.nn.Layer) -> dict[str, paddle.Tensor]:
+    """The live tensors of `model.state_dict()`."""
+    while isinstance(model, paddle.DataParallel):
+        model = model._layers
+    weights = model.state_dict()
+    wrappers = [
+        name for name, layer in model.named_sublayers() if isinstance(layer, paddle.DataParallel)
+    ]
+    for name in reversed(wrappers):  # the innermost first
+        inside = f"{name}._layers."
+        weights = {
+            f"{name}.{key.removeprefix(inside)}" if key.startswith(inside) else key: tensor
+            for key, tensor in weights.items()
+        }
+    return weights
+
+
+def load_weights(model: paddle.nn.Layer, saved: Mapping[str, Any]) -> None:
+    """Paddle's `set_state_dict` only warns about a mismatch; this refuses, and changes nothing."""
+    live = weights_of(model)
+    problems = [
+        *(f"{name} is not in the checkpoint" for name in live if name not in saved),
+        *(f"{name} is not in the model" for name in saved if name not in live),
+        *(
+            f"{name} is {list(saved[name].shape)} in the checkpoint and {tensor.shape} in the model"
+            for name, tensor in live.items()
+            if name in saved and list(saved[name].shape) != list(tensor.shape)
+        ),
+    ]
+    if problems:
+        raise InputError(
+            f"the model differs from its checkpoint: {abridge(problems)}. Undo the change to the "
+            "model, or train it in another folder."
+        )
+    for name, tensor in live.items():
+        assign(tensor, saved[name])
+
+
+def assign(tensor: paddle.Tensor, value: Any) -> None:
+    """Overwrite a live tensor with an array or a tensor of the same size."""
+    if isinstance(value, np.ndarray):
+        if value.dtype.name == str(tensor.dtype).removeprefix("paddle."):
+            tensor.set_value(value.reshape(tensor.shape))
+            return
+        value = paddle.to_tensor(value)
+    with paddle.no_grad():
+        tensor.set_value(value.astype(tensor.dtype).reshape(tensor.shape))

@@ -1,0 +1,1 @@
+"""The Trainer, its updaters, triggers and extensions. Knows nothing of speech."""

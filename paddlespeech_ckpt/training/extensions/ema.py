@@ -1,0 +1,72 @@
+"""An exponential moving average of the weights."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import paddle
+
+from ...errors import InputError
+from ...runtime.weights import assign, weights_of
+from ..extension import PRIORITY_WRITER, Extension
+
+if TYPE_CHECKING:
+    from ..trainer import Trainer
+
+
+class EMA(Extension):
+    """After step t, `average += (1 - d) * (weights - average)`, with d = min(decay, (1+t)/(10+t)).
+
+    The ramp keeps the random first weights from lingering in a short run.
+    """
+
+    priority = PRIORITY_WRITER + 100  # ahead of validation
+    name = "EMA"
+
+    def __init__(self, decay: float = 0.999) -> None:
+        if not 0 <= decay < 1:
+            raise InputError(f"the decay of a moving average lies in [0, 1), not at {decay}.")
+        self.decay = decay
+        self._weights: dict[str, dict[str, paddle.Tensor]] = {}
+        self._averages: dict[int, tuple[paddle.Tensor, paddle.Tensor]] = {}  # tied weights once
+
+    def initialize(self, trainer: "Trainer") -> None:
+        models = getattr(trainer.updater, "models", {})
+        self._weights = {f"{name}_params": weights_of(model) for name, model in models.items()}
+        self._averages = {
+            id(tensor): (tensor, tensor.detach().astype("float32").clone())
+            for weights in self._weights.values()
+            for tensor in weights.values()
+            if not tensor.stop_gradient
+        }
+
+    def __call__(self, trainer: "Trainer") -> None:
+        step = trainer.updater.state.iteration
+        rate = paddle.full([], 1 - min(self.decay, (1 + step) / (10 + step)), "float32")
+        with paddle.no_grad():
+            for tensor, average in self._averages.values():
+                average.lerp_(tensor.astype("float32"), rate)
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Let the models hold the averaged weights inside the block."""
+        backups = [(tensor, tensor.detach().clone()) for tensor, _ in self._averages.values()]
+        try:
+            for tensor, average in self._averages.values():
+                assign(tensor, average)
+            yield
+        finally:
+            for tensor, backup in backups:
+                assign(tensor, backup)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            key: {name: self._averages.get(id(t), (t, t))[1] for name, t in weights.items()}
+            for key, weights in self._weights.items()
+        }
+
+    def set_state_dict(self, state: Mapping[str, Any]) -> None:
+        for key, weights in self._weights.items():
+            for name, tensor in weights.items():
+                if id(tensor) in self._averages:
+                    assign(self._averages[id(tensor)][1], state[key][name])

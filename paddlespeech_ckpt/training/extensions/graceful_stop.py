@@ -1,0 +1,59 @@
+"""Turns a signal, a dead launcher or a deadline into a saved, resumable stop."""
+
+import signal
+import time
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from ...errors import Stopped
+from ...runtime import environment, ranks, signals
+from ...terminal import log
+from ..extension import PRIORITY_SNAPSHOT, Extension
+
+if TYPE_CHECKING:
+    from ..trainer import Trainer
+
+_REASONS = [
+    "the time limit is near",
+    "the launcher has died",
+    *(f"received {number.name}" for number in signals.STOP_SIGNALS),
+]
+
+
+class GracefulStop(Extension):
+    """Stops all ranks after the same step. `deadline` is a time on `time.monotonic`'s clock."""
+
+    priority = PRIORITY_SNAPSHOT - 100  # its handlers stay until the last save is on the disk
+
+    def __init__(self, deadline: float | None = None) -> None:
+        self._deadline = deadline
+        self._reason: str | None = None
+        self._handlers = ExitStack()
+        self._asked_at = time.monotonic()
+        self._longest_gap = 0.0
+
+    def initialize(self, trainer: "Trainer") -> None:
+        self._asked_at = time.monotonic()
+        self._handlers.enter_context(signals.handled(self._note))
+
+    def __call__(self, trainer: "Trainer") -> None:
+        if request := self.agreed_request():
+            log.info("Stopping after step %d: %s.", trainer.updater.state.iteration, request.reason)
+            trainer.stop(request)
+
+    def finalize(self, trainer: "Trainer") -> None:
+        self._handlers.close()
+
+    def agreed_request(self) -> Stopped | None:
+        """Whether any rank has a reason to stop. Every rank has to ask."""
+        now = time.monotonic()
+        self._longest_gap, self._asked_at = max(self._longest_gap, now - self._asked_at), now
+        if self._deadline is not None and now + 2 * self._longest_gap >= self._deadline:
+            self._reason = _REASONS[0]
+        elif environment.launcher_has_died():
+            self._reason = _REASONS[1]
+        (number,) = ranks.highest([_REASONS.index(self._reason) if self._reason else -1])
+        return Stopped(_REASONS[int(number)]) if number >= 0 else None
+
+    def _note(self, number: signal.Signals) -> None:
+        self._reason = f"received {number.name}"

@@ -1,0 +1,46 @@
+"""A file that grows with the run, and is cut back to the checkpoint when the run resumes."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from ...errors import RunError
+from ...files import replacing
+from ...runtime.environment import rank
+from ..extension import Extension
+
+if TYPE_CHECKING:
+    from ..trainer import Trainer
+
+
+class History(Extension):
+    """Rank zero appends whole entries, unbuffered, so a kill loses none before a checkpoint."""
+
+    path: Path
+
+    def entries(self, file: BinaryIO) -> Iterator[tuple[int, bytes]]:
+        """The step and the bytes of each whole entry in the file."""
+        raise NotImplementedError
+
+    def rewind(self, trainer: "Trainer") -> None:
+        """Drop the steps that are about to be trained again, so that each is there once."""
+        if rank() != 0:
+            return
+        with replacing(self.path) as new:
+            if self.path.exists():
+                with self.path.open("rb") as old:
+                    last = trainer.updater.state.iteration
+                    new.writelines(entry for step, entry in self.entries(old) if step <= last)
+
+    def append(self, data: bytes) -> None:
+        if rank() != 0 or not data:
+            return
+        try:
+            with self.path.open("ab") as file:
+                file.write(data)
+        except OSError as error:
+            raise RunError(
+                f"cannot write {self.path}: {os.strerror(error.errno or 0)}. The checkpoints are "
+                "intact. Free some space or restore write access, and run the same command again."
+            ) from error

@@ -1,0 +1,21 @@
+"""Reports peak memory."""
+
+from typing import TYPE_CHECKING
+
+from ...runtime import device, ranks
+from ..extension import PRIORITY_WRITER, Extension
+from ..reporter import report
+
+if TYPE_CHECKING:
+    from ..trainer import Trainer
+
+
+class MemoryReport(Extension):
+    """Reports `memory/NAME` in MB, the highest over the ranks: CUDA's two peaks, or the RSS's."""
+
+    priority = PRIORITY_WRITER - 1  # after validation, which may set the peak
+
+    def __call__(self, trainer: "Trainer") -> None:
+        peaks = device.peak_memory()
+        for name, value in zip(peaks, ranks.highest(list(peaks.values())), strict=True):
+            report(f"memory/{name}", value)

@@ -1,0 +1,35 @@
+"""Cuts the learning rate when a metric stops improving."""
+
+from typing import TYPE_CHECKING, Any
+
+from ...checkpoint.retention import Mode
+from ...terminal import log
+from ..extension import Extension
+from ..triggers import BestValueTrigger
+
+if TYPE_CHECKING:
+    from ..trainer import Trainer
+
+
+class CutOnPlateau(Extension):
+    """`scale` is multiplied by `gamma` after each `patience` reports without a new best."""
+
+    def __init__(self, metric: str, mode: Mode, patience: int, gamma: float) -> None:
+        self.scale = 1.0
+        self._best = BestValueTrigger(metric, mode)
+        self._patience = patience
+        self._gamma = gamma
+
+    def __call__(self, trainer: "Trainer") -> None:
+        self._best(trainer)
+        if self._best.misses >= self._patience:
+            self._best.misses = 0
+            self.scale *= self._gamma
+            log.info("%s has stalled: the rate is now %g of its peak.", self._best.key, self.scale)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"scale": self.scale, "best": self._best.state_dict()}
+
+    def set_state_dict(self, state: dict[str, Any]) -> None:
+        self.scale = state["scale"]
+        self._best.set_state_dict(state["best"])

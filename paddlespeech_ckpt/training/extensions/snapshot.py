@@ -1,0 +1,234 @@
+"""Saves the run from rank zero, and resumes it on every rank."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING, Any
+
+import paddle
+
+from ...checkpoint import folder, tree
+from ...checkpoint.folder import TRAINER, Checkpoint, Record
+from ...checkpoint.retention import Mode, Retention
+from ...checkpoint.store import Store
+from ...checkpoint.writer import Writer
+from ...runtime import ranks
+from ...runtime.environment import rank, threads, world_size
+from ...runtime.spans import span
+from ...runtime.staging import Staging
+from ...terminal import log
+from .. import stateful, updater_state
+from ..attachments import Attachments
+from ..extension import PRIORITY_SNAPSHOT, Extension
+from ..reporter import numbers_in
+from ..triggers import IntervalTrigger, Trigger
+
+if TYPE_CHECKING:
+    from ..trainer import Trainer
+
+
+class Snapshot(Extension):
+    """Keeps the latest `max_size` checkpoints, the `keep_best` by `metric`, and the milestones.
+
+    The last step is always saved. `snapshot_on_error` also saves when training fails; `pdz` adds
+    a file for PaddleSpeech's scripts; `files` are stored in every checkpoint.
+    """
+
+    trigger = (1, "epoch")
+    priority = PRIORITY_SNAPSHOT
+    name = "snapshot"
+
+    def __init__(
+        self,
+        max_size: int = 5,
+        snapshot_on_error: bool = False,
+        *,
+        keep_best: int = 0,
+        metric: str | None = None,
+        mode: Mode = "min",
+        keep_every: tuple[int, str] | None = None,
+        pdz: bool = False,
+        files: Mapping[str, bytes] | None = None,
+    ) -> None:
+        self.retention = Retention(max_size, keep_best, metric, mode, keep_every)
+        self.files = dict(files or {})
+        self._milestone = IntervalTrigger(*keep_every) if keep_every else None
+        self._snapshot_on_error = snapshot_on_error
+        self._pdz = pdz
+        self._staging = Staging()
+        self._lock = ExitStack()
+        self._store: Store | None = None
+        self._writer: Writer | None = None  # on rank zero
+        self._found: Checkpoint | None = None
+        self._place: dict[str, Any] | None = None
+        self._saved_step: int | None = None  # None until the run has started
+        self._opened_here = False
+        self._is_incomplete = False  # whether extensions still have to see the saved step
+
+    def open(self, out: Path) -> Checkpoint | None:
+        """Lock the run and find its resume point, on every rank, ahead of training if need be."""
+        if self._store is None:
+            self._store = store = Store(out)
+
+            def find() -> Checkpoint | None:
+                self._lock.enter_context(store.owned())
+                self._writer = Writer(store, self.retention, self._pdz)
+                return store.resume_point()
+
+            self._found = ranks.from_rank_zero(find)
+        return self._found
+
+    def close(self) -> None:
+        self._lock.close()
+        self._store = self._writer = self._found = None
+
+    def restore(self, trainer: "Trainer") -> None:
+        """The Trainer calls this before any extension is initialised."""
+        self._opened_here = self._store is None
+        self._attachments = Attachments(trainer.updater)
+        checkpoint, self._found = self.open(trainer.out), None
+        if not checkpoint:
+            return
+        updater, state, record = trainer.updater, checkpoint.state(), checkpoint.record
+        updater_state.restore(updater, state)
+        updater_state.load_own_files(updater, checkpoint.files)
+        updater.state.iteration, updater.state.epoch = record.iteration, record.epoch
+        log.info("Resuming from step %d (epoch %d).", record.iteration, record.epoch)
+        self._place = {}
+        if rest := updater_state.as_tensors(state.get(TRAINER)):
+            self._attachments.set_state_dict(rest["attachments"])
+            trainer.set_state_dict(rest)
+            self._place = _own_place(rest["places"])
+            self._is_incomplete = bool(rest["waiting"])
+            _note_other_setup(rest["setup"])
+
+    def initialize(self, trainer: "Trainer") -> None:
+        # After the other extensions' initialisers, which may draw random numbers.
+        if self._place is not None:
+            trainer.updater.seek(self._place)
+        else:  # state that cannot be stored is better found now than at the first save
+            tree.split(self._state(trainer, [trainer.updater.tell()], False))
+        self._saved_step = trainer.updater.state.iteration
+
+    def adapt_trigger(self, trigger: Trigger) -> Trigger:
+        return _AsAskedOrNeeded(trigger, self)
+
+    def is_needed(self, trainer: "Trainer") -> bool:
+        """Whether this step has to be saved whatever the trigger says. Raises a writer's error."""
+        if not (self._writer and self._store):
+            return False
+        self._writer.check()
+        if self._milestone and self._milestone(trainer):
+            return True
+        if not self.retention.best or self.retention.metric not in trainer.observation:
+            return self._is_incomplete
+        self._writer.wait()
+        return self._is_incomplete or self.retention.is_best(
+            _record(trainer), self._store.records()
+        )
+
+    def __call__(self, trainer: "Trainer") -> None:
+        self._save(trainer, ranks.gather(trainer.updater.tell()), with_waiting=False)
+
+    def on_error(self, trainer: "Trainer", exc: BaseException, tb: TracebackType | None) -> None:
+        if not (self._snapshot_on_error and self._writer and self._saved_step is not None):
+            return
+        # The other ranks may be gone, so nothing here waits for them.
+        places = [trainer.updater.tell()]
+        if trainer.is_updating and not trainer.updater.is_reading:
+            self._writer.wait()
+            path = Store(trainer.out).path / f"error_{_record(trainer).name}"
+            folder.write(path, self._capture(trainer, places, with_waiting=False)[0])
+            log.warning("kept the half-applied step in %s; a rerun will not resume from it.", path)
+        elif trainer.updater.state.iteration != self._saved_step:
+            self._save(trainer, places, with_waiting=True)
+
+    def finalize(self, trainer: "Trainer") -> None:
+        try:
+            if trainer.error is None and self._saved_step is not None:
+                if trainer.updater.state.iteration != self._saved_step:
+                    self._save(trainer, ranks.gather(trainer.updater.tell()), with_waiting=True)
+                # The launcher kills the rest soon after one rank exits, so all wait for the disk.
+                ranks.each(self._wait)
+            self._wait()
+        finally:
+            if self._opened_here:
+                self.close()
+
+    def _wait(self) -> None:
+        if self._writer:
+            self._writer.wait()
+
+    def _save(self, trainer: "Trainer", places: list[Any], with_waiting: bool) -> None:
+        if self._writer:
+            with span("snapshot"):
+                self._writer.wait()  # the staging buffers are its until then
+                self._writer.submit(*self._capture(trainer, places, with_waiting))
+        self._saved_step, self._is_incomplete = trainer.updater.state.iteration, False
+
+    def _capture(
+        self, trainer: "Trainer", places: list[Any], with_waiting: bool
+    ) -> tuple[Checkpoint, list[str]]:
+        """A copy of the whole state, and the names of the arrays that have to be finite."""
+        skeleton, live = tree.split(self._state(trainer, places, with_waiting))
+        files = self.files | updater_state.save_own_files(trainer.updater)
+        # A buffer may hold -inf on purpose, as an attention mask does; a parameter may not.
+        parameters = [
+            name
+            for name, value in live.items()
+            if isinstance(value, paddle.base.framework.EagerParamBase)
+        ]
+        return Checkpoint(_record(trainer), skeleton, self._staging.copy(live), files), parameters
+
+    def _state(self, trainer: "Trainer", places: list[Any], with_waiting: bool) -> dict[str, Any]:
+        rest = trainer.state_dict(with_waiting) | {
+            "attachments": self._attachments.state_dict(),
+            "places": places,
+            "setup": _setup(),
+        }
+        return updater_state.export(trainer.updater) | {TRAINER: updater_state.mark_tensors(rest)}
+
+
+class _AsAskedOrNeeded:
+    def __init__(self, asked: Trigger, snapshot: Snapshot) -> None:
+        self._asked = asked
+        self._snapshot = snapshot
+
+    def __call__(self, trainer: "Trainer") -> bool:
+        return bool(self._asked(trainer)) | self._snapshot.is_needed(trainer)
+
+    def state_dict(self) -> Any:
+        return stateful.state_of(self._asked)
+
+    def set_state_dict(self, state: Any) -> None:
+        stateful.restore(self._asked, state)
+
+
+def _record(trainer: "Trainer") -> Record:
+    # A step that failed while reading has replaced the observation of the one that is saved.
+    metrics = {} if trainer.is_updating else numbers_in(trainer.observation)
+    return Record(trainer.updater.state.iteration, trainer.updater.state.epoch, metrics)
+
+
+def _setup() -> dict[str, Any]:
+    device = paddle.get_device().partition(":")[0]
+    return {
+        "ranks": world_size(),
+        "threads": threads(),
+        "device": device,
+        "Paddle": paddle.__version__,
+    }
+
+
+def _note_other_setup(then: Mapping[str, Any]) -> None:
+    if changes := [f"{k} {then[k]} -> {now}" for k, now in _setup().items() if then[k] != now]:
+        log.warning(
+            "the setup has changed (%s), so this run will not match an unbroken one bit for bit.",
+            ", ".join(changes),
+        )
+
+
+def _own_place(places: list[dict[str, Any]]) -> dict[str, Any]:
+    """With another number of ranks, a loader's shards differ and only the step can guide it."""
+    return places[rank()] if len(places) == world_size() else {}

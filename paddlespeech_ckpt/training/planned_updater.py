@@ -1,0 +1,162 @@
+"""The step of every recipe. It does the same arithmetic on any number of ranks."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import paddle
+
+from ..errors import InputError
+from ..runtime import device, randomness
+from ..runtime.spans import span
+from .gradients import Gradients
+from .loss_scaler import LossScaler
+from .optimizer_settings import OptimizerSettings
+from .reporter import report
+from .updater import StandardUpdater, UpdaterState
+
+Losses = dict[str, paddle.Tensor]
+
+
+class PlannedUpdater(StandardUpdater):
+    """Accumulates this rank's microbatches, sums over the ranks, and steps every optimizer.
+
+    `losses(batch)` returns means over the batch's utterances, and "loss" is minimised.
+    `loader.steps(n)` yields the steps after the n-th. `rate(step)` is the learning rate, and
+    `active(step)` names the models to update.
+    """
+
+    def __init__(
+        self,
+        models: dict[str, paddle.nn.Layer],
+        loader: Any,
+        *,
+        losses: Callable[[dict[str, Any]], Losses],
+        optimizer: OptimizerSettings,
+        rate: Callable[[int], float],
+        active: Callable[[int], Collection[str]],
+        seed: int,
+        precision: str,
+    ) -> None:
+        self.state = UpdaterState()
+        self.models = models
+        self.dataloader = loader
+        self._trained = {
+            name: [parameter for parameter in model.parameters() if not parameter.stop_gradient]
+            for name, model in models.items()
+        }
+        self.optimizers = {name: optimizer.build(group) for name, group in self._trained.items()}
+        self.scaler = LossScaler() if precision == "fp16" else None
+        self.loss_names: list[str] = []
+        self._losses, self._rate, self._active = losses, rate, active
+        self._clip_norm = optimizer.clip_norm or math.inf
+        self._seed = seed
+        self._precision = precision
+
+    def rehearse(self, last_step: int) -> None:
+        """Try the largest batch, changing nothing, so that too little memory shows at once.
+
+        It also tells a rank that will get no microbatch what the losses are called.
+        """
+        self.guard.remember_statistics(*self.models.values())
+        self.loss_names = list(self._backward(self.dataloader.largest(), last_step, 1.0))
+        self.guard.forget_batch()
+        self._clear_gradients()
+
+    def read_batch(self) -> Any:
+        if self.train_iterator is None:
+            self.train_iterator = self.dataloader.steps(self.state.iteration)
+        return next(self.train_iterator)
+
+    def close(self) -> None:
+        """Stop reading ahead."""
+        self.train_iterator = None
+
+    def update(self) -> None:
+        super().update()
+        report("speed/reader_cost", self.reader_cost)
+        report("speed/batch_cost", self.batch_cost)
+
+    def update_core(self, batch: Any) -> None:
+        step, scale = self.state.iteration + 1, self.scaler.scale if self.scaler else 1.0
+        self.guard.remember_statistics(*self.models.values())
+        totals = {name: paddle.zeros([]) for name in self.loss_names}
+        for microbatch in batch.microbatches:
+            randomness.reseed(self._seed, step, microbatch.index)
+            losses = self._backward(microbatch.batch, step, microbatch.share * scale)
+            if not losses.keys() <= totals.keys():
+                raise InputError(
+                    f"loss() must return the same names on every step: {list(totals)}."
+                )
+            for name, loss in losses.items():
+                totals[name] += loss * microbatch.share
+        with span("reduce"):
+            groups = {name: self._trained[name] for name in self._active(step)}
+            gradients = Gradients(groups, list(totals.values()))
+        rate = self._rate(step)
+        for name, value in zip(totals, gradients.losses, strict=True):
+            report(f"train/{name}", value)
+        report("train/lr", rate)
+        report("train/grad_norm", math.hypot(*gradients.norms.values()) / scale)
+        report("speed/samples", batch.utterances)
+        report("speed/audio_seconds", batch.seconds)
+        if self.scaler:
+            report("train/loss_scale", scale)
+            self.scaler.update(gradients.is_finite)
+        if self.guard.admits(gradients.is_finite):
+            with span("optimizer"):
+                self._step(gradients, rate, scale)
+        if self.guard.skipped:
+            report("train/skipped", self.guard.skipped)
+        self._clear_gradients()
+
+    def _backward(self, batch: Mapping[str, Any], step: int, weight: float) -> Losses:
+        with _explaining_out_of_memory():
+            with span("forward"), device.autocast(self._precision):
+                tensors = {name: device.upload(value) for name, value in batch.items()}
+                losses = self._losses(tensors | {"step": step})
+            with span("backward"):
+                (losses["loss"].astype("float32") * weight).backward()
+        return {name: loss.detach().astype("float32").reshape([]) for name, loss in losses.items()}
+
+    def _step(self, gradients: Gradients, rate: float, scale: float) -> None:
+        for name, scaled_norm in gradients.norms.items():
+            clipping = min(1.0, self._clip_norm * scale / scaled_norm) if scaled_norm else 1.0
+            gradients.hand_back(name, clipping / scale)
+            self.optimizers[name].set_lr(rate)
+            self.optimizers[name].step()
+
+    def _clear_gradients(self) -> None:
+        for optimizer in self.optimizers.values():
+            optimizer.clear_grad()
+
+    # The data and the random numbers follow from the step, so there is no place to save.
+    def tell(self) -> dict[str, Any]:
+        return {}
+
+    def seek(self, place: Mapping[str, Any]) -> None:
+        self.close()
+
+    def state_dict(self) -> dict[str, Any]:
+        scaler = {"loss_scaler": dataclasses.asdict(self.scaler)} if self.scaler else {}
+        return super().state_dict() | scaler
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        super().set_state_dict(state_dict)
+        if self.scaler:
+            self.scaler = LossScaler(**state_dict.get("loss_scaler", {}))
+
+
+@contextmanager
+def _explaining_out_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError, OSError) as error:
+        if not device.is_out_of_memory(error):
+            raise
+        raise InputError(
+            "out of memory on one microbatch. Lower data.batch_seconds, and raise "
+            "train.microbatches to keep the size of a step."
+        ) from error
