@@ -1,0 +1,1 @@
+"""Audio files, features and augmentation, in NumPy."""

@@ -1,0 +1,61 @@
+"""Audio files as mono float32 samples."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+
+from ..errors import InputError
+
+SUFFIXES = (".wav", ".flac", ".ogg", ".opus", ".mp3")
+
+
+@contextmanager
+def open_audio(path: str | Path) -> Iterator[soundfile.SoundFile]:
+    if not os.path.isfile(path):
+        raise InputError(f"{path}: there is no such audio file. Check the path.")
+    try:
+        with soundfile.SoundFile(os.fsencode(path)) as file:
+            yield file
+    except (soundfile.SoundFileError, TypeError) as error:  # TypeError: a headerless .raw file
+        cause = getattr(error, "error_string", str(error)).rstrip(".")
+        raise InputError(
+            f"{path}: cannot be read as audio ({cause}). Convert it to WAV, FLAC, Ogg or MP3."
+        ) from None
+
+
+def segment_of(file: soundfile.SoundFile, start: float | None, seconds: float | None) -> range:
+    """The frames that a segment covers. Without a `start` it is the file, whatever `seconds` says."""
+    if start is None:
+        return range(file.frames)
+    first = min(round(start * file.samplerate), file.frames)
+    length = file.frames if seconds is None else round(seconds * file.samplerate)
+    return range(first, min(first + length, file.frames))
+
+
+def read_mono(file: soundfile.SoundFile, frames: range) -> np.ndarray:
+    if not frames:
+        return np.zeros(0, np.float32)
+    if frames.start != file.tell():
+        file.seek(frames.start)
+    return file.read(len(frames), "float32", always_2d=True).mean(axis=1)
+
+
+def resample(samples: np.ndarray, rate: float, to_rate: float) -> np.ndarray:
+    """Gives exactly `round(seconds * to_rate)` samples, so that lengths can be known ahead."""
+    if rate == to_rate:
+        return samples
+    length = round(len(samples) / rate * to_rate)
+    resampled = soxr.resample(samples, rate, to_rate)[:length]
+    return np.pad(resampled, (0, length - len(resampled)))
+
+
+def read_audio(
+    path: str | Path, rate: float, start: float | None = None, seconds: float | None = None
+) -> np.ndarray:
+    with open_audio(path) as file:
+        return resample(read_mono(file, segment_of(file, start, seconds)), file.samplerate, rate)

@@ -1,0 +1,36 @@
+"""The mean and deviation that features are normalised with."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+_LEAST_DEVIATION = 1e-2  # a bin that never varies must not be blown up
+
+
+@dataclass(frozen=True)
+class Statistics:
+    mean: np.ndarray
+    deviation: np.ndarray
+
+    @classmethod
+    def measure(cls, features: Iterable[np.ndarray]) -> "Statistics":
+        count, total, squares = 0, np.zeros(1), np.zeros(1)
+        for matrix in features:
+            count += len(matrix)
+            total = total + matrix.sum(axis=0, dtype=np.float64)
+            squares = squares + np.square(matrix, dtype=np.float64).sum(axis=0)
+        mean = total / count
+        deviation = np.sqrt(np.maximum(squares / count - mean**2, _LEAST_DEVIATION**2))
+        return cls(mean.astype(np.float32), deviation.astype(np.float32))
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Statistics":
+        return cls(**{key: np.array(row, np.float32) for key, row in json.loads(data).items()})
+
+    def to_bytes(self) -> bytes:
+        return json.dumps({key: row.tolist() for key, row in vars(self).items()}).encode()
+
+    def normalise(self, features: np.ndarray) -> np.ndarray:
+        return (features - self.mean) / self.deviation

@@ -1,0 +1,1 @@
+"""From what users have on disk to planned batches. Never imports Paddle."""

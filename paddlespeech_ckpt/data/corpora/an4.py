@@ -1,0 +1,38 @@
+"""CMU's AN4: spelled names, numbers and commands."""
+
+import re
+from pathlib import Path
+
+from ...errors import InputError
+from ..sources.rows import RowReader, listing_lines
+from ..utterance import Utterance
+
+
+def read_an4(folder: Path) -> dict[str, list[Utterance]]:
+    """Every tenth training speaker is set aside as the dev set, unseen like the test speakers."""
+    train = _read(folder, "train")
+    held_out = sorted({utterance.speaker or "" for utterance in train})[4::10]
+    return {
+        "train": [utterance for utterance in train if utterance.speaker not in held_out],
+        "dev": [utterance for utterance in train if utterance.speaker in held_out],
+        "test": _read(folder, "test"),
+    }
+
+
+def _read(folder: Path, split: str) -> list[Utterance]:
+    files = [
+        Path(line.strip()) for _, line in listing_lines(folder / f"etc/an4_{split}.fileids", None)
+    ]
+    paths = {file.name: file for file in files}
+    listing = folder / f"etc/an4_{split}.transcription"
+    read, utterances = RowReader(listing, folder / "wav"), []
+    for number, line in listing_lines(listing, None):
+        match = re.fullmatch(r"(.*)\((\S+)\)\s*", re.sub("</?s>", "", line))
+        if not match or match[2] not in paths:
+            raise InputError(
+                f"{listing}:{number}: expected 'WORDS (id)' with an id in the fileids."
+            )
+        file = paths[match[2]]
+        row = {"id": file.name, "audio": f"{file}.wav", "speaker": file.parent.name}
+        utterances.append(read(row | {"text": match[1].lower()}, number))
+    return utterances

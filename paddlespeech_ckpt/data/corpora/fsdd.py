@@ -1,0 +1,19 @@
+"""The Free Spoken Digit Dataset: `recordings/DIGIT_SPEAKER_TAKE.wav`."""
+
+import re
+from pathlib import Path
+
+from ..utterance import Utterance
+
+_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+
+
+def read_fsdd(folder: Path) -> dict[str, list[Utterance]]:
+    """Takes 0 to 4 are the official test set. Takes 5 to 7 are set aside as the dev set."""
+    splits: dict[str, list[Utterance]] = {"train": [], "dev": [], "test": []}
+    for path in sorted(folder.glob("recordings/*.wav")):
+        if match := re.fullmatch(r"(\d)_(\w+)_(\d+)", path.stem):
+            digit, speaker, take = int(match[1]), match[2], int(match[3])
+            utterance = Utterance(path.stem, str(path), _WORDS[digit], speaker, source=str(folder))
+            splits["test" if take < 5 else "dev" if take < 8 else "train"].append(utterance)
+    return splits

@@ -1,0 +1,101 @@
+"""Deals a plan's batches to the ranks, step by step, and loads them ahead on a thread."""
+
+import functools
+import itertools
+import math
+import queue
+import sys
+import threading
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import six
+
+from .plan import BatchPlan
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Microbatch:
+    index: int  # within its step, over all ranks
+    share: float  # of the step's utterances
+    batch: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Step:
+    microbatches: list[Microbatch]  # this rank's; there may be none
+    utterances: int  # over all ranks
+    seconds: float  # of audio, without padding, over all ranks
+
+    def __len__(self) -> int:
+        return self.utterances
+
+
+@dataclass
+class StepLoader:
+    """A step is `microbatches` batches of the plan; the last of an epoch may have fewer."""
+
+    plan: BatchPlan
+    load: Callable[[np.ndarray, int], dict[str, Any]]  # (rows, epoch) -> batch
+    seconds: Callable[[np.ndarray], float]
+    microbatches: int
+    rank: int
+    world_size: int
+
+    def __post_init__(self) -> None:
+        self._epoch = functools.lru_cache(maxsize=1)(self.plan.epoch)
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.plan) / self.microbatches)
+
+    def step(self, completed: int) -> Step:
+        """The step that follows `completed` others, none of which is read."""
+        epoch, number = divmod(completed, len(self))
+        batches = self._epoch(epoch)[number * self.microbatches :][: self.microbatches]
+        utterances = sum(map(len, batches))
+        own = [
+            Microbatch(index, len(rows) / utterances, self.load(rows, epoch))
+            for index, rows in enumerate(batches)
+            if index % self.world_size == self.rank
+        ]
+        return Step(own, utterances, sum(map(self.seconds, batches)))
+
+    def steps(self, completed: int) -> Generator[Step, None, None]:
+        return prefetch(map(self.step, itertools.count(completed)))
+
+    def largest(self) -> dict[str, Any]:
+        return self.load(self.plan.largest(), 0)
+
+
+def prefetch(items: Iterable[T], depth: int = 2) -> Generator[T, None, None]:
+    """Produce `items` ahead on a thread. An error comes out in the place of its item."""
+    ready: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
+    room, closed = threading.Semaphore(depth), threading.Event()
+
+    def produce() -> None:
+        try:
+            for item in items:
+                ready.put(("item", item))
+                room.acquire()
+                if closed.is_set():
+                    break
+            ready.put(("end", None))
+        except BaseException:
+            ready.put(("error", sys.exc_info()))
+
+    thread = threading.Thread(target=produce, name="prefetch", daemon=True)
+    thread.start()
+    try:
+        while (message := ready.get())[0] == "item":
+            room.release()
+            yield message[1]
+        if message[0] == "error":
+            six.reraise(*message[1])
+    finally:
+        closed.set()
+        room.release()
+        thread.join(timeout=5)  # native code must not be running when the interpreter exits

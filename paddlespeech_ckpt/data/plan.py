@@ -1,0 +1,83 @@
+"""Which utterances form which batch: a pure function of the seed, the epoch and the durations.
+
+It knows nothing of ranks, and gives the same number of batches in every epoch, so a step's
+number alone says what it trains on.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+_SPREAD = 1.12  # how much longer than its shortest a bucket's longest may be
+
+
+class BatchPlan:
+    """A batch is an array of rows (utterance, speed), both as indices.
+
+    Utterances of nearly equal length take turns at the speeds, so the lengths to be batched are the
+    same in every epoch. They are cut once into buckets, each with a fixed number of batches, and
+    an epoch shuffles within the buckets and then among the batches.
+    """
+
+    def __init__(
+        self,
+        durations: Sequence[float],
+        batch_seconds: float,
+        seed: int,
+        speeds: Sequence[float] = (1.0,),
+    ) -> None:
+        self._seed = seed
+        seconds = np.asarray(durations, np.float64)
+        self._by_length = np.argsort(seconds, kind="stable")
+        # Slot n takes one utterance of group n // len(speeds), at speed n % len(speeds).
+        self._groups, self._speeds = np.divmod(np.arange(len(seconds)), len(speeds))
+        longest = np.minimum((self._groups + 1) * len(speeds), len(seconds)) - 1
+        self._lengths = seconds[self._by_length][longest] / np.asarray(speeds)[self._speeds]
+        self._buckets = list(_buckets(self._lengths, batch_seconds))
+
+    def __len__(self) -> int:
+        return sum(count for _, count in self._buckets)
+
+    def epoch(self, number: int) -> list[np.ndarray]:
+        rng = np.random.default_rng([self._seed, number])
+        turns = np.lexsort((rng.random(len(self._groups)), self._groups))
+        rows = np.stack([self._by_length[turns], self._speeds], axis=1)
+        batches = [
+            batch
+            for slots, count in self._buckets
+            for batch in np.array_split(rows[rng.permutation(slots)], count)
+        ]
+        return [batches[n] for n in rng.permutation(len(batches))]
+
+    def largest(self) -> np.ndarray:
+        """A batch with as much padded audio as any epoch can have."""
+        fullest = (slots[-math.ceil(len(slots) / count) :] for slots, count in self._buckets)
+        slots = max(fullest, key=lambda slots: len(slots) * self._lengths[slots[-1]])
+        return np.stack([self._by_length[slots], self._speeds[slots]], axis=1)
+
+
+def _buckets(lengths: np.ndarray, batch_seconds: float) -> Iterator[tuple[np.ndarray, int]]:
+    """Slots of similar length, shortest first, and the number of batches that they make."""
+    order = np.argsort(lengths, kind="stable")
+    ascending = lengths[order]
+    end = len(order)
+    while end:
+        size = max(1, int(batch_seconds / ascending[end - 1]))
+        similar = end - int(np.searchsorted(ascending, ascending[end - 1] / _SPREAD))
+        taken = max(1, similar // size) * size
+        if end - taken < size / 2:  # too few are left for a batch of their own
+            taken = end
+        yield order[end - taken : end], math.ceil(taken / size)
+        end -= taken
+
+
+def ordered_batches(durations: Sequence[float], batch_seconds: float) -> list[list[int]]:
+    """Batches for evaluation: every utterance once, longest first, with nothing random."""
+    batches: list[list[int]] = []
+    for number in sorted(range(len(durations)), key=lambda number: -durations[number]):
+        if batches and (len(batches[-1]) + 1) * durations[batches[-1][0]] <= batch_seconds:
+            batches[-1].append(number)
+        else:
+            batches.append([number])
+    return batches

@@ -1,0 +1,124 @@
+"""Sorts a listing into the utterances that can be used and, each with its reason, the rest."""
+
+import os
+import stat
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..terminal import log
+from .cache import CachedArrays, key_of
+from .probe import PROBLEMS, Probe
+from .utterance import Utterance
+
+
+@dataclass(frozen=True)
+class Dropped:
+    utterance: Utterance
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.utterance.place}: {self.utterance.id}: {self.reason}"
+
+    def to_json(self) -> dict[str, Any]:
+        u = self.utterance
+        return {"id": u.id, "reason": self.reason, "file": u.source, "line": u.line}
+
+
+@dataclass
+class Split:
+    name: str
+    utterances: list[Utterance] = field(default_factory=list)
+    dropped: list[Dropped] = field(default_factory=list)
+    rates: Counter[int] = field(default_factory=Counter)
+    multichannel: int = 0
+
+    @property
+    def seconds(self) -> float:
+        return sum(utterance.seconds for utterance in self.utterances)
+
+    def apply(self, rule: Callable[[Utterance], str | None]) -> None:
+        """Drop each utterance for which `rule` gives a reason."""
+        verdicts = [(utterance, rule(utterance)) for utterance in self.utterances]
+        self.utterances = [utterance for utterance, reason in verdicts if not reason]
+        self.dropped += [Dropped(utterance, reason) for utterance, reason in verdicts if reason]
+        self.dropped.sort(key=lambda dropped: (dropped.utterance.source, dropped.utterance.line))
+
+    def log_conversions(self, sample_rate: int) -> None:
+        if low := sum(count for rate, count in self.rates.items() if rate < sample_rate):
+            log.warning(
+                "%s: upsampling %d utterances from as low as %d Hz to %d Hz adds no detail. "
+                "Consider a lower data.sample_rate.",
+                *(self.name, low, min(self.rates), sample_rate),
+            )
+        if self.multichannel:
+            log.info(
+                "%s: %d stereo utterances are mixed down to mono.", self.name, self.multichannel
+            )
+
+    def refuse_if_depleted(self, max_dropped: float) -> None:
+        total = len(self.utterances) + len(self.dropped)
+        if self.utterances and len(self.dropped) <= max_dropped * total:
+            return
+        reasons = Counter(dropped.reason.partition(":")[0] for dropped in self.dropped)
+        counts = ", ".join(f"{reason}: {count}" for reason, count in reasons.most_common())
+        allow = f", or raise data.max_dropped from {max_dropped:g}" if self.utterances else ""
+        raise InputError(
+            f"{self.name}: {len(self.dropped)} of {total} utterances cannot be used ({counts}). "
+            f"The first is {self.dropped[0]}. Mend them{allow}."
+        )
+
+
+def screen(name: str, listing: Iterable[Utterance], cache: Path, workers: int) -> Split:
+    """Check ids and audio, and measure each duration. An unchanged file is decoded only once."""
+    split = Split(name)
+    seen: dict[str, Utterance] = {}
+    present, keys = [], []
+    for utterance in listing:
+        if (first := seen.setdefault(utterance.id, utterance)) is not utterance:
+            split.dropped.append(Dropped(utterance, f"repeated id: first at {first.place}"))
+        elif not (status := _locate(utterance)):
+            split.dropped.append(Dropped(utterance, f"missing audio: no file {utterance.audio}"))
+        elif not status.st_size:
+            split.dropped.append(Dropped(utterance, f"empty audio: {utterance.audio}"))
+        else:
+            present.append(utterance)
+            times = status.st_mtime_ns, status.st_ctime_ns
+            keys.append(key_of(utterance.audio, status.st_size, times, segment_key(utterance)))
+    problems = {}
+    if present:
+        probes = CachedArrays(cache, Probe(), present, keys, workers, f"Checking {name}")
+        for utterance, row in zip(present, probes.first_rows(), strict=True):
+            problem, frames, rate, channels, utterance.digest = row.tolist()
+            if problem:
+                problems[utterance.id] = f"{PROBLEMS[problem]}: {utterance.audio}"
+                continue
+            utterance.duration = frames / rate
+            split.rates[rate] += 1
+            split.multichannel += channels > 1
+    split.utterances = present
+    split.apply(lambda utterance: problems.get(utterance.id))
+    return split
+
+
+def segment_key(utterance: Utterance) -> tuple[float, float | None] | None:
+    return None if utterance.start is None else (utterance.start, utterance.duration)
+
+
+def _locate(utterance: Utterance) -> os.stat_result | None:
+    """Find the file, also where its name is stored with accents in the other Unicode form."""
+    listed = utterance.audio
+    forms = () if listed.isascii() else (unicodedata.normalize(f, listed) for f in ("NFC", "NFD"))
+    for path in (listed, *forms):
+        with suppress(OSError, ValueError):
+            # File names are UTF-8 on disk, whatever encoding the locale would have Python use.
+            path = os.fsdecode(path.encode(errors="surrogateescape"))
+            if stat.S_ISREG((status := os.stat(path)).st_mode):
+                utterance.audio = path
+                return status
+    return None

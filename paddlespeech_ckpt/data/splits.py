@@ -1,0 +1,60 @@
+"""The train, dev and test sets that a recipe's `data:` names."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..errors import InputError, abridge
+from ..files import cache_home
+from ..terminal import log
+from .cache import key_of
+from .corpora import read_corpus
+from .screening import Split, segment_key
+from .settings import DataSettings
+from .sources import read_source
+from .utterance import Utterance
+
+_DEV_SHARE = 0.05
+_MOST_DEV = 2000
+
+
+def cache_of(data: DataSettings) -> Path:
+    return data.cache or cache_home()
+
+
+def read_listings(data: DataSettings) -> dict[str, list[Utterance]]:
+    listings = {}
+    if not data.train:
+        if not data.corpus:
+            raise InputError("the recipe names no data. Set data.train, or data.corpus.")
+        listings = read_corpus(data.corpus, data.corpus_dir, data.corpus_url, cache_of(data))
+    for name in ("train", "dev", "test"):
+        if source := getattr(data, name):
+            listings[name] = read_source(source, data.encoding)
+    return listings
+
+
+def cut_dev(train: Split, seed: int) -> Split:
+    """Move a seeded share of `train` into a dev set, whatever the order of its lines."""
+    if len(train.utterances) == 1:
+        log.warning("data.dev is not set, so the only training utterance serves for it too.")
+        return Split("dev", list(train.utterances))
+    count = min(_MOST_DEV, max(1, round(_DEV_SHARE * len(train.utterances))))
+    chosen = set(sorted((u.id for u in train.utterances), key=lambda id: key_of(seed, id))[:count])
+    dev = Split("dev", [u for u in train.utterances if u.id in chosen])
+    train.utterances = [u for u in train.utterances if u.id not in chosen]
+    log.info(
+        "data.dev is not set, so %d training utterances became the dev set (seed %d).", count, seed
+    )
+    return dev
+
+
+def warn_of_overlap(train: Sequence[Utterance], other: Split) -> list[str]:
+    """The ids in `other` of recordings that are also trained on, under whatever name."""
+    trained = {(u.digest, segment_key(u)) for u in train}
+    shared = [u.id for u in other.utterances if (u.digest, segment_key(u)) in trained]
+    if shared:
+        log.warning(
+            "%s and train overlap in %d recordings (%s), so its scores will flatter the model.",
+            *(other.name, len(shared), abridge(shared, 3)),
+        )
+    return shared

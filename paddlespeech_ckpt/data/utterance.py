@@ -1,0 +1,32 @@
+"""One recording, or one segment of one, with its text."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(slots=True)
+class Utterance:
+    id: str
+    audio: str  # an absolute path
+    text: str
+    speaker: str | None = None
+    start: float | None = None  # seconds into the file; None for the whole file
+    duration: float | None = None  # as listed; after screening, as measured
+    extra: dict[str, Any] | None = None  # "phones" and "durations", for TTS
+    source: str = ""  # the file that lists it
+    line: int = 0
+    digest: int = 0  # of the audio file's bytes, known after screening
+
+    @property
+    def place(self) -> str:
+        return f"{self.source}:{self.line}" if self.line else self.source
+
+    @property
+    def seconds(self) -> float:
+        return self.duration or 0.0
+
+    def to_json(self) -> dict[str, Any]:
+        """Its line in a manifest."""
+        names = ("id", "audio", "text", "speaker", "start", "duration")
+        row = {name: getattr(self, name) for name in names} | (self.extra or {})
+        return {name: value for name, value in row.items() if value is not None}

@@ -1,0 +1,1 @@
+"""Text: its normal form, its tokens and its scores."""
