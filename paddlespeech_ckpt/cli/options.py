@@ -1,0 +1,38 @@
+"""Options and output that several commands share."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+
+def add_overrides(parser: argparse.ArgumentParser, example: str = "optimizer.lr=1e-3") -> None:
+    parser.add_argument(
+        "--set",
+        dest="overrides",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help=f"override a key of the recipe, such as {example}; may be repeated",
+    )
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a bundle or a run folder")
+    parser.add_argument("--device", default="auto", help="auto (default), cpu, gpu or gpu:N")
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def describe_scores(scores: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{name.upper()} {value:.2%}" if name in ("wer", "cer") else f"{name} {value:.4g}"
+        for name, value in scores.items()
+        if isinstance(value, float)
+    )

@@ -1,0 +1,24 @@
+"""List the built-in recipes, or print one in full, ready to edit."""
+
+import argparse
+
+from ..terminal import print_table
+from .options import add_overrides
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", nargs="?", metavar="NAME", help="a built-in name or a YAML file")
+    add_overrides(parser)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from ..recipe import catalog
+
+    if arguments.name:
+        from ..recipe.loading import load_task
+
+        print(load_task(arguments.name, arguments.overrides).recipe.as_yaml(), end="")
+        return
+    recipes = catalog.builtin("recipes").items()
+    print_table(("recipe", "what it trains"), ((name, catalog.summary(p)) for name, p in recipes))

@@ -1,0 +1,55 @@
+"""Train a recipe, or resume its run."""
+
+import argparse
+import signal
+import time
+from pathlib import Path
+
+from ..errors import Stopped
+from ..runtime import signals
+from ..runtime.environment import import_paddle, rank
+from .options import add_overrides, describe_scores
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("recipe", metavar="RECIPE", help="a built-in name or a YAML file")
+    parser.add_argument("--out", type=Path, required=True, metavar="RUN", help="the run's folder")
+    parser.add_argument("--corpus", metavar="DIR", help="where the recipe's corpus lies")
+    add_overrides(parser)
+    parser.add_argument(
+        "--profiler-options",
+        "--profiler_options",
+        metavar="STR",
+        help="profile some steps, such as 'batch_range=[10,20];timer_only=false'",
+    )
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    started = time.monotonic()
+    received: list[signal.Signals] = []
+    # An exception in the midst of importing Paddle can crash it, so a signal waits until after.
+    with signals.handled(received.append):
+        from ..recipe.loading import load_task
+        from ..training.profiler_options import ProfilerOptions
+
+        task = load_task(arguments.recipe, arguments.overrides, arguments.corpus)
+        ProfilerOptions.parse(arguments.profiler_options or "")
+        import_paddle()
+        from ..recipe.job import Job, Options
+
+    def stop_at_once(number: signal.Signals) -> None:
+        received.append(number)
+        if len(received) == 1:  # the launcher repeats itself
+            raise Stopped(f"received {number.name}")
+
+    if received:
+        raise Stopped(f"received {received[0].name}")
+    # Outside the training loop, which handles signals itself, there is nothing to lose.
+    with signals.handled(stop_at_once):
+        results = Job(task, Options(arguments.out, started, arguments.profiler_options)).execute()
+    if rank() == 0:
+        print(f"{arguments.out}: finished at step {results['step']}")
+        for name in ("dev", "test"):
+            if name in results:
+                print(f"{name}: {describe_scores(results[name])}")

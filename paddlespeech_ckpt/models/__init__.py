@@ -1,0 +1,12 @@
+"""Plain `nn.Layer`s, which know no trainer and no files."""
+
+from importlib import import_module
+from typing import Any
+
+_CLASSES = {"deepspeech2": "DeepSpeech2"}  # each in the module of its name
+
+
+def build(settings: Any, *sizes: Any) -> Any:
+    """The model that `settings.name` names. Paddle is imported here and no sooner."""
+    module = import_module(f".{settings.name}", __name__)
+    return getattr(module, _CLASSES[settings.name])(settings, *sizes)

@@ -1,0 +1,31 @@
+"""Deep Speech 2 (Amodei et al. 2015, arXiv 1512.02595): convolutions, then bidirectional GRUs.
+
+LayerNorm takes the place of the paper's BatchNorm, whose result depends on the batch and the rank.
+"""
+
+from paddle import Tensor, nn
+
+from .settings import DeepSpeech2Settings
+from .subsampling import Subsampling
+
+
+class DeepSpeech2(nn.Layer):
+    def __init__(self, settings: DeepSpeech2Settings, features: int, tokens: int) -> None:
+        super().__init__()
+        widths = [settings.channels] + [2 * settings.hidden] * settings.layers
+        self.subsampling = Subsampling(features, settings.channels, settings.subsampling)
+        self.norms = nn.LayerList(nn.LayerNorm(width) for width in widths)
+        # Single layers: on a GPU a stacked GRU keeps a dropout state that no seed resets.
+        self.grus = nn.LayerList(
+            nn.GRU(width, settings.hidden, direction="bidirectional") for width in widths[:-1]
+        )
+        self.dropout = nn.Dropout(settings.dropout)
+        self.output = nn.Linear(widths[-1], tokens)
+
+    def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """[batch, frames, features], [batch] -> logits [batch, fewer frames, tokens], [batch]."""
+        x, lengths = self.subsampling(features, lengths)
+        for norm, gru in zip(self.norms, self.grus, strict=False):
+            y, _ = gru(self.dropout(norm(x)), sequence_length=lengths)
+            x = x + y if x.shape[-1] == y.shape[-1] else y
+        return self.output(self.dropout(self.norms[-1](x))), lengths

@@ -1,0 +1,169 @@
+"""Puts a recipe's Trainer together."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from ..config.document import flatten
+from ..config.section import Interval
+from ..data.loader import StepLoader
+from ..errors import suggest
+from ..runtime import randomness, ranks
+from ..runtime.environment import rank, world_size
+from ..runtime.weights import load_weights, weights_of
+from ..tasks import evaluation
+from ..tasks.base import Task
+from ..tasks.examples import Examples
+from ..terminal import is_interactive, log
+from ..training import triggers
+from ..training.extensions.averages import Averages
+from ..training.extensions.ema import EMA
+from ..training.extensions.graceful_stop import GracefulStop
+from ..training.extensions.log_line import LogLine
+from ..training.extensions.metrics_file import MetricsFile
+from ..training.extensions.plateau import CutOnPlateau
+from ..training.extensions.progress_bar import ProgressBar
+from ..training.extensions.snapshot import Snapshot
+from ..training.extensions.visualizer import VisualDL
+from ..training.extensions.watchdog import Watchdog
+from ..training.planned_updater import PlannedUpdater
+from ..training.schedules import Plateau
+from ..training.trainer import Trainer
+from .run_folder import RunFolder
+from .schema import Recipe
+from .validation import Validation, was_validated
+
+
+def every(interval: Interval) -> triggers.Trigger:
+    if interval.unit == "second":
+        return triggers.TimeTrigger(interval.seconds)
+    return triggers.IntervalTrigger(int(interval.count), interval.unit)
+
+
+def after(interval: Interval) -> triggers.Trigger:
+    if interval.unit == "second":
+        return lambda trainer: trainer.elapsed >= interval.seconds
+    return triggers.LimitTrigger(int(interval.count), interval.unit)
+
+
+def build_snapshot(recipe: Recipe) -> Snapshot:
+    keep, milestone = recipe.checkpoint, recipe.checkpoint.keep_every
+    return Snapshot(
+        keep.keep_latest,
+        keep.on_error,
+        keep_best=keep.keep_best,
+        metric=keep.metric,
+        mode=keep.mode,
+        keep_every=(int(milestone.count), milestone.unit)
+        if milestone and milestone.count
+        else None,
+        pdz=keep.pdz,
+    )
+
+
+def build_loader(recipe: Recipe, train: Examples) -> StepLoader:
+    microbatches, size = recipe.train.microbatches or world_size(), world_size()
+    if microbatches % size:
+        log.warning(
+            "train.microbatches is %d, so some of the %d ranks idle during every step. Start a "
+            "run with train.microbatches: %d to keep all of them busy.",
+            *(microbatches, size, -(-microbatches // size) * size),
+        )
+    load = functools.partial(train.training_batch, recipe.seed)
+    return StepLoader(train.plan(recipe.seed), load, train.seconds, microbatches, rank(), size)
+
+
+def build_models(task: Task) -> dict[str, Any]:
+    randomness.reseed(task.recipe.seed, "weights")
+    models = task.build_models()
+    if world_size() > 1:  # unlike hardware may round the same draws differently
+        for model in models.values():
+            arrays = {name: tensor.numpy() for name, tensor in weights_of(model).items()}
+            load_weights(model, ranks.broadcast(arrays))
+    return models
+
+
+class Assembly:
+    """The Trainer of a recipe, and the model that it trains."""
+
+    def __init__(
+        self,
+        task: Task,
+        run: RunFolder,
+        models: dict[str, Any],
+        loader: StepLoader,
+        dev: Examples,
+        profiler_options: str | None,
+    ) -> None:
+        self._task, self._run, self._dev = task, run, dev
+        self._recipe = recipe = task.recipe
+        self._steps_per_epoch = len(loader)
+        self._plateau: CutOnPlateau | None = None
+        self.model = next(iter(models.values()))
+        self.updater = PlannedUpdater(
+            models,
+            loader,
+            losses=functools.partial(task.losses, self.model),
+            optimizer=recipe.optimizer,
+            rate=self._rate,
+            active=lambda step: [name for name in models if task.is_trained(name, step)],
+            seed=recipe.seed,
+            precision=recipe.train.precision,
+        )
+        self.updater.guard.limit = recipe.train.max_skipped
+        self.limit = stop = after(recipe.train.stop)
+        if recipe.train.patience:
+            metric, mode = recipe.checkpoint.metric, recipe.checkpoint.mode
+            stop = triggers.EarlyStoppingTrigger(metric, recipe.train.patience, mode, limit=stop)
+        self.trainer = Trainer(self.updater, stop, run.path, profiler_options=profiler_options)
+
+    def rehearse(self) -> None:
+        """Meet too little memory, or a metric that nothing reports, before the first step."""
+        last = triggers.last_iteration(self.limit, self._steps_per_epoch)
+        self.updater.rehearse(last or 2**31)
+        shortest = min(enumerate(self._dev.utterances), key=lambda pair: pair[1].seconds)[0]
+        names = [f"dev/{name}" for name in evaluation.tally(self.model, self._dev, [shortest])]
+        names += [f"train/{name}" for name in self.updater.loss_names]
+        if (metric := self._recipe.checkpoint.metric) not in names:
+            problem = f"nothing reports '{metric}'. {suggest(metric, names)}"
+            raise self._task.error("checkpoint.metric", problem)
+
+    def add_extensions(
+        self, snapshot: Snapshot, deadline: float | None, on_hang: Callable[[str], None]
+    ) -> None:
+        recipe, extend = self._recipe, self.trainer.extend
+        stop = GracefulStop(deadline)
+        ema = EMA(recipe.train.ema) if recipe.train.ema else None
+        patience = recipe.train.hang_timeout
+        watchdog = Watchdog(patience.seconds, on_hang) if patience else None
+        if isinstance(plan := recipe.schedule, Plateau):
+            metric, mode = recipe.checkpoint.metric, recipe.checkpoint.mode
+            self._plateau = CutOnPlateau(metric, mode, plan.patience, plan.gamma)
+        for extension in filter(None, (stop, ema, watchdog, self._plateau)):
+            extend(extension)
+        validation = Validation(self.model, self._dev, stop, ema, watchdog)
+        extend(
+            validation, trigger=triggers.AnyTrigger(every(recipe.train.validate_every), self.limit)
+        )
+        self._add_logging()
+        extend(snapshot, trigger=every(recipe.checkpoint.every))
+
+    def _add_logging(self) -> None:
+        recipe, extend = self._recipe, self.trainer.extend
+        averages = Averages(triggers.AnyTrigger(every(recipe.train.log_every), was_validated))
+        extend(averages)
+        extend(LogLine(averages))
+        extend(MetricsFile(self._run.metrics, averages))
+        settings = dict(flatten(recipe.as_dict()))
+        metrics = ["train/loss", recipe.checkpoint.metric]
+        extend(
+            VisualDL(
+                self._run.visualdl, averages=averages, hyperparameters=settings, metrics=metrics
+            )
+        )
+        if rank() == 0 and is_interactive():
+            extend(ProgressBar(averages))
+
+    def _rate(self, step: int) -> float:
+        factor = self._recipe.schedule.factor(step, self._steps_per_epoch)
+        return self._recipe.optimizer.lr * factor * (self._plateau.scale if self._plateau else 1)

@@ -1,0 +1,200 @@
+"""`train`, from top to bottom: resume or start, train, write the bundle, score the test set."""
+
+import math
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import paddle
+
+from ..checkpoint import folder
+from ..checkpoint.average import weights_of
+from ..checkpoint.folder import TRAINER, Checkpoint
+from ..config.section import Interval
+from ..errors import InputError, Stopped
+from ..files import write_text
+from ..runtime import device, ranks, rendezvous
+from ..runtime.environment import rank, threads, world_size
+from ..tasks.base import Task
+from ..tasks.evaluation import evaluate
+from ..terminal import log, log_to_file
+from ..training.schedules import WarmupCosine
+from . import alerts, assembly, bundle
+from .changes import Earlier
+from .loading import CONFIG
+from .preparation import DATA, Prepared, prepare
+from .run_folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the command line says beside the recipe."""
+
+    out: Path
+    started: float  # on time.monotonic's clock
+    profiler_options: str | None = None
+
+
+class Job:
+    def __init__(self, task: Task, options: Options) -> None:
+        self.task = task
+        self.run = RunFolder(options.out)
+        self._options = options
+        self._snapshot = assembly.build_snapshot(task.recipe)
+        self._built: assembly.Assembly | None = None
+
+    def execute(self) -> dict[str, Any]:
+        """Returns the run's results. Raises `Stopped` if it ends early and can be resumed."""
+        with ExitStack() as stack:
+            stack.callback(self._snapshot.close)
+            try:
+                self._connect()
+                earlier, changes, results = self._inspect_run()
+                if results:
+                    log.info("%s is finished; raise train.stop to train on.", self.run.path)
+                    return results
+                self.run.path.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(log_to_file(self.run.log_file(rank())))
+                results = self._finish(self._train(earlier, changes))
+            except Stopped as stop:
+                log.info("Stopped: %s. The same command resumes the run.", stop.reason)
+                self._alert(f"was stopped and can be resumed ({stop.reason})")
+                raise
+            except Exception as error:
+                log.debug("The run has failed: %s", error, exc_info=True)
+                self._alert(f"has failed: {str(error) or type(error).__name__}")
+                raise
+        self._alert("has finished")
+        return results
+
+    def _connect(self) -> None:
+        settings = self.task.recipe.train
+        paddle.set_device(device.resolve(settings.device))
+        if settings.deterministic:
+            device.use_deterministic_kernels()
+        rendezvous.connect(settings.startup_timeout.seconds)
+
+    def _inspect_run(self) -> tuple[Earlier | None, list[str], dict[str, Any] | None]:
+        """Lock the run, and compare it with the recipe. Gives its results if it is finished."""
+        if not (checkpoint := self._snapshot.open(self.run.path)):
+            return None, [], None
+        earlier = Earlier(checkpoint.files, self.run.path, self.task)
+        self.task.recipe = earlier.complete(self.task.recipe)
+        changes = earlier.accept(self.task.recipe)
+        results = ranks.broadcast(self.run.final_results())
+        is_current = results and results["step"] == checkpoint.record.iteration
+        return (
+            earlier,
+            changes,
+            results if is_current and self._is_over(checkpoint, results) else None,
+        )
+
+    def _is_over(self, checkpoint: Checkpoint, results: dict[str, Any]) -> bool:
+        train = self.task.recipe.train
+        if "patience" in results:  # it stopped early, and would again unless given more
+            return (train.patience or math.inf) <= results["patience"]
+        if train.stop.unit == "second":
+            return checkpoint.skeleton[TRAINER]["elapsed"][1] >= train.stop.seconds
+        return getattr(checkpoint.record, train.stop.unit) >= train.stop.count
+
+    def _train(self, earlier: Earlier | None, changes: list[str]) -> Prepared:
+        task, check = self.task, earlier.check_data if earlier else lambda identity: None
+        data = ranks.each(lambda: prepare(task, self.run, check))
+        if len(set(ranks.gather(data.files[DATA]))) > 1:
+            raise InputError("the nodes do not have the same data. Give each a copy of the same.")
+        files = earlier.files if earlier else ranks.broadcast(data.files)
+        task.load_files(files)
+        loader = assembly.build_loader(task.recipe, data.examples["train"])
+        self._settle(loader.microbatches, len(loader))
+        models = assembly.build_models(task)
+        self._built = built = assembly.Assembly(
+            task, self.run, models, loader, data.examples["dev"], self._options.profiler_options
+        )
+        built.rehearse()
+        self._snapshot.files = {**files, CONFIG: task.recipe.as_yaml().encode()}
+        if rank() == 0:
+            write_text(self.run.config, task.recipe.as_yaml())
+            self.run.results.unlink(missing_ok=True)
+        for change in changes:
+            log.info("Applying a change: %s.", change)
+        log.info(
+            "Training %s parameters on %s: %d rank(s) of %d thread(s), %d steps an epoch.",
+            f"{sum(math.prod(p.shape) for p in built.model.parameters()):,}",
+            *(paddle.get_device(), world_size(), threads(), len(loader)),
+        )
+        built.add_extensions(
+            self._snapshot, self._deadline(), lambda why: self._alert(f"hangs: {why}")
+        )
+        try:
+            built.trainer.run()
+        finally:
+            built.updater.close()
+        return data
+
+    def _settle(self, microbatches: int, steps_per_epoch: int) -> None:
+        """Record the defaults that depend on this start, so that later ones keep them."""
+        recipe = self.task.recipe.with_values("train", microbatches=microbatches)
+        stop, total = recipe.train.stop, recipe.schedule.total
+        if stop.unit != "second":
+            last = stop.steps(steps_per_epoch)
+            recipe = recipe.with_values("schedule", total=total or Interval(last, "step"))
+            if (
+                isinstance(recipe.schedule, WarmupCosine)
+                and total
+                and total.steps(steps_per_epoch) < last
+            ):
+                log.warning(
+                    "the schedule ends after %s, and stays at its floor until train.stop. Set "
+                    "schedule.total to stretch it.",
+                    total,
+                )
+        if recipe.train.precision != "fp32" and not device.on_gpu():
+            log.warning(
+                "train.precision is %s, but a CPU computes in fp32.", recipe.train.precision
+            )
+        self.task.recipe = recipe
+
+    def _deadline(self) -> float | None:
+        """Leaves a twentieth of the time limit, up to two minutes, for the last save."""
+        limit = self.task.recipe.train.time_limit
+        return limit and self._options.started + limit.seconds - min(120, limit.seconds / 20)
+
+    def _finish(self, data: Prepared) -> dict[str, Any]:
+        assert self._built
+        built, state = self._built, self._built.updater.state
+        product = ranks.from_rank_zero(self._best_weights)
+        product.files = self._snapshot.files
+        bundle.load_into(built.model, product)
+        results: dict[str, Any] = {
+            "step": state.iteration,
+            "epoch": state.epoch,
+            "skipped_steps": built.updater.guard.skipped,
+            "model": {"steps": [product.record.iteration]},
+        }
+        if not built.limit(built.trainer):
+            log.info("Stopped early: %s no longer improves.", self.task.recipe.checkpoint.metric)
+            results["patience"] = self.task.recipe.train.patience
+        ranks.from_rank_zero(lambda: folder.write(self.run.bundle, product))
+        for name in ("dev", "test"):
+            if name in data.examples:
+                results[name] = evaluate(built.model, data.examples[name])
+        ranks.from_rank_zero(lambda: self.run.write_results(results))
+        return results
+
+    def _best_weights(self) -> Checkpoint:
+        path, why = bundle.best_or_latest(self.run.store, self._snapshot.retention)
+        log.info("The model is %s, the %s.", path.name, why)
+        return bundle.product_of(weights_of(path))
+
+    def _alert(self, event: str) -> None:
+        step = f" at step {self._built.updater.state.iteration}" if self._built else ""
+        text, ranking = (
+            f"Run {self.run.path.absolute().name}{step} {event}",
+            self._snapshot.retention,
+        )
+        with suppress(InputError, OSError, IndexError):  # it may have no checkpoint to speak of
+            best = ranking.ranked(self.run.store.records())[0]
+            value = best.metrics[ranking.metric or ""]
+            text += f"\nBest {ranking.metric}: {value:.4g} at step {best.iteration}"
+        alerts.send(text)

@@ -1,0 +1,38 @@
+"""The files of a run."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ..checkpoint.folder import MANIFEST
+from ..checkpoint.store import Store, step_of
+from ..files import write_text
+from .loading import CONFIG
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.store = Store(path)
+        self.config = path / CONFIG
+        self.dropped = path / "dropped.jsonl"
+        self.metrics = path / "metrics.jsonl"
+        self.visualdl = path / "visualdl"
+        self.bundle = path / "model"
+        self.results = path / "results.json"
+
+    def log_file(self, rank: int) -> Path:
+        return self.path / (f"train.{rank}.log" if rank else "train.log")
+
+    def final_results(self) -> dict[str, Any] | None:
+        """The results, if they name the newest checkpoint's step and the bundle is there."""
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            results = json.loads(self.results.read_bytes())
+            is_current = all(step_of(path) <= results["step"] for path in self.store.folders())
+            if is_current and (self.bundle / MANIFEST).exists():
+                return results
+        return None
+
+    def write_results(self, results: dict[str, Any]) -> None:
+        write_text(self.results, json.dumps(results, indent=2) + "\n")

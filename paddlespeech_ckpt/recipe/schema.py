@@ -1,0 +1,91 @@
+"""A recipe's keys, but for those that belong to its task, optimizer and schedule."""
+
+from typing import Any, Literal
+
+import yaml
+from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny
+
+from ..config.section import Count, Duration, Interval, Period, Section
+from ..data.settings import DataSettings
+from ..training.optimizer_settings import OptimizerSettings
+from ..training.schedules import Schedule
+
+
+class TrainSettings(Section):
+    stop: Period = Interval(30, "epoch")
+    """How long to train, over all restarts."""
+    microbatches: PositiveInt | None = None
+    """Microbatches in a step, over all ranks together. Default: the ranks at first start."""
+    precision: Literal["fp32", "fp16", "bf16"] = "fp32"
+    """Mixed precision on a GPU. A CPU computes in fp32 in any case."""
+    device: str = "auto"
+    """`auto`, `cpu` or `gpu`."""
+    deterministic: bool = False
+    """Ask a GPU for kernels that give the same bits every time, at some cost in speed."""
+    log_every: Period = Interval(10, "step")
+    """How often averages are logged."""
+    validate_every: Period = Interval(1, "epoch")
+    """How often the dev set is scored. The last step always is."""
+    patience: PositiveInt | None = None
+    """Stop early after this many validations without a new best `checkpoint.metric`."""
+    ema: float | None = Field(None, ge=0, lt=1)
+    """Decay of a moving average of the weights, which is then what is validated and shipped."""
+    max_skipped: PositiveInt = 20
+    """Non-finite steps in a row at which the run fails."""
+    time_limit: Duration | None = None
+    """Save and exit with code 75 before this process has run for so long."""
+    hang_timeout: Duration | None = Interval(30, "minute")
+    """Print all stacks and fail when no step or dev batch ends for so long."""
+    startup_timeout: Duration = Interval(10, "minute")
+    """How long a rank waits for the others at the start."""
+
+
+class CheckpointSettings(Section):
+    every: Period = Interval(1, "epoch")
+    """How often to save. The last step, a new best and a milestone are saved in any case."""
+    keep_latest: int = Field(3, ge=-1)
+    """Newest checkpoints to keep; -1 keeps all."""
+    keep_best: int = Field(3, ge=-1)
+    """Best checkpoints to keep; -1 keeps all that were validated."""
+    keep_every: Count | None = None
+    """Milestones to keep for good, such as `10 epochs`."""
+    metric: str | None = None
+    """What ranks the checkpoints. Default: the task's, `dev/wer` for ASR."""
+    mode: Literal["min", "max"] = "min"
+    """Whether a lower or a higher metric is better."""
+    on_error: bool = False
+    """Also save when training fails."""
+    pdz: bool = False
+    """Also write `snapshot_iter_N.pdz` for PaddleSpeech's scripts."""
+
+
+class Recipe(Section):
+    """Each task has a subclass, with its own `data`, `model` and further sections."""
+
+    task: str = "asr"
+    """`asr`, `tts`, `vocoder`, or your own as `my_package.module:MyTask`."""
+    seed: NonNegativeInt = 0
+    """Decides the first weights, the batches, augmentation and dropout."""
+    data: SerializeAsAny[DataSettings]
+    model: SerializeAsAny[Section]
+    optimizer: SerializeAsAny[OptimizerSettings]
+    schedule: SerializeAsAny[Schedule]
+    train: TrainSettings = TrainSettings()
+    checkpoint: CheckpointSettings = CheckpointSettings()
+
+    def as_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def as_yaml(self) -> str:
+        return yaml.dump(self.as_dict(), Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+    def with_values(self, section: str, **values: Any) -> "Recipe":
+        return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_list(self, data: Any) -> yaml.SequenceNode:
+        return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=True)
+
+
+_Dumper.add_representer(list, _Dumper.represent_list)

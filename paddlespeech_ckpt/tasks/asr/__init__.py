@@ -1,0 +1,5 @@
+"""Speech recognition."""
+
+from .task import AsrTask
+
+__all__ = ["AsrTask"]
