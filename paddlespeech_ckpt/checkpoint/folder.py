@@ -68,7 +68,7 @@ class Checkpoint:
         return tree.join(self.skeleton, self.arrays)
 
     def weights(self) -> dict[str, dict[str, Any]]:
-        """Each model's weights under `NAME_params`, taken from the moving average if one is kept."""
+        """Each model's weights under `NAME_params`, from the moving average if there is one."""
         averaged = self.skeleton.get(TRAINER, {}).get("extensions", {}).get("EMA")
         source = averaged or self.skeleton
         return tree.join({key: source[key] for key in source if is_weights(key)}, self.arrays)
@@ -76,6 +76,11 @@ class Checkpoint:
 
 def is_weights(key: str) -> bool:
     return key.endswith("_params")
+
+
+def is_checkpoint(path: Path) -> bool:
+    """Whether a folder is a checkpoint or a bundle, sound or not."""
+    return (path / MANIFEST).exists() or (path / WEIGHTS).exists()
 
 
 def write(

@@ -1,5 +1,165 @@
-"""x"""
+"""List, verify, average, prune or import checkpoints."""
+
+import argparse
+import dataclasses
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..errors import InputError, suggest
+from ..terminal import log, print_table
+from .options import add_json, print_json
+
+if TYPE_CHECKING:
+    from ..checkpoint.folder import Record
+    from ..checkpoint.retention import Retention
+    from ..checkpoint.store import Store
+
+_HOUSEKEEPING = ("speed/", "memory/", "train/")  # metrics that the table leaves out
 
 
-def configure(p):
-    pass
+def configure(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
+
+    def add(name: str, run: Any, what: str = "RUN") -> argparse.ArgumentParser:
+        action = actions.add_parser(name, help=run.__doc__, description=run.__doc__)
+        action.add_argument("path", type=Path, metavar=what)
+        add_json(action)
+        action.set_defaults(run=run)
+        return action
+
+    listing = add("list", run_list)
+    add("verify", run_verify, "RUN_OR_BUNDLE")
+    average, prune = add("average", run_average), add("prune", run_prune)
+    for action in (listing, average, prune):
+        action.add_argument("--metric", help="what ranks checkpoints; default: the recipe's")
+        action.add_argument("--mode", choices=("min", "max"), help="whether lower or higher wins")
+    which = average.add_mutually_exclusive_group(required=True)
+    which.add_argument("--best", type=int, metavar="N", help="the N best checkpoints")
+    which.add_argument("--last", type=int, metavar="N", help="the N newest checkpoints")
+    average.add_argument("--out", type=Path, required=True, help="the bundle to write")
+    prune.add_argument("--keep-latest", type=int, metavar="N", help="default: the recipe's")
+    prune.add_argument("--keep-best", type=int, metavar="K", help="default: the recipe's")
+    prune.add_argument("--dry-run", action="store_true", help="only say what would be removed")
+    add("import", run_import, "OLD_RUN_OR_FILE").add_argument(
+        "--out", type=Path, required=True, help="the run folder to write"
+    )
+
+
+def _open(arguments: argparse.Namespace) -> tuple["Store", "Retention"]:
+    """A run's store, and its recipe's retention with the options laid over it."""
+    from ..checkpoint.maintenance import open_store
+    from ..recipe.run_folder import RunFolder
+
+    store = open_store(arguments.path)
+    known = {name for record in store.records() for name in record.metrics}
+    if arguments.metric and arguments.metric not in known:
+        raise InputError(
+            f"no checkpoint has '{arguments.metric}'. {suggest(arguments.metric, known)}"
+        )
+    options = {"latest": "keep_latest", "best": "keep_best", "metric": "metric", "mode": "mode"}
+    given = {field: getattr(arguments, option, None) for field, option in options.items()}
+    changes: dict[str, Any] = {field: value for field, value in given.items() if value is not None}
+    return store, dataclasses.replace(RunFolder(store.run).retention(), **changes)
+
+
+def _show(store: "Store", records: list["Record"], ranking: "Retention", as_json: bool) -> None:
+    best = ranking.ranked(records)[:1]
+    sizes = [sum(f.stat().st_size for f in (store.path / r.name).rglob("*")) for r in records]
+    if as_json:
+        print_json(
+            [
+                {"path": str(store.path / r.name), **r.to_json(), "bytes": size, "best": r in best}
+                for r, size in zip(records, sizes, strict=True)
+            ]
+        )
+        return
+    names = {name for record in records for name in record.metrics}
+    shown = sorted(n for n in names if n == ranking.metric or not n.startswith(_HOUSEKEEPING))
+    print_table(
+        ("checkpoint", "epoch", "saved (UTC)", "MB", *shown, ""),
+        (
+            (
+                *(r.name, r.epoch, r.time[:19].replace("T", " "), f"{size / 1e6:.1f}"),
+                *(f"{r.metrics[name]:.4g}" if name in r.metrics else "-" for name in shown),
+                "best" if r in best else "",
+            )
+            for r, size in zip(records, sizes, strict=True)
+        ),
+    )
+
+
+def run_list(arguments: argparse.Namespace) -> None:
+    """Show a run's checkpoints and their metrics."""
+    store, ranking = _open(arguments)
+    records = store.records()
+    for name in {path.name for path in store.folders()} - {record.name for record in records}:
+        log.warning("%s is damaged; 'ckpt verify' says how.", name)
+    _show(store, records, ranking, arguments.json)
+
+
+def run_verify(arguments: argparse.Namespace) -> int:
+    """Check every byte against its checksum; exit 2 if any is damaged."""
+    from ..checkpoint.folder import is_checkpoint
+    from ..checkpoint.maintenance import examine, open_store
+
+    path = arguments.path
+    paths = [path] if is_checkpoint(path) else open_store(path).folders()
+    healths = [examine(p) for p in (*paths, *filter(is_checkpoint, [path / "model"]))]
+    if arguments.json:
+        print_json(
+            [{"path": str(h.path), "ok": not h.problem, "problem": h.problem} for h in healths]
+        )
+    else:
+        print_table(("checkpoint", "state"), ((h.path.name, h.problem or "ok") for h in healths))
+    return 2 if any(health.problem for health in healths) else 0
+
+
+def run_average(arguments: argparse.Namespace) -> None:
+    """Write the mean of several checkpoints' weights as a bundle."""
+    from ..checkpoint import folder
+    from ..checkpoint.average import average
+    from ..checkpoint.maintenance import refuse_to_overwrite, sound_records
+
+    store, ranking = _open(arguments)
+    refuse_to_overwrite(arguments.out)
+    if arguments.best and not ranking.metric:
+        raise InputError(f"{store.run} has no recipe to name its metric. Pass --metric.")
+    records, count = sound_records(store), arguments.best or arguments.last or 0
+    candidates = ranking.ranked(records) if arguments.best else records[::-1]
+    if not 0 < count <= len(candidates):
+        raise InputError(f"cannot average {count} checkpoints: choose from 1 to {len(candidates)}.")
+    steps = sorted(record.iteration for record in candidates[:count])
+    paths = [store.path / record.name for record in records if record.iteration in steps]
+    folder.write(arguments.out, average(paths))
+    if arguments.json:
+        print_json({"path": str(arguments.out), "steps": steps})
+    else:
+        print(f"{arguments.out}: the mean of steps {', '.join(map(str, steps))}")
+
+
+def run_prune(arguments: argparse.Namespace) -> None:
+    """Remove the checkpoints that are neither latest, best nor milestones."""
+    from ..checkpoint.maintenance import surplus
+
+    store, retention = _open(arguments)
+    with nullcontext() if arguments.dry_run else store.owned():
+        doomed = surplus(store, retention)
+        if not arguments.dry_run:
+            store.remove(doomed)
+    names = [record.name for record in doomed]
+    if arguments.json:
+        kept = [path.name for path in store.folders() if path.name not in names]
+        print_json({"dry_run": arguments.dry_run, "removed": names, "kept": kept})
+    else:
+        print("would remove" if arguments.dry_run else "removed", ", ".join(names) or "nothing")
+
+
+def run_import(arguments: argparse.Namespace) -> None:
+    """Convert PaddleSpeech's checkpoints into a run that a script can resume."""
+    from ..checkpoint.maintenance import import_run
+    from ..checkpoint.retention import Retention
+    from ..checkpoint.store import Store
+
+    store = Store(arguments.out)
+    _show(store, import_run(arguments.path, store), Retention(metric="val_loss"), arguments.json)

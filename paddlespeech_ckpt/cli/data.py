@@ -1,5 +1,105 @@
-"""x"""
+"""Check data, or convert it to a manifest."""
+
+import argparse
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError, abridge
+from ..terminal import log, printable
+from .options import add_json, add_overrides, print_json
+
+_BAR_WIDTH = 40
 
 
-def configure(p):
-    pass
+def configure(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
+    check, convert = (
+        actions.add_parser(name, help=run.__doc__, description=run.__doc__)
+        for name, run in (("check", run_check), ("convert", run_convert))
+    )
+    for action, run in ((check, run_check), (convert, run_convert)):
+        action.add_argument(
+            "source", type=Path, metavar="SOURCE", help="a manifest, table or folder"
+        )
+        add_overrides(action, "data.encoding=gbk")
+        action.set_defaults(run=run)
+    check.add_argument("--recipe", help="apply this recipe's settings and its model's length rule")
+    add_json(check)
+    convert.add_argument("--out", type=Path, required=True, metavar="FILE.jsonl")
+
+
+def run_check(arguments: argparse.Namespace) -> None:
+    """Show what a source holds and what training would drop; exit 2 if that is too much."""
+    from ..data.summary import summarise
+    from ..recipe.checking import check_source
+
+    try:
+        split, overlap, max_dropped = check_source(
+            arguments.source, arguments.recipe, arguments.overrides
+        )
+    except InputError as error:
+        if arguments.json:
+            print_json({"utterances": 0, "seconds": 0, "dropped": [], "error": str(error)})
+        raise
+    summary = summarise(split) | {"overlap": overlap}
+    if arguments.json:
+        print_json(summary)
+    else:
+        print(printable("\n  ".join([_report(summary), *map(str, split.dropped)])))
+    split.refuse_if_depleted(max_dropped)
+
+
+def _report(summary: dict[str, Any]) -> str:
+    def spelled(tokens: Any) -> str:
+        return " ".join("<space>" if token == " " else token for token in tokens) or "none"
+
+    speakers = [f"{name} ({count})" for name, count in summary["speakers"].items()]
+    rates = [f"{rate} Hz ({count})" for rate, count in summary["sample_rates"].items()]
+    fullest = max((row["utterances"] for row in summary["durations"]), default=1)
+    lines = [
+        f"utterances   {summary['utterances']}",
+        f"hours        {summary['seconds'] / 3600:.2f} ({summary['seconds']:.1f} s)",
+        f"speakers     {len(speakers)}: {abridge(speakers)}"
+        if speakers
+        else "speakers     not named",
+        f"rates        {', '.join(rates)}",
+        f"tokens       {len(summary['tokens'])}: {spelled(summary['tokens'])}",
+        f"rare tokens  {spelled(summary['rare_tokens'])}",
+        "durations",
+        *(
+            f"  {row['from']:6.2f} - {row['to']:6.2f} s {row['utterances']:7} "
+            + "#" * -(-_BAR_WIDTH * row["utterances"] // fullest)
+            for row in summary["durations"]
+        ),
+        f"dropped      {len(summary['dropped'])}",
+    ]
+    return "\n".join(lines)
+
+
+def run_convert(arguments: argparse.Namespace) -> None:
+    """Write any source as a JSON Lines manifest, leaving out no row."""
+    import jsonlines
+
+    from ..data.sources import read_source
+    from ..files import replacing
+    from ..recipe.loading import load_task
+
+    out = arguments.out.absolute()
+    if out.is_dir() or out.resolve() == arguments.source.resolve():
+        raise InputError(
+            f"--out {arguments.out} would replace the source or a folder. Name a new file."
+        )
+    utterances = read_source(arguments.source, load_task(None, arguments.overrides).data.encoding)
+    inside = f"{out.parent}{os.sep}"  # audio below the manifest stays relative, so both can move
+    rows = (
+        u.to_json() | {"audio": os.path.abspath(u.audio).removeprefix(inside)} for u in utterances
+    )
+    with replacing(out) as file:
+        jsonlines.Writer(file, dumps=_as_utf8).write_all(rows)
+    log.info("Wrote %d utterances to %s.", len(utterances), arguments.out)
+
+
+def _as_utf8(row: Any) -> bytes:
+    return json.dumps(row, ensure_ascii=False).encode(errors="surrogateescape")

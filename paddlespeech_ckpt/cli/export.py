@@ -1,5 +1,45 @@
-"""x"""
+"""Write a run's model in a form to hand on."""
+
+import argparse
+from pathlib import Path
 
 
-def configure(p):
-    pass
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="RUN", help="a run, a checkpoint or a bundle")
+    parser.add_argument("--out", type=Path, required=True, metavar="PATH", help="what to write")
+    parser.add_argument(
+        "--format",
+        choices=_FORMATS,
+        default="bundle",
+        help="bundle: for this package (default); pdz: for PaddleSpeech's scripts",
+    )
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from ..checkpoint.maintenance import refuse_to_overwrite
+
+    refuse_to_overwrite(arguments.out)
+    _FORMATS[arguments.format](arguments.model, arguments.out)
+    for path in sorted(arguments.out.rglob("*")) or [arguments.out]:
+        print(path)
+
+
+def _bundle(model: Path, out: Path) -> None:
+    from ..checkpoint import folder
+    from ..recipe.bundle import read_bundle
+
+    folder.write(out, read_bundle(model))
+
+
+def _pdz(model: Path, out: Path) -> None:
+    from ..checkpoint.paddlespeech import dump_checkpoint
+    from ..files import replacing
+    from ..recipe.bundle import read_with_optimizer
+
+    checkpoint = read_with_optimizer(model)
+    with replacing(out) as file:
+        dump_checkpoint(checkpoint, file)
+
+
+_FORMATS = {"bundle": _bundle, "pdz": _pdz}

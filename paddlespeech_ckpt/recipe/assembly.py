@@ -47,17 +47,15 @@ def after(interval: Interval) -> triggers.Trigger:
 
 
 def build_snapshot(recipe: Recipe) -> Snapshot:
-    keep, milestone = recipe.checkpoint, recipe.checkpoint.keep_every
+    keep = recipe.checkpoint.retention()
     return Snapshot(
-        keep.keep_latest,
-        keep.on_error,
-        keep_best=keep.keep_best,
+        keep.latest,
+        recipe.checkpoint.on_error,
+        keep_best=keep.best,
         metric=keep.metric,
         mode=keep.mode,
-        keep_every=(int(milestone.count), milestone.unit)
-        if milestone and milestone.count
-        else None,
-        pdz=keep.pdz,
+        keep_every=keep.milestone,
+        pdz=recipe.checkpoint.pdz,
     )
 
 

@@ -8,9 +8,9 @@ from typing import Any
 from ..checkpoint import folder
 from ..checkpoint.average import weights_of
 from ..checkpoint.folder import Checkpoint
+from ..checkpoint.maintenance import examine
 from ..checkpoint.retention import Retention
 from ..checkpoint.store import Store
-from ..config.yaml_reader import read_yaml
 from ..errors import DamageError, InputError
 from ..runtime.environment import import_paddle
 from ..tasks.base import Task
@@ -19,23 +19,13 @@ from .loading import CONFIG, stored_task
 from .run_folder import RunFolder
 
 
-def ranking_of(run: RunFolder) -> Retention:
-    """How a run's recipe ranks and keeps its checkpoints. A script's run has no recipe."""
-    if not run.config.exists():
-        return Retention(latest=-1)
-    keep = read_yaml(run.config)[0]["checkpoint"]
-    return Retention(keep["keep_latest"], keep["keep_best"], keep["metric"], keep["mode"])
-
-
 def best_or_latest(store: Store, ranking: Retention) -> tuple[Path, str]:
     """The best checkpoint that verifies, else the latest that does, and which of the two it is."""
     records = store.records()
     best = ranking.ranked(records)
     for record in (*best, *reversed(records)):
-        try:
-            folder.verify(store.path / record.name)
-        except DamageError as error:
-            log.warning("passing over a damaged checkpoint: %s.", error)
+        if problem := examine(store.path / record.name).problem:
+            log.warning("passing over a damaged checkpoint: %s.", problem)
             continue
         return store.path / record.name, f"best by {ranking.metric}" if record in best else "latest"
     raise InputError(f"{store.run} has no sound checkpoint yet. Let it train for longer.")
@@ -43,7 +33,7 @@ def best_or_latest(store: Store, ranking: Retention) -> tuple[Path, str]:
 
 def locate(path: Path) -> Path:
     """The folder that holds the model of a bundle, a checkpoint or a run."""
-    if (path / folder.MANIFEST).exists() or (path / folder.WEIGHTS).exists():
+    if folder.is_checkpoint(path):
         return path
     run = RunFolder(path)
     if run.final_results():
@@ -53,7 +43,7 @@ def locate(path: Path) -> Path:
             "this is neither a bundle nor a run" if path.exists() else "there is no such folder"
         )
         raise InputError(f"{path}: {problem}. Name the folder that 'train --out' wrote.")
-    chosen, why = best_or_latest(run.store, ranking_of(run))
+    chosen, why = best_or_latest(run.store, run.retention())
     log.info("%s is not finished; using its checkpoint %s, the %s.", path, chosen.name, why)
     return chosen
 
@@ -64,6 +54,14 @@ def read_bundle(path: Path) -> Checkpoint:
         return product_of(weights_of(location))
     except DamageError as error:
         raise InputError(f"the model is damaged: {error}. Copy or export it again.") from None
+
+
+def read_with_optimizer(path: Path) -> Checkpoint:
+    """The model of `read_bundle`, with the rest of its step's state if the run still has that."""
+    model = weights_of(location := locate(path))
+    if not (source := Store(path).path / model.record.name).is_dir():
+        source = location
+    return Checkpoint.of(model.record, folder.read(source).state() | model.state())
 
 
 def product_of(weights: Checkpoint) -> Checkpoint:
@@ -90,11 +88,9 @@ def open_model(
         raise InputError(f"{path} was trained by a script, not a recipe. Load it with that script.")
     task = stored_task(bundle.files, path, overrides)
     import_paddle()
-    import paddle
+    from ..runtime.device import activate
 
-    from ..runtime.device import resolve
-
-    paddle.set_device(place := resolve(device))
+    place = activate(device)
     dtypes = ("float32", "float64", *(("float16", "bfloat16") if place != "cpu" else ()))
     if dtype not in dtypes:
         raise InputError(f"on {place}, dtype is one of {', '.join(dtypes)}, not '{dtype}'.")

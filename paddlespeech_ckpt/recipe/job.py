@@ -70,7 +70,7 @@ class Job:
 
     def _connect(self) -> None:
         settings = self.task.recipe.train
-        paddle.set_device(device.resolve(settings.device))
+        device.activate(settings.device)
         if settings.deterministic:
             device.use_deterministic_kernels()
         rendezvous.connect(settings.startup_timeout.seconds)
@@ -83,15 +83,14 @@ class Job:
         self.task.recipe = earlier.complete(self.task.recipe)
         changes = earlier.accept(self.task.recipe)
         results = ranks.broadcast(self.run.final_results())
-        is_current = results and results["step"] == checkpoint.record.iteration
-        return (
-            earlier,
-            changes,
-            results if is_current and self._is_over(checkpoint, results) else None,
-        )
+        if results and not self._is_over(checkpoint, results):
+            results = None
+        return earlier, changes, results
 
     def _is_over(self, checkpoint: Checkpoint, results: dict[str, Any]) -> bool:
         train = self.task.recipe.train
+        if results["step"] != checkpoint.record.iteration:
+            return False
         if "patience" in results:  # it stopped early, and would again unless given more
             return (train.patience or math.inf) <= results["patience"]
         if train.stop.unit == "second":

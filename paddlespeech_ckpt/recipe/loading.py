@@ -1,6 +1,5 @@
 """Reads a recipe and checks all of it, before any work is done."""
 
-import functools
 import sys
 from collections.abc import Mapping, Sequence
 from importlib import import_module
@@ -21,18 +20,23 @@ from .schema import Recipe
 
 CONFIG = "config.yaml"
 
-TASKS = {"asr": "paddlespeech_ckpt.tasks.asr:AsrTask"}
+TASKS = {
+    "asr": "paddlespeech_ckpt.tasks.asr:AsrTask",
+    "tts": "paddlespeech_ckpt.tasks.tts:TtsTask",
+    "vocoder": "paddlespeech_ckpt.tasks.vocoder:VocoderTask",
+}
 
 
-def load_task(name: str, overrides: Sequence[str] = (), corpus: str | None = None) -> Task:
-    """The task of a built-in recipe or a YAML file. Its `recipe` holds every setting."""
-    document = Document(name)
-    document.add_file(catalog.find(name), catalog.find_parent)
+def load_task(name: str | None, overrides: Sequence[str] = (), corpus: str | None = None) -> Task:
+    """The task of a built-in recipe or a YAML file; for None, one that has data and no model."""
+    document = Document(name or "--set")
+    if name:
+        document.add_file(catalog.find(name), catalog.find_parent)
     for override in overrides:
         document.add_override(override)
     if corpus:
         document.add({"data": {"corpus_dir": corpus}}, lambda key: "--corpus", Path.cwd())
-    return _task_of(document)
+    return _task_of(document, _task_class(document) if name else Task)
 
 
 def stored_values(files: Mapping[str, bytes]) -> dict[str, Any]:
@@ -45,13 +49,12 @@ def stored_task(files: Mapping[str, bytes], folder: Path, overrides: Sequence[st
     document.add(stored_values(files), lambda key: str(folder / CONFIG), Path.cwd())
     for override in overrides:
         document.add_override(override)
-    task = _task_of(document)
+    task = _task_of(document, _task_class(document))
     task.load_files(files)
     return task
 
 
-def _task_of(document: Document) -> Task:
-    kind = _task_class(document)
+def _task_of(document: Document, kind: type[Task]) -> Task:
     schema = recipe_schema(kind)
     headings = {key: value for key, value in document.values.items() if value is not None}
     if unknown := [key for key in document.values if key not in schema.model_fields]:
@@ -80,7 +83,6 @@ def _task_of(document: Document) -> Task:
     return task
 
 
-@functools.cache
 def recipe_schema(kind: type[Task]) -> type[Recipe]:
     sections: dict[str, Any] = {
         name: (section, ...) for name, section in kind.extra_sections.items()

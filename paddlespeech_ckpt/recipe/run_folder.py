@@ -6,9 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from ..checkpoint.folder import MANIFEST
+from ..checkpoint.retention import ALL, Retention
 from ..checkpoint.store import Store, step_of
+from ..config.document import Document
 from ..files import write_text
+from .catalog import find_parent
 from .loading import CONFIG
+from .schema import CheckpointSettings
 
 
 class RunFolder:
@@ -24,6 +28,15 @@ class RunFolder:
 
     def log_file(self, rank: int) -> Path:
         return self.path / (f"train.{rank}.log" if rank else "train.log")
+
+    def retention(self) -> Retention:
+        """How the run's recipe ranks and keeps checkpoints. A script's run has no recipe."""
+        if not self.config.exists():
+            return Retention(latest=ALL)
+        document = Document(str(self.config))
+        document.add_file(self.config, find_parent)
+        settings = document.parse(CheckpointSettings, document.section("checkpoint"), "checkpoint")
+        return settings.retention()
 
     def final_results(self) -> dict[str, Any] | None:
         """The results, if they name the newest checkpoint's step and the bundle is there."""

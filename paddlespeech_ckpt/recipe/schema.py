@@ -5,6 +5,7 @@ from typing import Any, Literal
 import yaml
 from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny
 
+from ..checkpoint.retention import Retention
 from ..config.section import Count, Duration, Interval, Period, Section
 from ..data.settings import DataSettings
 from ..training.optimizer_settings import OptimizerSettings
@@ -57,6 +58,11 @@ class CheckpointSettings(Section):
     """Also save when training fails."""
     pdz: bool = False
     """Also write `snapshot_iter_N.pdz` for PaddleSpeech's scripts."""
+
+    def retention(self) -> Retention:
+        every = self.keep_every
+        milestone = (int(every.count), every.unit) if every and every.count else None
+        return Retention(self.keep_latest, self.keep_best, self.metric, self.mode, milestone)
 
 
 class Recipe(Section):

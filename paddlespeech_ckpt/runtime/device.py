@@ -39,6 +39,15 @@ def resolve(name: str) -> str:
     return f"gpu:{index}"
 
 
+def activate(name: str) -> str:
+    """Make a device the current one, and return its full name."""
+    paddle.set_device(place := resolve(name))
+    if place == "cpu" and "FLAGS_use_stride_kernel" not in os.environ:
+        # Slices and transposes are views by default, which a CPU then reads several times slower.
+        paddle.set_flags({"FLAGS_use_stride_kernel": False})
+    return place
+
+
 def use_deterministic_kernels() -> None:
     if on_gpu():
         paddle.set_flags({"FLAGS_cudnn_deterministic": True, "FLAGS_embedding_deterministic": 1})

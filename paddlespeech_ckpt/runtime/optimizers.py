@@ -54,7 +54,9 @@ class SlotNames:
             if wanted := [p for p in _parameters(optimizer) if self._paths[p.name] in owners]:
                 optimizer.helper = paddle.base.layer_helper.LayerHelper(type(optimizer).__name__)
                 optimizer._accumulators_holder = {}
-                optimizer._create_accumulators(paddle.base.default_main_program().block(0), wanted)
+                optimizer._create_accumulators(
+                    paddle.base.framework.default_main_program().global_block(), wanted
+                )
         tables = [{path: name for name, path in slots.items()} for slots in self._slots()]
         return _rename(state, tables, {path: name for name, path in self._masters().items()})
 

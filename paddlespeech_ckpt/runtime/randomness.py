@@ -55,8 +55,8 @@ def restore(state: dict[str, Any], paddle_only: bool = False) -> None:
     if not paddle_only:
         version, words, gauss = state["python"]
         random.setstate((version, tuple(np.frombuffer(words, "<u4").tolist()), gauss))
-        kind, key, *rest = state["numpy"]
-        np.random.set_state((kind, np.frombuffer(key, "<u4"), *rest))
+        kind, key, position, has_gauss, gauss = state["numpy"]
+        np.random.set_state((kind, np.frombuffer(key, "<u4"), position, has_gauss, gauss))
     for name, generator in _paddle_generators().items():
         if name not in state:  # saved on another kind of device
             continue
@@ -65,6 +65,6 @@ def restore(state: dict[str, Any], paddle_only: bool = False) -> None:
         if len(fields) != len(current.__getstate__()) or (name == "cpu" and len(fields) == 3):
             generator.manual_seed(fields[1])
             continue
-        restored = type(current).__new__(type(current))
+        restored = paddle.base.core.GeneratorState.__new__(paddle.base.core.GeneratorState)
         restored.__setstate__((current.__getstate__()[0], *fields[1:]))  # on this rank's device
         generator.set_state(restored)

@@ -83,7 +83,9 @@ def broadcast(value: T) -> T:
         return value
     buffers: list[pickle.PickleBuffer] = []
     head = pickle.dumps(value if rank() == 0 else None, 5, buffer_callback=buffers.append)
-    parts = [np.frombuffer(part, np.uint8) for part in (head, *(b.raw() for b in buffers))]
+    parts = [
+        np.frombuffer(part, np.uint8) for part in (memoryview(head), *(b.raw() for b in buffers))
+    ]
     sizes = gather([len(part) for part in parts])[0]
     if rank() != 0:
         parts = [np.empty(size, np.uint8) for size in sizes]

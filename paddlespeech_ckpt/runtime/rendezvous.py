@@ -19,7 +19,7 @@ HINTS = (
     "cards, set NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME."
 )
 
-_stores = []  # rank zero's serves the others for as long as it lives
+_stores: list[object] = []  # rank zero's serves the others for as long as it lives
 
 
 def connect(timeout: float) -> None:

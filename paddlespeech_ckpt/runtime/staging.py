@@ -76,4 +76,4 @@ def _view(tensor: paddle.Tensor) -> np.ndarray:
         return tensor.numpy()
     memory = (ctypes.c_byte * size).from_address(tensor.data_ptr())
     memory.owner = tensor  # type: ignore[attr-defined]
-    return np.frombuffer(memory, dtype).reshape(tensor.shape)
+    return np.frombuffer(memoryview(memory), dtype).reshape(tensor.shape)

@@ -1,0 +1,38 @@
+"""`data check`: the screening of `train`, by itself."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ..data.screening import Split
+from ..data.sources import read_source
+from ..data.splits import warn_of_overlap
+from ..errors import InputError
+from ..tasks.base import Task
+from ..tasks.examples import screen_for
+from ..terminal import log
+from .loading import load_task
+
+
+class Checked(NamedTuple):
+    split: Split
+    overlap: dict[str, list[str]]  # for the recipe's dev and test set, the ids also in the source
+    max_dropped: float
+
+
+def check_source(source: Path, recipe: str | None, overrides: Sequence[str]) -> Checked:
+    """Without a recipe, no model's length rule applies."""
+    task = load_task(recipe, overrides)
+    split = _screen(task, source, is_training=True)
+    overlap = {}
+    for name in ("dev", "test"):
+        if (other := getattr(task.data, name)) and other.resolve() != source.resolve():
+            try:
+                overlap[name] = warn_of_overlap(split.utterances, _screen(task, other, False))
+            except InputError as error:
+                log.warning("data.%s was not compared with the source: %s", name, error)
+    return Checked(split, overlap, task.data.max_dropped)
+
+
+def _screen(task: Task, source: Path, is_training: bool) -> Split:
+    return screen_for(task, str(source), read_source(source, task.data.encoding), is_training)

@@ -1,0 +1,89 @@
+import json
+
+import numpy as np
+import pytest
+
+from tests.support import runs
+from tests.support.faults import LOSSES, STEP, Before, NanLoss, Raise, Sleep, Slow
+from tests.support.processes import command, on_ranks
+from tests.support.runs import checkpoints, saved_steps, train
+
+EVERY_STEP = ("checkpoint.every=1 step", "checkpoint.keep_latest=-1", "train.ema=null")
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_nan_on_one_rank_skips_the_step_on_all(recipe, out, ranks):
+    arguments = runs.train_arguments(recipe, out, "train.stop=4 steps", *EVERY_STEP)
+    for ended in on_ranks(ranks, command, *arguments, faults={ranks - 1: [NanLoss({3})]}):
+        assert "skipped a step" in ended.expect(0).stderr
+    _, second, third, fourth = checkpoints(out)
+    runs.assert_same_tensors(second, third)
+    assert all(np.isfinite(array).all() for array in runs.tensors(fourth).values())
+    assert json.loads((out / "results.json").read_text())["skipped_steps"] == 1
+    assert runs.history(out)[-1]["train/skipped"] == 1
+
+
+def test_a_run_of_nans_fails_with_the_checkpoints_intact(recipe, out):
+    faults = [NanLoss(range(4, 12))]
+    failed = train(recipe, out, "train.max_skipped=6", faults=faults).expect(1)
+    assert "6 steps in a row" in failed.stderr
+    assert "Traceback" not in failed.stderr
+    for step in checkpoints(out):
+        assert all(np.isfinite(array).all() for array in runs.tensors(step).values())
+    assert "Resuming from step 6" in train(recipe, out).expect(0).stderr
+
+
+def test_an_overflow_halves_the_loss_scale(recipe, out):
+    options = ("train.precision=fp16", "train.stop=4 steps", "train.log_every=1 step")
+    train(recipe, out, *options, faults=[NanLoss({2})]).expect(0)
+    assert [row["train/loss_scale"] for row in runs.history(out)] == [2**14, 2**14, 2**13, 2**13]
+
+
+def test_loss_scaling_does_not_change_the_arithmetic(recipe, unbroken, out):
+    train(recipe, out, "train.precision=fp16").expect(0)
+    for name in ("train/loss", "train/grad_norm"):
+        scaled, plain = ([row[name] for row in runs.history(run)] for run in (out, unbroken()))
+        assert scaled == pytest.approx(plain, rel=1e-5)
+
+
+def test_out_of_memory_comes_before_the_first_step_and_names_the_key(recipe, out):
+    message = train(recipe, out, faults=[Before(LOSSES, 1, Raise(MemoryError()))]).refusal()
+    assert "data.batch_seconds" in message
+    assert not (out / "metrics.jsonl").exists()
+
+
+def test_an_error_in_loading_names_the_utterance(recipe, out):
+    fault = Before(
+        "paddlespeech_ckpt.tasks.base:Task.example", 2, Raise(OSError("gone")), "train_007"
+    )
+    stderr = train(recipe, out, faults=[fault]).expect(1).stderr
+    assert f"'train_007' ({recipe.parent / 'train.jsonl'}:8): OSError: gone" in stderr
+
+
+def test_on_error_saves_a_step_that_an_extension_interrupted(recipe, unbroken, out):
+    fault = Before("paddlespeech_ckpt.training.extensions.ema:EMA.__call__", 8, Raise(KeyError()))
+    train(recipe, out, "checkpoint.on_error=true", faults=[fault]).expect(1)
+    assert saved_steps(out)[-1] == 8
+    train(recipe, out).expect(0)
+    runs.assert_same_run(out, unbroken())
+
+
+def test_the_watchdog_prints_the_stacks_and_fails(recipe, out):
+    hung = train(recipe, out, "train.hang_timeout=1 second", faults=[Before(STEP, 2, Sleep(100))])
+    assert "finished no step for 1 s" in hung.expect(1).stderr
+    assert "faults.py" in hung.stderr
+    assert "loader.py" in hung.stderr  # the prefetching thread's stack
+
+
+def test_a_long_validation_does_not_trip_the_watchdog(recipe, out, tmp_path):
+    dev = runs.write_jsonl(tmp_path / "dev.jsonl", runs.sample_rows("dev", 12))
+    options = ("train.hang_timeout=2 seconds", "train.stop=2 steps", f"data.dev={dev}")
+    slow = Slow("paddlespeech_ckpt.recipe.validation:Validation._between_batches", 0.45)
+    train(recipe, out, *options, faults=[slow]).expect(0)
+
+
+def test_a_metric_that_nothing_reports_is_refused_before_training(recipe, out):
+    message = train(recipe, out, "checkpoint.metric=dev/wre").refusal()
+    assert "--set checkpoint.metric=dev/wre" in message
+    assert "Did you mean 'dev/wer'" in message
+    assert not checkpoints(out)

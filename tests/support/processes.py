@@ -1,0 +1,159 @@
+"""Real processes: forked from a warm server for speed, or started by Paddle's launcher."""
+
+import faulthandler
+import multiprocessing
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+PATIENCE = 100
+
+_context = multiprocessing.get_context("forkserver")
+_context.set_forkserver_preload(["tests.support.warm"])
+
+
+@dataclass
+class Ended:
+    code: int
+    stdout: str
+    stderr: str
+
+    def expect(self, code=0):
+        assert self.code == code, f"exit {self.code}\n{self.stdout}\n{self.stderr}"
+        return self
+
+    def refusal(self):
+        """The one message of a process that turned its input down."""
+        self.expect(2)
+        assert "Traceback" not in self.stderr
+        assert self.stderr.count("error: ") == 1, self.stderr
+        return self.stderr.partition("error: ")[2]
+
+
+def _enter(function, arguments, faults, environ, folder):
+    os.environ.clear()
+    os.environ.update(environ)
+    for number, name in ((1, "stdout"), (2, "stderr")):
+        os.dup2(os.open(Path(folder, name), os.O_WRONLY), number)
+    faulthandler.enable()
+    for fault in faults:
+        fault.install()
+    sys.exit(function(*arguments))
+
+
+class Process:
+    def __init__(self, function, *arguments, faults=(), env=None):
+        self._folder = tempfile.TemporaryDirectory()
+        for name in ("stdout", "stderr"):
+            Path(self._folder.name, name).touch()
+        environ = dict(os.environ) | (env or {})
+        self._process = _context.Process(
+            target=_enter, args=(function, arguments, faults, environ, self._folder.name)
+        )
+        self._process.start()
+        self.pid = self._process.pid
+
+    def read(self, name):
+        return Path(self._folder.name, name).read_text(errors="replace")
+
+    def kill(self):
+        self._process.kill()
+        return self.wait()
+
+    def wait(self):
+        self._process.join(PATIENCE)
+        hung = self._process.is_alive()
+        self._process.kill()
+        ended = Ended(self._process.exitcode, self.read("stdout"), self.read("stderr"))
+        self._folder.cleanup()
+        assert not hung, f"the process hangs\n{ended.stderr}"
+        return ended
+
+
+def command(*arguments):
+    from paddlespeech_ckpt.cli import main
+
+    return main([str(argument) for argument in arguments])
+
+
+def cli(*arguments, **options):
+    return Process(command, *arguments, **options).wait()
+
+
+def fresh_cli(*arguments, env=None, cwd=None):
+    """The command in an interpreter of its own, which has imported nothing yet."""
+    line = [sys.executable, "-m", "paddlespeech_ckpt", *map(str, arguments)]
+    done = subprocess.run(line, capture_output=True, env=os.environ | (env or {}), cwd=cwd)
+    return Ended(done.returncode, done.stdout.decode(), done.stderr.decode(errors="replace"))
+
+
+def free_ports(count):
+    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [server.getsockname()[1] for server in sockets]
+    for server in sockets:
+        server.close()
+    return ports
+
+
+def rank_environments(count):
+    """What the launcher would tell each of `count` ranks."""
+    master, *endpoints = (f"127.0.0.1:{port}" for port in free_ports(count + 1))
+    return [
+        {
+            "PADDLE_MASTER": master,
+            "PADDLE_TRAINER_ID": str(rank),
+            "PADDLE_TRAINERS_NUM": str(count),
+            "PADDLE_TRAINER_ENDPOINTS": ",".join(endpoints),
+            "PADDLE_CURRENT_ENDPOINT": endpoints[rank],
+            "PADDLE_DISTRI_BACKEND": "gloo",
+        }
+        for rank in range(count)
+    ]
+
+
+def on_ranks(count, function, *arguments, faults=None):
+    """Run a function on `count` ranks. `faults` maps a rank to its faults."""
+    if count == 1:
+        return [Process(function, *arguments, faults=(faults or {}).get(0, ())).wait()]
+    processes = [
+        Process(function, *arguments, env=env, faults=(faults or {}).get(rank, ()))
+        for rank, env in enumerate(rank_environments(count))
+    ]
+    return [process.wait() for process in processes]
+
+
+class Launcher:
+    """`python -m paddle.distributed.launch`, on loopback."""
+
+    def __init__(self, logs, options, *arguments, env=None):
+        self.logs = logs
+        line = [sys.executable, "-m", "paddle.distributed.launch", "--host", "127.0.0.1"]
+        self.process = subprocess.Popen(
+            [*line, "--log_dir", *map(str, (logs, *options, *arguments))],
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env=env,
+        )
+
+    def output(self):
+        return "".join(path.read_text() for path in sorted(self.logs.glob("workerlog.*")))
+
+    def wait(self):
+        try:
+            return Ended(self.process.wait(PATIENCE), "", self.output())
+        finally:
+            self.process.terminate()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return result
