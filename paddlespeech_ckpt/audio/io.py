@@ -1,5 +1,6 @@
 """Audio files as mono float32 samples."""
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,7 +30,7 @@ def open_audio(path: str | Path) -> Iterator[soundfile.SoundFile]:
 
 
 def segment_of(file: soundfile.SoundFile, start: float | None, seconds: float | None) -> range:
-    """The frames that a segment covers. Without a `start` it is the file, whatever `seconds` says."""
+    """The frames that a segment covers. Without a `start`, all of them, whatever `seconds` is."""
     if start is None:
         return range(file.frames)
     first = min(round(start * file.samplerate), file.frames)
@@ -59,3 +60,10 @@ def read_audio(
 ) -> np.ndarray:
     with open_audio(path) as file:
         return resample(read_mono(file, segment_of(file, start, seconds)), file.samplerate, rate)
+
+
+def wav_bytes(samples: np.ndarray, rate: int) -> bytes:
+    """A 16-bit WAV file."""
+    buffer = io.BytesIO()
+    soundfile.write(buffer, np.clip(samples, -1, 1), rate, "PCM_16", format="WAV")
+    return buffer.getvalue()

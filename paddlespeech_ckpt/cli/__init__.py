@@ -10,16 +10,16 @@ from collections.abc import Sequence
 from .. import __version__
 from ..errors import InputError, RunError, Stopped
 from ..terminal import log, printable, screen
-from . import ckpt, data, doctor, evaluate, export, recipes, train, transcribe
+from . import ckpt, data, doctor, evaluate, export, recipes, synthesize, train, transcribe
 
-_COMMANDS = (train, recipes, transcribe, evaluate, export, data, ckpt, doctor)
+_COMMANDS = (train, recipes, transcribe, synthesize, evaluate, export, data, ckpt, doctor)
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="paddlespeech-ckpt",
         description="Train speech models on PaddlePaddle, and never lose a run.",
-        epilog="Exit codes: 0 done; 2 wrong input; 75 stopped early and resumable; 1 anything else.",
+        epilog="Exit codes: 0 done; 2 wrong input; 75 stopped and resumable; 1 anything else.",
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)

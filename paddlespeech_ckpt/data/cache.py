@@ -28,7 +28,7 @@ from .utterance import Utterance
 
 _VERSION = 1  # raise it when a cached function changes its results
 _SHARD_SIZE = 256
-_WORTH_A_POOL = 1000  # utterances; fewer are done sooner than processes start
+_WORTH_A_POOL = 1000  # seconds of audio; less is done sooner than processes start
 
 Compute = Callable[[Utterance], np.ndarray]  # picklable, with its settings in its repr
 
@@ -116,7 +116,8 @@ def _fill(folder: Path, compute: Compute, jobs: list[Job], workers: int, descrip
         return
     size = min(_SHARD_SIZE, math.ceil(len(jobs) / workers / 4))
     shards = [jobs[start : start + size] for start in range(0, len(jobs), size)]
-    if workers > 1 and len(jobs) >= _WORTH_A_POOL:
+    # A duration is not known yet when the audio is first checked.
+    if workers > 1 and sum(utterance.duration or 1 for utterance, _ in jobs) >= _WORTH_A_POOL:
         done = _in_processes(folder, compute, shards, workers)
     else:
         done = (_write_shard(folder, compute, shard) for shard in shards)

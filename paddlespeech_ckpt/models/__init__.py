@@ -3,7 +3,13 @@
 from importlib import import_module
 from typing import Any
 
-_CLASSES = {"deepspeech2": "DeepSpeech2"}  # each in the module of its name
+# Each class is in the module that has the model's name.
+_CLASSES = {
+    "conformer": "Conformer",
+    "deepspeech2": "DeepSpeech2",
+    "fastspeech2": "FastSpeech2",
+    "vocos": "Vocos",
+}
 
 
 def build(settings: Any, *sizes: Any) -> Any:

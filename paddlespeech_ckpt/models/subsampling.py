@@ -11,7 +11,7 @@ class Subsampling(nn.Layer):
 
     def __init__(self, features: int, width: int, factor: int) -> None:
         super().__init__()
-        self.strides = (min(factor, 2), max(factor // 2, 1))
+        self.strides = (2, 2) if factor == 4 else (factor, 1)
         self.convolutions = nn.LayerList(
             nn.Conv1D(inputs, width, kernel_size=5, stride=stride, padding=2)
             for inputs, stride in zip((features, width), self.strides, strict=True)

@@ -16,6 +16,8 @@ from ..errors import InputError
 from ..text.tokens import Tokens, characters
 
 TOKENS = "tokens.txt"
+SPEAKERS = "speakers.txt"
+LEXICON = "lexicon.txt"
 STATISTICS = "statistics.json"
 
 Batch = dict[str, Any]

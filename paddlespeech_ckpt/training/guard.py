@@ -44,3 +44,9 @@ class StepGuard:
             )
         log.warning("skipped a step with a non-finite loss or gradient (%d so far).", self.skipped)
         return False
+
+    def state_dict(self) -> dict[str, int]:
+        return {"skipped": self.skipped, "in_a_row": self.in_a_row}
+
+    def set_state_dict(self, state: dict[str, int]) -> None:
+        self.skipped, self.in_a_row = state.get("skipped", 0), state.get("in_a_row", 0)

@@ -28,6 +28,8 @@ class PlannedUpdater(StandardUpdater):
     `active(step)` names the models to update.
     """
 
+    dataloader: Any
+
     def __init__(
         self,
         models: dict[str, paddle.nn.Layer],

@@ -161,7 +161,7 @@ class Trainer:
         return sorted(self.extensions.values(), key=lambda entry: -entry.priority)
 
     def _settle_who_decides(self) -> None:
-        """A clock or a metric differs by rank, so rank zero decides for extensions that all have."""
+        """A clock or a metric differs by rank, so rank zero decides for shared extensions."""
         everyone = ranks.gather({e.name: follows_progress(e.trigger) for e in self._ordered()})
         for name, entry in self.extensions.items():
             answers = [answers.get(name) for answers in everyone]

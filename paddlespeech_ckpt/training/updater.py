@@ -161,7 +161,7 @@ class StandardUpdater(UpdaterBase):
         state = super().state_dict()
         state |= {f"{name}_params": weights_of(model) for name, model in self.models.items()}
         state |= {f"{name}_optimizer": o.state_dict() for name, o in self.optimizers.items()}
-        return state | ({"skipped_steps": self.guard.skipped} if self.guard.skipped else {})
+        return state | ({"guard": self.guard.state_dict()} if self.guard.skipped else {})
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         needed = [f"{name}_params" for name in self.models]
@@ -169,15 +169,15 @@ class StandardUpdater(UpdaterBase):
         saved = [key for key in state_dict if key.endswith(("_params", "_optimizer"))]
         if not set(needed) <= set(saved):
             raise InputError(
-                f"the updater needs {', '.join(needed)}, and the checkpoint has {', '.join(saved)}. "
-                "Use the script that wrote it, or train in another folder."
+                f"the updater needs {', '.join(needed)}, and the checkpoint has "
+                f"{', '.join(saved)}. Use the script that wrote it, or train in another folder."
             )
         for name, model in self.models.items():
             load_weights(model, state_dict[f"{name}_params"])
         for name, optimizer in self.optimizers.items():
             _load_optimizer(name, optimizer, state_dict[f"{name}_optimizer"])
         super().set_state_dict(state_dict)
-        self.guard.skipped = state_dict.get("skipped_steps", 0)
+        self.guard.set_state_dict(state_dict.get("guard", {}))
         self._reading = None  # the place in the data follows from the iteration
 
 
@@ -206,8 +206,9 @@ def _load_optimizer(name: str, optimizer: Any, saved: Mapping[str, Any]) -> None
     missing = [key for key in slots if key not in saved]
     if unknown or missing:
         raise InputError(
-            f"the optimizer '{name}' differs from its checkpoint, in {abridge(unknown + missing, 3)}. "
-            "Use the same kind of optimizer on the same parameters, or train in another folder."
+            f"the optimizer '{name}' differs from its checkpoint, in "
+            f"{abridge(unknown + missing, 3)}. Use the same kind of optimizer on the same "
+            "parameters, or train in another folder."
         )
     if not slots:  # Paddle's own names, given before the first step
         rate = rate_of(optimizer)

@@ -1,4 +1,4 @@
 # DeepSpeech2 on the Free Spoken Digit Dataset.
 extends: asr/deepspeech2_small
 data: {corpus: fsdd, sample_rate: 8000}
-train: {stop: 20 epochs}
+train: {stop: 16 epochs}

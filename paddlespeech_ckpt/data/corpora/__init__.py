@@ -10,7 +10,9 @@ from ..sources import read_source
 from ..utterance import Utterance
 from .an4 import read_an4
 from .download import fetch
+from .festvox_ru import read_festvox_ru
 from .fsdd import read_fsdd
+from .large import read_aishell, read_csmsc, read_librispeech, read_ljspeech
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Corpus:
 def _read_sample(folder: Path) -> dict[str, list[Utterance]]:
     return {name: read_source(folder / f"{name}.jsonl") for name in ("train", "dev", "test")}
 
+
+_LIBRISPEECH = ("dev-clean", "test-clean", "train-clean-100", "train-clean-360", "train-other-500")
 
 CORPORA = {
     "sample": Corpus(_read_sample, "train.jsonl"),
@@ -38,6 +42,19 @@ CORPORA = {
         "etc/an4_train.fileids",
         ("https://github.com/cmusphinx/an4/archive/refs/heads/master.tar.gz",),
     ),
+    "festvox_ru": Corpus(read_festvox_ru, "etc/txt.done.data"),
+    "ljspeech": Corpus(
+        read_ljspeech,
+        "metadata.csv",
+        ("https://data.keithito.com/data/speech/LJSpeech-1.1.tar.bz2",),
+    ),
+    "csmsc": Corpus(read_csmsc, "ProsodyLabeling/000001-010000.txt"),
+    "librispeech": Corpus(
+        read_librispeech,
+        "dev-clean",
+        tuple(f"https://www.openslr.org/resources/12/{part}.tar.gz" for part in _LIBRISPEECH),
+    ),
+    "aishell": Corpus(read_aishell, "transcript/aishell_transcript_v0.8.txt"),
 }
 
 
@@ -54,7 +71,7 @@ def read_corpus(
         folder = fetch(urls, cache / "corpora" / name)
     if not folder.is_dir():
         raise InputError(f"--corpus {folder}: there is no such folder. Check the path.")
-    for depth in range(6):  # archives unpack into folders of their own
+    for depth in range(8):  # archives unpack into folders of their own
         if found := sorted(folder.glob("*/" * depth + corpus.landmark)):
             splits = corpus.read(found[0].parents[corpus.landmark.count("/")])
             if splits["train"]:

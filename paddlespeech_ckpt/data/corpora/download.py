@@ -100,6 +100,6 @@ def _unpack(archive: Path, folder: Path, url: str) -> None:
     except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError) as error:
         archive.unlink()
         raise InputError(
-            f"{url} is not a sound tar archive: {str(error).splitlines()[0]}. Run again to fetch it "
-            "anew, or get the corpus yourself and pass --corpus DIR."
+            f"{url} is not a sound tar archive: {str(error).splitlines()[0]}. Run again to "
+            "fetch it anew, or get the corpus yourself and pass --corpus DIR."
         ) from None

@@ -11,7 +11,7 @@ from ...audio.fbank import Fbank
 from ...config.section import Section
 from ...data.utterance import Utterance
 from ...models import build
-from ...models.settings import DeepSpeech2Settings
+from ...models.settings import ConformerSettings, DeepSpeech2Settings
 from ...text.scoring import error_rates
 from ...text.tokens import BLANK
 from ..base import Batch, Scores, Task
@@ -25,7 +25,8 @@ class AsrTask(Task):
     """
 
     Model: ClassVar[type[Section] | Mapping[str, type[Section]]] = {
-        "deepspeech2": DeepSpeech2Settings
+        "deepspeech2": DeepSpeech2Settings,
+        "conformer": ConformerSettings,
     }
     metric = "dev/wer"
 
@@ -50,7 +51,8 @@ class AsrTask(Task):
         return None
 
     def loss(self, model: Any, batch: Batch) -> Any:
-        return self._ctc(*model(batch["features"], batch["features_lengths"]), batch)
+        logits, lengths = model(batch["features"], batch["features_lengths"])
+        return self._ctc(logits, lengths, batch)
 
     def score(self, model: Any, batch: Batch) -> Scores:
         logits, lengths = model(batch["features"], batch["features_lengths"])

@@ -39,6 +39,7 @@ class Profiler(Extension):
     def __init__(self, options: str) -> None:
         self.options = ProfilerOptions.parse(options)
         self._steps = 0
+        self._step_began = 0.0
         self._listening = ExitStack()
         self._timings: dict[str, list[float]] | None = None
         self._tracer: tracing.Profiler | None = None

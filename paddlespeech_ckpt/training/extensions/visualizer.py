@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from ...runtime.environment import rank
+from ..media import Picture, Sound
 from ..reporter import as_number
 from .averages import Averages
 from .history import History
@@ -20,7 +21,7 @@ _LENGTH = struct.Struct("<Q")  # precedes each record
 
 
 class VisualDL(History):
-    """Writes each step's numbers and texts, or each row of `averages`, on rank zero.
+    """Writes each step's numbers, texts and media, or each row of `averages`, on rank zero.
 
     The records are VisualDL's own, but its LogWriter is not used: that holds them back for
     minutes, and cannot take out the steps that a resumed run repeats.
@@ -84,6 +85,17 @@ class VisualDL(History):
         tag = name.replace("%", "_percent")  # VisualDL uses % for the slash
         if isinstance(value, str):
             return self._make.text(tag, value, step, _now())
+        if isinstance(value, Picture):
+            return self._make.image(tag, value.pixels, step, _now())
+        if isinstance(value, Sound):
+            record = self._make.Record
+            audio = record.Audio(
+                sample_rate=value.sample_rate,
+                num_channels=1,
+                encoded_audio_string=value.wav,
+                content_type="audio/wav",
+            )
+            return record(values=[record.Value(id=step, tag=tag, timestamp=_now(), audio=audio)])
         number = as_number(value)
         if number is not None and math.isfinite(number):  # one NaN would break the whole chart
             return self._make.scalar(tag, number, step, _now())

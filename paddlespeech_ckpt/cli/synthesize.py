@@ -1,0 +1,70 @@
+"""Speak a text into a WAV file."""
+
+import argparse
+from pathlib import Path
+
+from ..errors import InputError
+from ..terminal import log
+from .options import add_model
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    what = parser.add_mutually_exclusive_group(required=True)
+    what.add_argument("--text", help="what to say; a long text is split by sentence")
+    what.add_argument("--text-file", type=Path, metavar="FILE", help="one text on each line")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="FILE.wav",
+        help="with --text-file, a folder that gets a file for each line",
+    )
+    parser.add_argument("--speaker", metavar="NAME", help="default: the voice's first")
+    parser.add_argument("--speed", type=float, default=1.0, help="a factor; 1.2 is faster")
+    parser.add_argument("--pitch", type=float, default=1.0, help="a factor; 1.2 is higher")
+    parser.add_argument("--vocoder", type=Path, metavar="MODEL", help="default: Griffin-Lim")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from ..audio.io import wav_bytes
+    from ..files import replacing
+    from ..recipe.bundle import load_model
+
+    texts = _texts(arguments)
+    voice = load_model(arguments.model, arguments.device)
+    if not hasattr(voice, "synthesize"):
+        raise InputError(f"{arguments.model} is not a voice. Name a model of the task 'tts'.")
+    vocoder = arguments.vocoder and load_model(arguments.vocoder, arguments.device)
+    if not arguments.speaker and len(voice.speakers) > 1:
+        log.info("Speaking as %s; --speaker chooses another.", voice.speakers[0])
+    for place, text in texts.values() if arguments.text_file else ():
+        try:
+            voice.read(text)  # every line is checked before any file is written
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
+    for path, (_, text) in texts.items():
+        samples = voice.synthesize(
+            text, arguments.speaker, arguments.speed, arguments.pitch, vocoder
+        )
+        with replacing(path) as file:
+            file.write(wav_bytes(samples, voice.sample_rate))
+        print(path)
+
+
+def _texts(arguments: argparse.Namespace) -> dict[Path, tuple[str, str]]:
+    """For each file to write, where its text stands and the text."""
+    from ..files import read_lines
+
+    out, source = arguments.out, arguments.text_file
+    if (out.suffix.lower() == ".wav") == bool(source) or (
+        out.exists() and out.is_dir() != bool(source)
+    ):
+        raise InputError(f"--out {out}: name {'a folder' if source else 'a .wav file'}.")
+    if not source:
+        return {out: ("--text", arguments.text)}
+    lines = [(number, line) for number, line in enumerate(read_lines(source), 1) if line.strip()]
+    if not lines:
+        raise InputError(f"{source}: the file is empty. Write one text on each line.")
+    return {out / f"{number:04d}.wav": (f"{source}:{number}", line) for number, line in lines}

@@ -1,0 +1,36 @@
+"""Nickolay Shmyrev's Russian voice for Festival, as Debian's `festvox-ru` has it."""
+
+import re
+from pathlib import Path
+
+from ...errors import InputError
+from ..sources.rows import RowReader, listing_lines
+from ..utterance import Utterance
+
+
+def read_festvox_ru(folder: Path) -> dict[str, list[Utterance]]:
+    """Of each 40 sentences one goes to dev and one to test. Each has its labelled phones too."""
+    listing = folder / "etc/txt.done.data"
+    read, utterances = RowReader(listing, folder / "wav"), []
+    for number, line in listing_lines(listing, None):
+        if not (match := re.fullmatch(r'\s*\(\s*(\S+)\s+"(.*)"\s*\)\s*', line)):
+            raise InputError(f'{listing}:{number}: expected ( id "text" ).')
+        name, text = (
+            match[1],
+            match[2].replace("+", ""),
+        )  # too few words have a stress mark to learn it
+        row = {"id": name, "audio": f"{name}.wav", "text": text}
+        utterances.append(read(row | {"phones": labels(folder, name)[0]}, number))
+    return {
+        "train": [utterance for n, utterance in enumerate(utterances, 1) if n % 20],
+        "dev": utterances[19::40],
+        "test": utterances[39::40],
+    }
+
+
+def labels(folder: Path, name: str) -> tuple[list[str], list[float]]:
+    """An utterance's phones, and the time at which each ends."""
+    path = folder / "lab" / f"{name}.lab"
+    rows = [line.split() for _, line in listing_lines(path, None)] if path.exists() else []
+    rows = [row for row in rows if len(row) == 3]
+    return [phone for _, _, phone in rows], [float(end) for end, _, _ in rows]

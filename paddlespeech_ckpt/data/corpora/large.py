@@ -1,0 +1,69 @@
+"""The full-size corpora, each in its published layout."""
+
+import re
+from pathlib import Path
+
+from ..sources import read_source
+from ..sources.rows import RowReader, listing_lines
+from ..utterance import Utterance
+
+Splits = dict[str, list[Utterance]]
+
+
+def _hold_out_the_end(utterances: list[Utterance]) -> Splits:
+    """The last 100 are the test set and the 100 before the dev set; a tenth of a small corpus."""
+    count = max(1, min(100, len(utterances) // 10))
+    return {
+        "train": utterances[: -2 * count],
+        "dev": utterances[-2 * count : -count],
+        "test": utterances[-count:],
+    }
+
+
+def read_ljspeech(folder: Path) -> Splits:
+    return _hold_out_the_end(read_source(folder / "metadata.csv"))
+
+
+def read_csmsc(folder: Path) -> Splits:
+    """Lines alternate: an id and its text with marks `#1` to `#4`, then its pinyin, indented."""
+    listing = folder / "ProsodyLabeling/000001-010000.txt"
+    read, utterances = RowReader(listing, folder / "Wave"), []
+    for number, line in listing_lines(listing, None):
+        if match := re.match(r"(\d+)\s+(.*)", line):
+            text = re.sub(r"#\d", "", match[2])
+            utterances.append(
+                read({"id": match[1], "audio": f"{match[1]}.wav", "text": text}, number)
+            )
+    return _hold_out_the_end(utterances)
+
+
+def read_librispeech(folder: Path) -> Splits:
+    """Every `train-*` part that is there, dev-clean and test-clean."""
+    splits: Splits = {"train": [], "dev": [], "test": []}
+    for name, part in (("train", "train-*"), ("dev", "dev-clean"), ("test", "test-clean")):
+        for listing in sorted(folder.glob(f"{part}/*/*/*.trans.txt")):
+            read = RowReader(listing)
+            for number, line in listing_lines(listing, None):
+                key, _, text = line.partition(" ")
+                row = {"id": key, "audio": f"{key}.flac", "speaker": key.partition("-")[0]}
+                splits[name].append(read(row | {"text": text.lower()}, number))
+    return splits
+
+
+def read_aishell(folder: Path) -> Splits:
+    """`wav/SPLIT/SPEAKER/ID.wav`. The few recordings without a transcript are not part of it."""
+    listing = folder / "transcript/aishell_transcript_v0.8.txt"
+    paths = {path.stem: path for path in folder.glob("wav/*/*/*.wav")}
+    read = RowReader(listing)
+    splits: Splits = {"train": [], "dev": [], "test": []}
+    for number, line in listing_lines(listing, None):
+        key, *words = line.split()
+        if (path := paths.get(key)) and (split := path.parent.parent.name) in splits:
+            row = {
+                "id": key,
+                "audio": str(path),
+                "text": "".join(words),
+                "speaker": path.parent.name,
+            }
+            splits[split].append(read(row, number))
+    return splits

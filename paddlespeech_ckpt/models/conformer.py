@@ -1,0 +1,124 @@
+"""The Conformer (Gulati et al. 2020, arXiv 2005.08100) with rotary positions, and its decoder."""
+
+import paddle
+import paddle.nn.functional as F
+from paddle import Tensor, nn
+
+from .masks import real_frames, zero_padding
+from .settings import ConformerSettings
+from .subsampling import Subsampling
+from .transformer import Attention, TimeConv, add_positions, future_bias, padding_bias
+
+
+def _feed_forward(settings: ConformerSettings) -> nn.Layer:
+    return nn.Sequential(
+        nn.LayerNorm(settings.width),
+        nn.Linear(settings.width, settings.feed_forward),
+        nn.Silu(),
+        nn.Linear(settings.feed_forward, settings.width),
+        nn.Dropout(settings.dropout),
+    )
+
+
+class Convolution(nn.Layer):
+    """With LayerNorm for the paper's BatchNorm, whose result depends on the batch and the rank."""
+
+    def __init__(self, width: int, kernel: int) -> None:
+        super().__init__()
+        self.norm, self.inner_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.gate = nn.Linear(width, 2 * width)
+        self.depthwise = TimeConv(width, width, kernel, groups=width)
+        self.output = nn.Linear(width, width)
+
+    def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
+        x = self.depthwise(zero_padding(F.glu(self.gate(self.norm(x))), lengths))
+        return self.output(F.silu(self.inner_norm(x)))
+
+
+class EncoderBlock(nn.Layer):
+    def __init__(self, settings: ConformerSettings) -> None:
+        super().__init__()
+        self.before, self.after = _feed_forward(settings), _feed_forward(settings)
+        self.attention_norm, self.norm = nn.LayerNorm(settings.width), nn.LayerNorm(settings.width)
+        self.attention = Attention(settings.width, settings.heads, rotary=True)
+        self.convolution = Convolution(settings.width, settings.kernel)
+        self.dropout = nn.Dropout(settings.dropout)
+
+    def forward(self, x: Tensor, lengths: Tensor, bias: Tensor) -> Tensor:
+        x = x + 0.5 * self.before(x)
+        y = self.attention_norm(x)
+        x = x + self.dropout(self.attention(y, y, bias))
+        x = x + self.dropout(self.convolution(x, lengths))
+        return self.norm(x + 0.5 * self.after(x))
+
+
+class DecoderBlock(nn.Layer):
+    def __init__(self, settings: ConformerSettings) -> None:
+        super().__init__()
+        self.text_norm, self.audio_norm = nn.LayerNorm(settings.width), nn.LayerNorm(settings.width)
+        self.to_text, self.to_audio = (Attention(settings.width, settings.heads) for _ in range(2))
+        self.feed_forward = _feed_forward(settings)
+        self.dropout = nn.Dropout(settings.dropout)
+
+    def forward(self, x: Tensor, audio: Tensor, audio_bias: Tensor) -> Tensor:
+        y = self.text_norm(x)
+        x = x + self.dropout(self.to_text(y, y, future_bias(x)))
+        x = x + self.dropout(self.to_audio(self.audio_norm(x), audio, audio_bias))
+        return x + self.feed_forward(x)
+
+
+class Decoder(nn.Layer):
+    """Predicts each token from those before it. The last of the table begins and ends a text."""
+
+    def __init__(self, settings: ConformerSettings, tokens: int) -> None:
+        super().__init__()
+        self.edge = tokens - 1
+        self.embedding = nn.Embedding(tokens, settings.width, weight_attr=nn.initializer.Normal())
+        self.blocks = nn.LayerList(DecoderBlock(settings) for _ in range(settings.decoder_layers))
+        self.norm = nn.LayerNorm(settings.width)
+        self.output = nn.Linear(settings.width, tokens)
+
+    def forward(
+        self,
+        audio: Tensor,
+        audio_lengths: Tensor,
+        labels: Tensor,
+        lengths: Tensor,
+        smoothing: float = 0,
+    ) -> Tensor:
+        """[batch, frames, width], [batch, labels] -> -log p(labels, then the end), [batch]."""
+        edges = paddle.full([labels.shape[0], 1], self.edge, labels.dtype)
+        x = add_positions(self.embedding(paddle.concat([edges, labels], axis=1)))
+        # Rotary encodings leave no trace of where a frame is, which the decoder has to know.
+        audio, bias = add_positions(audio), padding_bias(audio_lengths, audio)
+        for block in self.blocks:
+            x = block(x, audio, bias)
+        log_probabilities = F.log_softmax(self.output(self.norm(x)).astype("float32"))
+        targets = paddle.concat([labels, edges], axis=1)
+        targets = paddle.where(real_frames(lengths, x.shape[1]), targets, edges.expand_as(targets))
+        right = log_probabilities.take_along_axis(targets.unsqueeze(2), axis=2)
+        smoothed = (1 - smoothing) * right + smoothing * log_probabilities.mean(2, keepdim=True)
+        return -zero_padding(smoothed, lengths + 1).sum([1, 2])
+
+
+class Conformer(nn.Layer):
+    def __init__(self, settings: ConformerSettings, features: int, tokens: int) -> None:
+        super().__init__()
+        self.subsampling = Subsampling(features, settings.width, settings.subsampling)
+        self.input_norm = nn.LayerNorm(settings.width)
+        self.blocks = nn.LayerList(EncoderBlock(settings) for _ in range(settings.layers))
+        self.output = nn.Linear(settings.width, tokens)
+        self.decoder = Decoder(settings, tokens)
+
+    def encode(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """[batch, frames, features], [batch] -> [batch, fewer frames, width], [batch]."""
+        x, lengths = self.subsampling(features, lengths)
+        x, bias = self.input_norm(x), padding_bias(lengths, x)
+        for block in self.blocks:
+            x = block(x, lengths, bias)
+        return x, lengths
+
+    def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """-> CTC's logits [batch, fewer frames, tokens], [batch]."""
+        x, lengths = self.encode(features, lengths)
+        return self.output(x), lengths

@@ -1,0 +1,75 @@
+"""Attention and positions, shared by the Conformer and FastSpeech2."""
+
+import math
+
+import paddle
+import paddle.nn.functional as F
+from paddle import Tensor, nn
+
+from .masks import real_frames
+
+_UNSEEN = -1e4  # added to a score; finite in fp16, and its exponential is exactly 0
+
+
+def angles(length: int | Tensor, width: int) -> Tensor:
+    """[length, width / 2]: each position times a geometric series of frequencies."""
+    rates = paddle.exp(paddle.arange(0, width, 2, dtype="float32") * (-math.log(10000) / width))
+    return paddle.arange(length).astype("float32").unsqueeze(1) * rates.unsqueeze(0)
+
+
+def add_positions(x: Tensor) -> Tensor:
+    """Add sinusoids to [batch, length, width]."""
+    table = angles(x.shape[1], x.shape[2])
+    return x + paddle.concat([table.sin(), table.cos()], axis=1).astype(x.dtype)
+
+
+def padding_bias(lengths: Tensor, like: Tensor) -> Tensor:
+    """[batch, 1, 1, length], which hides the padding of `like` from attention."""
+    hidden = 1 - real_frames(lengths, like.shape[1]).astype(like.dtype)
+    return (hidden * _UNSEEN).unsqueeze([1, 2])
+
+
+def future_bias(like: Tensor) -> Tensor:
+    """[length, length], which hides from each position those after it."""
+    positions = paddle.arange(like.shape[1])
+    return (positions.unsqueeze(0) > positions.unsqueeze(1)).astype(like.dtype) * _UNSEEN
+
+
+class Attention(nn.Layer):
+    """With `rotary`, a score depends on the distance of two positions (arXiv 2104.09864)."""
+
+    def __init__(self, width: int, heads: int, rotary: bool = False) -> None:
+        super().__init__()
+        self.heads, self.size, self.rotary = heads, width // heads, rotary
+        self.query, self.key, self.value, self.output = (nn.Linear(width, width) for _ in range(4))
+
+    def forward(self, x: Tensor, memory: Tensor, bias: Tensor) -> Tensor:
+        """[batch, n, width] attends to [batch, m, width] -> [batch, n, width]."""
+        query, key = self._split(self.query(x)), self._split(self.key(memory))
+        if self.rotary:
+            query, key = self._rotate(query), self._rotate(key)
+        scores = paddle.matmul(query * self.size**-0.5, key, transpose_y=True)
+        mixed = paddle.matmul(F.softmax(scores + bias), self._split(self.value(memory)))
+        return self.output(mixed.transpose([0, 2, 1, 3]).reshape([0, 0, self.heads * self.size]))
+
+    def _split(self, x: Tensor) -> Tensor:
+        return x.reshape([0, 0, self.heads, self.size]).transpose([0, 2, 1, 3])
+
+    def _rotate(self, x: Tensor) -> Tensor:
+        table = angles(x.shape[2], self.size)
+        cos, sin = table.cos().astype(x.dtype), table.sin().astype(x.dtype)
+        a, b = x.split(2, axis=-1)
+        return paddle.concat([a * cos - b * sin, a * sin + b * cos], axis=-1)
+
+
+class TimeConv(nn.Conv1D):
+    """A convolution over [batch, frames, channels] that keeps the number of frames."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int, groups: int = 1) -> None:
+        spread = nn.initializer.Normal(std=(inputs // groups * kernel) ** -0.5)
+        super().__init__(
+            inputs, outputs, kernel, padding=kernel // 2, groups=groups, weight_attr=spread
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.transpose([0, 2, 1])).transpose([0, 2, 1])

@@ -1,0 +1,33 @@
+"""The keys under `data:` that a voice and its vocoder have to agree on."""
+
+import dataclasses
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from ..audio.mel import Mel
+from ..data.settings import DataSettings
+
+
+class MelData(DataSettings):
+    n_fft: PositiveInt = 800
+    """Samples in a window: an even multiple of `hop_length`."""
+    hop_length: int = Field(200, gt=0, multiple_of=2)
+    """Samples from one frame to the next."""
+    mel_bins: int = Field(80, ge=4, le=256)
+    """Mel channels."""
+    fmin: NonNegativeFloat = 0
+    """The lowest frequency, in Hz."""
+    fmax: PositiveFloat | None = None
+    """The highest frequency. Default: half the sample rate."""
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> "MelData":
+        if self.n_fft % (2 * self.hop_length):
+            raise ValueError("make n_fft an even multiple of hop_length, such as 4 times it")
+        if not self.fmin < (self.fmax or self.sample_rate / 2) <= self.sample_rate / 2:
+            raise ValueError("keep fmin below fmax, and fmax within half the sample rate")
+        return self
+
+    def mel(self) -> Mel:
+        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(Mel)}
+        return Mel(**values | {"fmax": self.fmax or self.sample_rate / 2})

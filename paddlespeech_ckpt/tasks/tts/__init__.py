@@ -1,0 +1,5 @@
+"""Speech synthesis."""
+
+from .task import TtsTask
+
+__all__ = ["TtsTask"]

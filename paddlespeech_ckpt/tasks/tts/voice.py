@@ -1,0 +1,96 @@
+"""A trained voice, ready to use."""
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+import paddle
+
+from ...errors import InputError, abridge, suggest
+from ...terminal import log
+from ...text.normal_form import normalise
+from ...text.pronunciation import UnknownWords, is_punctuation, sentences
+from ..vocoder.vocoder import Vocoder
+from .frames import PITCH
+
+if TYPE_CHECKING:
+    from .task import TtsTask
+
+_PAUSE_SECONDS = 0.2
+_SLOWEST, _FASTEST = 0.25, 4.0
+
+
+class Voice:
+    def __init__(self, task: "TtsTask", model: paddle.nn.Layer) -> None:
+        self.task = task
+        self.model = model
+        self.sample_rate: int = task.data.sample_rate
+        self.speakers = list(task.speakers)
+
+    def synthesize(
+        self,
+        text: str,
+        speaker: str | None = None,
+        speed: float = 1.0,
+        pitch: float = 1.0,
+        vocoder: Vocoder | None = None,
+    ) -> np.ndarray:
+        """Samples at `sample_rate`. `speed` and `pitch` are factors; Griffin-Lim is the default."""
+        for name, factor in (("speed", speed), ("pitch", pitch)):
+            if not _SLOWEST <= factor <= _FASTEST:
+                raise InputError(f"{name} is a factor from {_SLOWEST} to {_FASTEST}, not {factor}.")
+        if speaker is not None and normalise(speaker) not in self.speakers:
+            raise InputError(
+                f"the voice has no speaker '{speaker}'. {suggest(speaker, self.speakers)}"
+            )
+        to_samples = self._checked(vocoder) if vocoder else self.task.mel.griffin_lim
+        number = self.task.speakers[normalise(speaker)] if speaker else 0
+        pause = np.zeros(round(_PAUSE_SECONDS / speed * self.sample_rate), np.float32)
+        spoken = [to_samples(self._log_mel(s, number, speed, pitch)) for s in self.read(text)]
+        return np.concatenate([part for samples in spoken for part in (pause, samples)][1:])
+
+    def read(self, text: str) -> list[list[str]]:
+        """Each sentence's symbols. Raises for what the voice cannot say."""
+        try:
+            read = [self.task.symbols(sentence) for sentence in sentences(normalise(text))]
+        except UnknownWords as error:
+            raise InputError(f"{error}. Use other words, or train with a larger lexicon.") from None
+        known = self.task.tokens.ids
+        unknown = sorted({symbol for symbols in read for symbol in symbols} - known.keys())
+        if unsayable := [repr(symbol) for symbol in unknown if not is_punctuation(symbol)]:
+            raise InputError(
+                f"the voice was not trained on {abridge(unsayable, 10)}. Write the text with what "
+                f"it knows: {abridge(self.task.tokens.symbols[2:-1], 100)}."
+            )
+        if unknown:
+            log.warning(
+                "the voice was not trained on %s, and leaves it out.",
+                abridge([*map(repr, unknown)]),
+            )
+        read = [kept for symbols in read if (kept := [s for s in symbols if s in known])]
+        if not read:
+            raise InputError("there is nothing to say. Give some text.")
+        return read
+
+    def _checked(self, vocoder: Vocoder) -> Vocoder:
+        if not isinstance(vocoder, Vocoder):
+            raise InputError("that model is not a vocoder. Name one of the task 'vocoder'.")
+        ours, theirs = dataclasses.asdict(self.task.mel), dataclasses.asdict(vocoder.mel)
+        if differences := [
+            f"data.{k} is {v:g} and {theirs[k]:g}" for k, v in ours.items() if v != theirs[k]
+        ]:
+            raise InputError(
+                f"the voice and the vocoder use different features: {'; '.join(differences)}. Train "
+                "a vocoder with the voice's settings, or use none."
+            )
+        return vocoder
+
+    def _log_mel(self, symbols: list[str], speaker: int, speed: float, pitch: float) -> np.ndarray:
+        tokens = self.task.encode(symbols)
+        shift = math.log(pitch) / float(self.task.statistics.deviation[PITCH])
+        place = self.model.parameters()[0].place
+        values = (tokens[None], [len(tokens)], [speaker], [float(speed)], [shift])
+        with paddle.no_grad():
+            mel, _ = self.model(*(paddle.to_tensor(value, place=place) for value in values))
+        return self.task.log_mel(mel[0])

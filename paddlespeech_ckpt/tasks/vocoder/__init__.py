@@ -1,0 +1,5 @@
+"""From mel spectrograms to samples."""
+
+from .task import VocoderTask
+
+__all__ = ["VocoderTask"]

@@ -1,0 +1,122 @@
+"""From text to the symbols that a voice reads."""
+
+import functools
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping
+from importlib import import_module
+from types import ModuleType
+
+from ..errors import InputError, abridge
+from .normal_form import normalise
+from .tokens import SPACE, characters
+
+Lexicon = Mapping[str, list[str]]
+
+_WORD_OR_MARK = re.compile(r"\w+(?:'\w+)*|\S")
+_ENGLISH_NUMBER = re.compile(r"(\$?)(\d+(?:,\d{3})*(?:\.\d+)?)(st\b|nd\b|rd\b|th\b|%)?")
+_TITLES = {"mr": "mister", "mrs": "missus", "dr": "doctor"}
+
+
+class UnknownWords(InputError):
+    pass
+
+
+def is_punctuation(symbol: str) -> bool:
+    return (
+        len(symbol) == 1 and unicodedata.category(symbol).startswith("P") and symbol not in "#%&@"
+    )
+
+
+def parse_lexicon(lines: Iterable[str]) -> Lexicon:
+    """`word phone phone ...` on each line. A word's first pronunciation counts."""
+    lexicon: dict[str, list[str]] = {}
+    for line in lines:
+        if len(fields := normalise(line).split()) > 1:
+            lexicon.setdefault(fields[0].lower(), fields[1:])
+    return lexicon
+
+
+def pronounce(text: str, kind: str, lexicon: Lexicon) -> list[str]:
+    """`lexicon` is the dictionary for the kind "lexicon", and overrides English's own."""
+    if kind == "phones":
+        return text.split()
+    text = text.lower()
+    if kind == "characters":
+        return characters(text)
+    if kind == "mandarin":
+        return _mandarin(text)
+    if kind == "english":
+        # A word that the dictionary lacks is given as its letters, which the voice learns too.
+        return _by_word(spell_out(text), lambda w: lexicon.get(w) or _cmudict().get(w) or list(w))
+    words = _WORD_OR_MARK.findall(text)
+    if unknown := [word for word in words if word not in lexicon and not is_punctuation(word)]:
+        raise UnknownWords(f"not in the lexicon: {abridge(unknown)}")
+    return _by_word(text, lambda word: lexicon.get(word, [word]))
+
+
+def _by_word(text: str, look_up: Callable[[str], list[str]]) -> list[str]:
+    symbols: list[str] = []
+    for word in _WORD_OR_MARK.findall(text):
+        symbols += [SPACE] * bool(symbols and not is_punctuation(word)) + look_up(word)
+    return symbols
+
+
+def _extra(module: str, extra: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ModuleNotFoundError:
+        raise InputError(
+            f"data.text: {extra} needs {module}. Install paddlespeech-ckpt with the extra [{extra}]."
+        ) from None
+
+
+@functools.cache
+def _cmudict() -> Lexicon:
+    return {word: spoken[0] for word, spoken in _extra("cmudict", "english").dict().items()}
+
+
+def spell_out(text: str) -> str:
+    """Lower-case English with its numbers, amounts and titles as words."""
+
+    def number(match: re.Match[str]) -> str:
+        engine = _extra("inflect", "english").engine()
+        dollar, digits, ending = match.groups()
+        is_year = re.fullmatch(r"1[1-9][1-9]\d|20[1-9]\d", match[0])
+        group = 2 if is_year else 1 if len(digits) > 20 or re.match(r"0\d", digits) else 0
+        words = engine.number_to_words(digits, group=group, andword="")
+        if ending:
+            words = f"{words} percent" if ending == "%" else engine.ordinal(words)
+        unit = " dollar" + "s" * (digits != "1") if dollar else ""
+        return f" {re.sub('[,-]', ' ', words)}{unit} "
+
+    text = re.sub(rf"\b({'|'.join(_TITLES)})\.", lambda match: _TITLES[match[1]], text)
+    return normalise(_ENGLISH_NUMBER.sub(number, text.replace("\u2019", "'").replace("&", " and ")))
+
+
+def _mandarin(text: str) -> list[str]:
+    """Initials, and finals with their tone from 1 to 5."""
+    pinyin = _extra("pypinyin", "mandarin")
+    if re.search(r"\d", text):
+        text = _extra("cn2an", "mandarin").transform(text, "an2cn")
+    syllables = pinyin.lazy_pinyin(
+        text, pinyin.Style.TONE3, errors=list, neutral_tone_with_five=True, tone_sandhi=True
+    )
+    parts = (re.fullmatch(r"([zcs]h|[b-df-hj-np-tw-z](?=\w\w))?(.+)", s) for s in syllables)
+    return [
+        symbol for match in parts if match for symbol in match.groups() if symbol not in (None, " ")
+    ]
+
+
+def sentences(text: str, longest: int = 200) -> list[str]:
+    """Split at the ends of sentences; one that is still too long at a comma, or else a space."""
+    titles = "".join(rf"(?<!\b{title}\.)" for title in _TITLES)
+    pieces = []
+    for rest in re.split(rf"(?i)(?<=[.!?]){titles}\s+|(?<=[\u3002!?])(?=[\u4e00-\u9fff])", text):
+        while len(rest) > longest:
+            head = rest[:longest]
+            cut = max(map(head.rfind, ",;:")) + 1 or head.rfind(" ") + 1 or longest
+            pieces.append(rest[:cut])
+            rest = rest[cut:]
+        pieces.append(rest)
+    return [piece.strip() for piece in pieces if piece.strip()]
