@@ -74,3 +74,18 @@ def finished(unbroken, tmp_path):
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "run"
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A tiny recipe of `runs.TINY_BY_TASK` and its finished run. Tests must not change them."""
+    done = {}
+
+    def get(name):
+        if name not in done:
+            recipe = runs.write_recipe(tmp_path_factory.mktemp(name), runs.TINY_BY_TASK[name])
+            runs.train(recipe, recipe.parent / "run").expect(0)
+            done[name] = recipe, recipe.parent / "run"
+        return done[name]
+
+    return get

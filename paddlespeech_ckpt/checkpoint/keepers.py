@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ..errors import InputError
 from .retention import ALL, Mode, badness, check_mode
 
@@ -61,14 +63,14 @@ class KBest(_Keeper):
             return
         for overwritten in self._save(path, list(records)):
             del records[overwritten]
-        records[path] = float(metric)
+        records[path] = np.asarray(metric).item()
         while self._is_full(len(records) - 1):
             worst = max(records, key=lambda other: self._badness(records[other]))
             del records[worst]
             self.del_fn(worst)
 
     def _badness(self, metric: float) -> float:
-        return badness(float(metric), self.mode)
+        return badness(np.asarray(metric).item(), self.mode)
 
 
 class KLatest(_Keeper):

@@ -44,15 +44,18 @@ class Retention:
         scored = [(self._badness(record), -record.iteration, record) for record in records]
         return [row[2] for row in sorted(scored, key=lambda row: row[:2]) if row[0] < math.inf]
 
+    def best_of(self, records: Iterable[Record]) -> list[Record]:
+        return _first(self.ranked(records), self.best)
+
     def keep(self, records: Sequence[Record]) -> set[int]:
         """The steps to keep."""
         newest_first = sorted(records, key=lambda record: -record.iteration)
-        kept = _first(newest_first, self.latest or 1) + _first(self.ranked(records), self.best)
+        kept = _first(newest_first, self.latest or 1) + self.best_of(records)
         return {record.iteration for record in kept} | self._milestones(newest_first)
 
     def is_best(self, candidate: Record, records: Sequence[Record]) -> bool:
         """Whether `candidate` would enter the best K."""
-        return candidate in _first(self.ranked([candidate, *records]), self.best)
+        return candidate in self.best_of([candidate, *records])
 
     def _badness(self, record: Record) -> float:
         return badness(record.metrics.get(self.metric or "", math.nan), self.mode)

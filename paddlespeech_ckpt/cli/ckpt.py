@@ -120,6 +120,8 @@ def run_average(arguments: argparse.Namespace) -> None:
     from ..checkpoint import folder
     from ..checkpoint.average import average
     from ..checkpoint.maintenance import refuse_to_overwrite, sound_records
+    from ..recipe.bundle import product_of
+    from ..recipe.run_folder import RunFolder
 
     store, ranking = _open(arguments)
     refuse_to_overwrite(arguments.out)
@@ -131,7 +133,9 @@ def run_average(arguments: argparse.Namespace) -> None:
         raise InputError(f"cannot average {count} checkpoints: choose from 1 to {len(candidates)}.")
     steps = sorted(record.iteration for record in candidates[:count])
     paths = [store.path / record.name for record in records if record.iteration in steps]
-    folder.write(arguments.out, average(paths))
+    mean = product_of(average(paths))
+    mean.files |= RunFolder(store.run).inference_files()
+    folder.write(arguments.out, mean)
     if arguments.json:
         print_json({"path": str(arguments.out), "steps": steps})
     else:

@@ -2,15 +2,17 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
-from ..terminal import log
+from ..terminal import log, print_table, printable
 from .options import add_json, add_model, add_overrides, describe_scores, print_json
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     parser.add_argument("source", type=Path, metavar="SOURCE", help="a manifest, table or folder")
-    add_overrides(parser, "data.encoding=gbk")
+    add_overrides(parser, "decode.method=greedy")
+    parser.add_argument("--errors", action="store_true", help="list a recogniser's errors, aligned")
     add_json(parser)
     parser.set_defaults(run=run)
 
@@ -23,15 +25,38 @@ def run(arguments: argparse.Namespace) -> None:
     # The training machine's cache and its listings' encoding say nothing about this source.
     overrides = ["data.cache=", "data.workers=", "data.encoding=", *arguments.overrides]
     task, model = open_model(arguments.model, arguments.device, overrides=overrides)
-    from ..tasks.evaluation import evaluate
+    from ..tasks.evaluation import assess
 
     listing = read_source(arguments.source, task.data.encoding)
     split = screen_for(task, str(arguments.source), listing, is_training=False)
     split.refuse_if_depleted(task.data.max_dropped)
     for dropped in split.dropped:
         log.warning("not scored: %s", dropped)
-    scores = evaluate(model, Examples(task, split))
+    scores = assess(model, Examples(task, split))
     if arguments.json:
         print_json(scores | {"utterances": len(split.utterances), "dropped": len(split.dropped)})
-    else:
-        print(f"{len(split.utterances)} utterances: {describe_scores(scores)}")
+        return
+    print(f"{len(split.utterances)} utterances: {describe_scores(scores)}")
+    if "errors" in scores:
+        _print_recognition(scores, arguments.errors)
+
+
+def _print_recognition(scores: dict[str, Any], with_errors: bool) -> None:
+    from ..text.scoring import aligned
+
+    low, high = scores["wer_interval"]
+    counts = (
+        f"{scores[name]} {name}" for name in ("words", "substitutions", "deletions", "insertions")
+    )
+    print(f"{', '.join(counts)}; 95% interval of WER: {low:.2%} to {high:.2%}")
+    if speakers := scores["speakers"]:
+        rows = (
+            (n, s["utterances"], f"{s['wer']:.2%}", f"{s['cer']:.2%}") for n, s in speakers.items()
+        )
+        print_table(("speaker", "utterances", "WER", "CER"), rows)
+    for error in scores["errors"] if with_errors else ():
+        print(
+            printable(
+                "\n".join(["", error["id"], *aligned(error["reference"], error["hypothesis"])])
+            )
+        )

@@ -11,7 +11,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--format",
         choices=_FORMATS,
         default="bundle",
-        help="bundle: for this package (default); pdz: for PaddleSpeech's scripts",
+        help="for this package (default), for Paddle Inference, or for PaddleSpeech's scripts",
     )
     parser.set_defaults(run=run)
 
@@ -42,4 +42,13 @@ def _pdz(model: Path, out: Path) -> None:
         dump_checkpoint(checkpoint, file)
 
 
-_FORMATS = {"bundle": _bundle, "pdz": _pdz}
+def _inference(model: Path, out: Path) -> None:
+    from ..recipe.bundle import locate, open_model, read_bundle
+
+    task, live = open_model(location := locate(model), "cpu")
+    from ..recipe.inference_export import export_for_inference
+
+    export_for_inference(task, live, read_bundle(location).files, out)
+
+
+_FORMATS = {"bundle": _bundle, "inference": _inference, "pdz": _pdz}

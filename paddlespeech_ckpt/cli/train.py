@@ -17,6 +17,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--corpus", metavar="DIR", help="where the recipe's corpus lies")
     add_overrides(parser)
     parser.add_argument(
+        "--init-from",
+        type=Path,
+        metavar="PATH",
+        help="a bundle or a run whose weights to start from",
+    )
+    parser.add_argument(
         "--profiler-options",
         "--profiler_options",
         metavar="STR",
@@ -47,7 +53,8 @@ def run(arguments: argparse.Namespace) -> None:
         raise Stopped(f"received {received[0].name}")
     # Outside the training loop, which handles signals itself, there is nothing to lose.
     with signals.handled(stop_at_once):
-        results = Job(task, Options(arguments.out, started, arguments.profiler_options)).execute()
+        options = Options(arguments.out, started, arguments.init_from, arguments.profiler_options)
+        results = Job(task, options).execute()
     if rank() == 0:
         print(f"{arguments.out}: finished at step {results['step']}")
         for name in ("dev", "test"):

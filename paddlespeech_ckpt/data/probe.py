@@ -47,7 +47,11 @@ def _problem(samples: np.ndarray) -> int:
         return _EMPTY
     if not np.isfinite(samples).all():
         return _NON_FINITE
-    return _SILENT if np.ptp(samples) < _SILENCE else _SOUND
+    return _SILENT if is_silent(samples) else _SOUND
+
+
+def is_silent(samples: np.ndarray) -> bool:
+    return not samples.size or bool(np.ptp(samples) < _SILENCE)
 
 
 @functools.lru_cache(maxsize=16)  # the segments of one long file come one after another

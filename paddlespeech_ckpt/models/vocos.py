@@ -1,4 +1,4 @@
-"""Vocos (Siuzdak 2023, arXiv 2306.00814): ConvNeXt blocks at the frame rate, then an inverse STFT."""
+"""Vocos (Siuzdak 2023, arXiv 2306.00814): ConvNeXt at the frame rate, then an inverse STFT."""
 
 import paddle
 import paddle.nn.functional as F

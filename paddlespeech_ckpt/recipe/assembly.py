@@ -120,7 +120,8 @@ class Assembly:
         last = triggers.last_iteration(self.limit, self._steps_per_epoch)
         self.updater.rehearse(last or 2**31)
         shortest = min(enumerate(self._dev.utterances), key=lambda pair: pair[1].seconds)[0]
-        names = [f"dev/{name}" for name in evaluation.tally(self.model, self._dev, [shortest])]
+        tally = functools.partial(self._task.tally, self.model)
+        names = [f"dev/{n}" for n in evaluation.on_batch(self.model, self._dev, [shortest], tally)]
         names += [f"train/{name}" for name in self.updater.loss_names]
         if (metric := self._recipe.checkpoint.metric) not in names:
             problem = f"nothing reports '{metric}'. {suggest(metric, names)}"

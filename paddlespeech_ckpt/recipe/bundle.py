@@ -22,7 +22,7 @@ from .run_folder import RunFolder
 def best_or_latest(store: Store, ranking: Retention) -> tuple[Path, str]:
     """The best checkpoint that verifies, else the latest that does, and which of the two it is."""
     records = store.records()
-    best = ranking.ranked(records)
+    best = ranking.best_of(records)
     for record in (*best, *reversed(records)):
         if problem := examine(store.path / record.name).problem:
             log.warning("passing over a damaged checkpoint: %s.", problem)
@@ -51,17 +51,20 @@ def locate(path: Path) -> Path:
 def read_bundle(path: Path) -> Checkpoint:
     location = locate(path)
     try:
-        return product_of(weights_of(location))
+        bundle = product_of(weights_of(location))
     except DamageError as error:
         raise InputError(f"the model is damaged: {error}. Copy or export it again.") from None
+    if location.absolute().parent.name == "checkpoints":
+        bundle.files |= RunFolder(location.absolute().parents[1]).inference_files()
+    return bundle
 
 
 def read_with_optimizer(path: Path) -> Checkpoint:
     """The model of `read_bundle`, with the rest of its step's state if the run still has that."""
-    model = weights_of(location := locate(path))
+    model = read_bundle(location := locate(path))
     if not (source := Store(path).path / model.record.name).is_dir():
         source = location
-    return Checkpoint.of(model.record, folder.read(source).state() | model.state())
+    return Checkpoint.of(model.record, folder.read(source).state() | model.state(), model.files)
 
 
 def product_of(weights: Checkpoint) -> Checkpoint:
@@ -87,6 +90,7 @@ def open_model(
     if CONFIG not in bundle.files:
         raise InputError(f"{path} was trained by a script, not a recipe. Load it with that script.")
     task = stored_task(bundle.files, path, overrides)
+    task.load_inference_files(bundle.files)
     import_paddle()
     from ..runtime.device import activate
 

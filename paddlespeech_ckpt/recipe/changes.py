@@ -7,7 +7,8 @@ from typing import Any
 
 from ..config.document import flatten
 from ..errors import InputError, abridge
-from ..tasks.base import Task
+from ..files import read_lines
+from ..tasks.base import LEXICON, Task
 from .loading import CONFIG, stored_task, stored_values
 from .preparation import DATA
 from .schema import Recipe
@@ -16,6 +17,7 @@ _FIXED = ("seed", "model.", "data.", "optimizer.name", "train.microbatches", "tr
 # These say where the data is and how to check it. Whether it is the same is told by its content.
 _FREE = {
     *("data.corpus", "data.corpus_dir", "data.corpus_url", "data.train", "data.dev", "data.test"),
+    "data.lexicon",
     *("data.encoding", "data.max_seconds", "data.max_dropped", "data.cache", "data.workers"),
 }
 
@@ -47,9 +49,15 @@ class Earlier:
             for key in then | now
             if then.get(key) != now.get(key)
         }
-        if fixed := [
-            text for k, text in changes.items() if k.startswith(_FIXED) and k not in _FREE
-        ]:
+        fixed = [
+            text for key, text in changes.items() if key.startswith(_FIXED) and key not in _FREE
+        ]
+        if path := now.get("data.lexicon"):
+            entries = "".join(read_lines(Path(path), recipe.data.encoding)).encode()
+            fixed += [f"{path} has other entries"] * (entries != self.files.get(LEXICON))
+        elif "data.lexicon" in changes:
+            fixed.append(changes["data.lexicon"])
+        if fixed:
             raise self._refusal(fixed)
         return list(changes.values())
 

@@ -8,19 +8,16 @@ from typing import Any
 
 import paddle
 
-from ..checkpoint import folder
-from ..checkpoint.average import weights_of
 from ..checkpoint.folder import TRAINER, Checkpoint
 from ..config.section import Interval
-from ..errors import InputError, Stopped
+from ..errors import InputError, RunError, Stopped
 from ..files import write_text
 from ..runtime import device, ranks, rendezvous
 from ..runtime.environment import rank, threads, world_size
 from ..tasks.base import Task
-from ..tasks.evaluation import evaluate
 from ..terminal import log, log_to_file
 from ..training.schedules import WarmupCosine
-from . import alerts, assembly, bundle
+from . import alerts, assembly, bundle, fine_tuning, finishing
 from .changes import Earlier
 from .loading import CONFIG
 from .preparation import DATA, Prepared, prepare
@@ -33,6 +30,7 @@ class Options:
 
     out: Path
     started: float  # on time.monotonic's clock
+    init_from: Path | None = None
     profiler_options: str | None = None
 
 
@@ -52,11 +50,17 @@ class Job:
                 self._connect()
                 earlier, changes, results = self._inspect_run()
                 if results:
+                    for change in changes:
+                        log.warning("no step is left for this change to apply to: %s.", change)
                     log.info("%s is finished; raise train.stop to train on.", self.run.path)
                     return results
                 self.run.path.mkdir(parents=True, exist_ok=True)
                 stack.enter_context(log_to_file(self.run.log_file(rank())))
-                results = self._finish(self._train(earlier, changes))
+                self._built, data = self._assemble(earlier)
+                for change in changes:
+                    log.info("Applying a change: %s.", change)
+                self._train(self._built, data)
+                results = self._finish(self._built, data)
             except Stopped as stop:
                 log.info("Stopped: %s. The same command resumes the run.", stop.reason)
                 self._alert(f"was stopped and can be resumed ({stop.reason})")
@@ -83,7 +87,8 @@ class Job:
         self.task.recipe = earlier.complete(self.task.recipe)
         changes = earlier.accept(self.task.recipe)
         results = ranks.broadcast(self.run.final_results())
-        if results and not self._is_over(checkpoint, results):
+        decodes_anew = any(change.startswith("decode.") for change in changes)
+        if results and (decodes_anew or not self._is_over(checkpoint, results)):
             results = None
         return earlier, changes, results
 
@@ -97,30 +102,51 @@ class Job:
             return checkpoint.skeleton[TRAINER]["elapsed"][1] >= train.stop.seconds
         return getattr(checkpoint.record, train.stop.unit) >= train.stop.count
 
-    def _train(self, earlier: Earlier | None, changes: list[str]) -> Prepared:
+    def _prepare(self, earlier: Earlier | None) -> Prepared:
+        """The data, with the files of the run's first start if it has had one."""
         task, check = self.task, earlier.check_data if earlier else lambda identity: None
+        if earlier:
+            task.load_files(earlier.files)  # its tokens decide which utterances are too short
         data = ranks.each(lambda: prepare(task, self.run, check))
         if len(set(ranks.gather(data.files[DATA]))) > 1:
             raise InputError("the nodes do not have the same data. Give each a copy of the same.")
-        files = earlier.files if earlier else ranks.broadcast(data.files)
-        task.load_files(files)
+        data.files = dict(earlier.files) if earlier else ranks.broadcast(data.files)
+        task.load_files(data.files)
+        task.load_inference_files(data.inference_files)
+        return data
+
+    def _assemble(self, earlier: Earlier | None) -> tuple[assembly.Assembly, Prepared]:
+        """Everything that can refuse the input happens here, before the run is touched."""
+        task, init_from = self.task, self._options.init_from
+        if init_from and earlier:
+            log.info("The run has a checkpoint of its own, so --init-from is not used.")
+        source = None
+        if init_from and not earlier:
+            source = ranks.from_rank_zero(lambda: bundle.read_with_optimizer(init_from))
+        data = self._prepare(earlier)
         loader = assembly.build_loader(task.recipe, data.examples["train"])
         self._settle(loader.microbatches, len(loader))
         models = assembly.build_models(task)
-        self._built = built = assembly.Assembly(
+        if source and init_from:
+            fine_tuning.initialise(models, task, data.files, source, init_from)
+        fine_tuning.freeze(next(iter(models.values())), task)
+        built = assembly.Assembly(
             task, self.run, models, loader, data.examples["dev"], self._options.profiler_options
         )
         built.rehearse()
-        self._snapshot.files = {**files, CONFIG: task.recipe.as_yaml().encode()}
+        return built, data
+
+    def _train(self, built: assembly.Assembly, data: Prepared) -> None:
+        config = self.task.recipe.as_yaml()
+        self._snapshot.files = data.files | {CONFIG: config.encode()}
         if rank() == 0:
-            write_text(self.run.config, task.recipe.as_yaml())
             self.run.results.unlink(missing_ok=True)
-        for change in changes:
-            log.info("Applying a change: %s.", change)
+            write_text(self.run.config, config)
+            self.run.write_inference_files(data.inference_files)
         log.info(
             "Training %s parameters on %s: %d rank(s) of %d thread(s), %d steps an epoch.",
             f"{sum(math.prod(p.shape) for p in built.model.parameters()):,}",
-            *(paddle.get_device(), world_size(), threads(), len(loader)),
+            *(paddle.get_device(), world_size(), threads(), built.updater.updates_per_epoch),
         )
         built.add_extensions(
             self._snapshot, self._deadline(), lambda why: self._alert(f"hangs: {why}")
@@ -129,7 +155,6 @@ class Job:
             built.trainer.run()
         finally:
             built.updater.close()
-        return data
 
     def _settle(self, microbatches: int, steps_per_epoch: int) -> None:
         """Record the defaults that depend on this start, so that later ones keep them."""
@@ -159,32 +184,20 @@ class Job:
         limit = self.task.recipe.train.time_limit
         return limit and self._options.started + limit.seconds - min(120, limit.seconds / 20)
 
-    def _finish(self, data: Prepared) -> dict[str, Any]:
-        assert self._built
-        built, state = self._built, self._built.updater.state
-        product = ranks.from_rank_zero(self._best_weights)
-        product.files = self._snapshot.files
-        bundle.load_into(built.model, product)
-        results: dict[str, Any] = {
-            "step": state.iteration,
-            "epoch": state.epoch,
-            "skipped_steps": built.updater.guard.skipped,
-            "model": {"steps": [product.record.iteration]},
-        }
-        if not built.limit(built.trainer):
+    def _finish(self, built: assembly.Assembly, data: Prepared) -> dict[str, Any]:
+        state, skipped = built.updater.state, built.updater.guard.skipped
+        if skipped == state.iteration:
+            raise RunError(
+                "every step had a non-finite loss, so nothing was learned. Check the data."
+            )
+        results = {"step": state.iteration, "epoch": state.epoch, "skipped_steps": skipped}
+        if not ranks.as_on_rank_zero(built.limit(built.trainer)):
             log.info("Stopped early: %s no longer improves.", self.task.recipe.checkpoint.metric)
             results["patience"] = self.task.recipe.train.patience
-        ranks.from_rank_zero(lambda: folder.write(self.run.bundle, product))
-        for name in ("dev", "test"):
-            if name in data.examples:
-                results[name] = evaluate(built.model, data.examples[name])
+        files = self._snapshot.files | data.inference_files
+        results |= finishing.ship(self.run, built.model, data.examples, files)
         ranks.from_rank_zero(lambda: self.run.write_results(results))
         return results
-
-    def _best_weights(self) -> Checkpoint:
-        path, why = bundle.best_or_latest(self.run.store, self._snapshot.retention)
-        log.info("The model is %s, the %s.", path.name, why)
-        return bundle.product_of(weights_of(path))
 
     def _alert(self, event: str) -> None:
         step = f" at step {self._built.updater.state.iteration}" if self._built else ""

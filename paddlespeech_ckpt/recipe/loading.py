@@ -80,6 +80,7 @@ def _task_of(document: Document, kind: type[Task]) -> Task:
         )
     task = kind(recipe.with_values("checkpoint", metric=recipe.checkpoint.metric or kind.metric))
     task.error = document.error
+    task.check()
     return task
 
 

@@ -26,6 +26,7 @@ _NAMED_IN_LOG = 10
 class Prepared:
     examples: dict[str, Examples]
     files: dict[str, bytes]  # what the task has learned from the data, and the data's identity
+    inference_files: dict[str, bytes]
 
 
 def prepare(task: Task, run: RunFolder, check_identity: Callable[[bytes], None]) -> Prepared:
@@ -55,7 +56,9 @@ def prepare(task: Task, run: RunFolder, check_identity: Callable[[bytes], None])
         for name, split in splits.items()
     }
     files = task.fit(splits["train"].utterances, examples["train"].sample_of_features())
-    return Prepared(examples, files | {DATA: identity})
+    return Prepared(
+        examples, files | {DATA: identity}, task.inference_files(splits["train"].utterances)
+    )
 
 
 def _identity(split: Split) -> dict[str, Any]:

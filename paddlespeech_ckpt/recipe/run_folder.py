@@ -1,6 +1,8 @@
 """The files of a run."""
 
 import json
+import shutil
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,7 +11,7 @@ from ..checkpoint.folder import MANIFEST
 from ..checkpoint.retention import ALL, Retention
 from ..checkpoint.store import Store, step_of
 from ..config.document import Document
-from ..files import write_text
+from ..files import replacing, write_text
 from .catalog import find_parent
 from .loading import CONFIG
 from .schema import CheckpointSettings
@@ -23,6 +25,7 @@ class RunFolder:
         self.dropped = path / "dropped.jsonl"
         self.metrics = path / "metrics.jsonl"
         self.visualdl = path / "visualdl"
+        self.decoding = path / "decoding"
         self.bundle = path / "model"
         self.results = path / "results.json"
 
@@ -46,6 +49,16 @@ class RunFolder:
             if is_current and (self.bundle / MANIFEST).exists():
                 return results
         return None
+
+    def write_inference_files(self, files: Mapping[str, bytes]) -> None:
+        """These may be large, so they lie here once and not in every checkpoint."""
+        shutil.rmtree(self.decoding, ignore_errors=True)
+        for name, content in files.items():
+            with replacing(self.decoding / name) as file:
+                file.write(content)
+
+    def inference_files(self) -> dict[str, bytes]:
+        return {path.name: path.read_bytes() for path in self.decoding.glob("[!.]*")}
 
     def write_results(self, results: dict[str, Any]) -> None:
         write_text(self.results, json.dumps(results, indent=2) + "\n")

@@ -17,6 +17,8 @@ class TrainSettings(Section):
     """How long to train, over all restarts."""
     microbatches: PositiveInt | None = None
     """Microbatches in a step, over all ranks together. Default: the ranks at first start."""
+    freeze: tuple[str, ...] = ()
+    """Layers that keep their weights, as patterns such as `[subsampling, "blocks.[0-3]"]`."""
     precision: Literal["fp32", "fp16", "bf16"] = "fp32"
     """Mixed precision on a GPU. A CPU computes in fp32 in any case."""
     device: str = "auto"

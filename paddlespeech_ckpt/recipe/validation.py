@@ -37,7 +37,7 @@ class Validation(Extension):
 
     def __call__(self, trainer: Trainer) -> None:
         with self._ema.applied() if self._ema else nullcontext():
-            scores = evaluation.evaluate(self._model, self._dev, self._between_batches)
+            scores = evaluation.validate(self._model, self._dev, self._between_batches)
             shown = evaluation.preview(self._model, self._dev) if rank() == 0 else {}
         for name, value in (
             {f"dev/{name}": score for name, score in scores.items()} | shown

@@ -71,7 +71,7 @@ def threads() -> int:
 
 def import_paddle() -> None:
     """Import Paddle, tuned for this machine. A program that has imported it keeps its settings."""
-    if "paddle" in sys.modules:
+    if sys.modules.get("paddle"):
         return
     if not importlib.util.find_spec("paddle"):
         raise InputError(INSTALL_PADDLE)

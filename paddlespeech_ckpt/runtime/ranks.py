@@ -38,7 +38,8 @@ def rank_zero_only(function: Callable[P, T]) -> Callable[P, T | None]:
 def host_group() -> Any:
     if not dist.is_initialized():
         dist.init_parallel_env()
-    return dist.new_group(backend="gloo")
+    # A second gloo group would read the first one's addresses from the store, and fail at random.
+    return None if dist.get_backend().lower() == "gloo" else dist.new_group(backend="gloo")
 
 
 def _host(array: np.ndarray) -> paddle.Tensor:

@@ -26,7 +26,12 @@ def weights_of(model: paddle.nn.Layer) -> dict[str, paddle.Tensor]:
     return weights
 
 
-def load_weights(model: paddle.nn.Layer, saved: Mapping[str, Any]) -> None:
+def load_weights(
+    model: paddle.nn.Layer,
+    saved: Mapping[str, Any],
+    mismatch: str = "the model differs from its checkpoint",
+    cure: str = "Undo the change to the model, or train it in another folder.",
+) -> None:
     """Paddle's `set_state_dict` only warns about a mismatch; this refuses, and changes nothing."""
     live = weights_of(model)
     problems = [
@@ -39,10 +44,7 @@ def load_weights(model: paddle.nn.Layer, saved: Mapping[str, Any]) -> None:
         ),
     ]
     if problems:
-        raise InputError(
-            f"the model differs from its checkpoint: {abridge(problems)}. Undo the change to the "
-            "model, or train it in another folder."
-        )
+        raise InputError(f"{mismatch}: {abridge(problems)}. {cure}")
     for name, tensor in live.items():
         assign(tensor, saved[name])
 

@@ -14,6 +14,7 @@ from ..data.settings import DataSettings
 from ..data.utterance import Utterance
 from ..errors import InputError
 from ..text.tokens import Tokens, characters
+from ..training.reporter import to_float
 
 TOKENS = "tokens.txt"
 SPEAKERS = "speakers.txt"
@@ -45,6 +46,8 @@ class Task:
     Model: ClassVar[type[Section] | Mapping[str, type[Section]]] = Section
     extra_sections: ClassVar[Mapping[str, type[Section]]] = {}
     metric: ClassVar[str] = "dev/loss"
+    # For fine-tuning: the tensors with a row for each line of a table, as path -> (table, axis).
+    named_rows: ClassVar[Mapping[str, tuple[str, int]]] = {}
 
     def __init__(self, recipe: Any) -> None:
         self.recipe = recipe
@@ -61,7 +64,13 @@ class Task:
         """The mean over the batch's utterances: a tensor, or a dict with that at "loss"."""
         raise InputError(f"the task {type(self).__name__} has to implement loss().")
 
+    def check(self) -> None:
+        """Raise `self.error(key, why)` for settings that do not go together."""
+
     # Data.
+
+    def learn_text(self, train: Sequence[Utterance]) -> None:
+        """Sees the training text before `reject` is asked about it."""
 
     def reject(self, utterance: Utterance, speed: float | None) -> str | None:
         """Why an utterance cannot be trained on at `speed`, or (with None) not be scored."""
@@ -87,6 +96,13 @@ class Task:
         """Take up what `fit` returned, in this process or in an earlier one."""
         self.tokens = Tokens(Tokens.symbols_in(files[TOKENS]))
         self.statistics = Statistics.from_bytes(files[STATISTICS])
+
+    def inference_files(self, train: Sequence[Utterance]) -> dict[str, bytes]:
+        """Files that training does not need, such as a language model: kept once, and bundled."""
+        return {}
+
+    def load_inference_files(self, files: Mapping[str, bytes]) -> None:
+        pass
 
     def example(
         self, utterance: Utterance, features: np.ndarray, rng: np.random.Generator | None
@@ -117,6 +133,25 @@ class Task:
         """A dev or test batch's numbers, each a mean over its utterances or (total, count)."""
         return self.losses(model, batch)
 
+    def tally(self, model: Any, batch: Batch) -> dict[str, tuple[float, float]]:
+        size = len(batch["utterances"])
+        return {
+            name: (to_float(s[0]), to_float(s[1])) if isinstance(s, tuple) else (to_float(s) * size, size)
+            for name, s in self.score(model, batch).items()
+        }
+
+    def mean_scores(self, model: Any, over_batches: Callable[..., list[Any]]) -> dict[str, float]:
+        """`over_batches(work)` returns `work(batch)` for each batch of a split."""
+        sums: dict[str, np.ndarray] = {}
+        for tally in over_batches(lambda batch: self.tally(model, batch)):
+            for name, pair in tally.items():
+                sums[name] = sums.get(name, 0) + np.array(pair)
+        return {name: float(total / count) for name, (total, count) in sums.items() if count}
+
+    def assess(self, model: Any, over_batches: Callable[..., list[Any]]) -> dict[str, Any]:
+        """What `results.json` and `evaluate` report."""
+        return self.mean_scores(model, over_batches)
+
     def preview(self, model: Any, batch: Batch) -> dict[str, Any]:
         """What VisualDL shows of a few dev utterances at each validation."""
         return {}
@@ -124,3 +159,7 @@ class Task:
     def for_inference(self, model: Any) -> Any:
         """What `load_model` returns."""
         return model
+
+    def export_inputs(self, length: int) -> dict[str, np.ndarray]:
+        """Made-up arguments for the model's `forward`. An axis that varies is exported as free."""
+        raise InputError(f"to be exported, the task {type(self).__name__} needs export_inputs().")

@@ -1,8 +1,9 @@
 """Scores a model on a split, shared among the ranks, counting each utterance once."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import paddle
 
@@ -11,6 +12,8 @@ from ..runtime import device, randomness, ranks
 from ..runtime.environment import rank, world_size
 from .base import Batch
 from .examples import Examples
+
+T = TypeVar("T")
 
 _PREVIEWED = 4
 
@@ -27,10 +30,13 @@ def evaluating(model: paddle.nn.Layer) -> Iterator[None]:
             model.train()
 
 
-def evaluate(
-    model: paddle.nn.Layer, examples: Examples, between_batches: Callable[[], None] = lambda: None
-) -> dict[str, float]:
-    """The batches and the order of the sums do not depend on the ranks, and so no score does.
+def over_batches(
+    model: paddle.nn.Layer,
+    examples: Examples,
+    work: Callable[[Batch], T],
+    between_batches: Callable[[], None] = lambda: None,
+) -> list[T]:
+    """Each batch's result, on every rank. Neither batches nor order depend on the ranks.
 
     All ranks call `between_batches` equally often.
     """
@@ -39,39 +45,34 @@ def evaluate(
     own = {}
     for first in range(0, len(batches), world_size()):
         if (number := first + rank()) < len(batches):
-            own[number] = tally(model, examples, batches[number])
+            own[number] = on_batch(model, examples, batches[number], work)
         between_batches()
-    tallies = {number: sums for part in ranks.gather(own) for number, sums in part.items()}
-    totals: dict[str, list[float]] = {}
-    for number in sorted(tallies):
-        for name, (total, count) in tallies[number].items():
-            so_far = totals.setdefault(name, [0.0, 0.0])
-            so_far[0] += total
-            so_far[1] += count
-    return {name: total / count for name, (total, count) in totals.items() if count}
+    results = {number: result for part in ranks.gather(own) for number, result in part.items()}
+    return [results[number] for number in sorted(results)]
 
 
-def tally(
-    model: paddle.nn.Layer, examples: Examples, numbers: Sequence[int]
-) -> dict[str, tuple[float, float]]:
-    """One batch's scores as (total, count)."""
+def on_batch(
+    model: paddle.nn.Layer, examples: Examples, numbers: Sequence[int], work: Callable[[Batch], T]
+) -> T:
+    randomness.reseed("evaluation", numbers[0])
     with evaluating(model):
-        scores = examples.task.score(model, _load(examples, numbers))
-    return {
-        name: (float(score[0]), float(score[1]))
-        if isinstance(score, tuple)
-        else (float(score) * len(numbers), len(numbers))
-        for name, score in scores.items()
-    }
+        return work({name: device.upload(value) for name, value in examples.batch(numbers).items()})
+
+
+def validate(
+    model: paddle.nn.Layer, examples: Examples, between_batches: Callable[[], None] = lambda: None
+) -> dict[str, float]:
+    """The task's quick scores."""
+    run = functools.partial(over_batches, model, examples, between_batches=between_batches)
+    return examples.task.mean_scores(model, run)
+
+
+def assess(model: paddle.nn.Layer, examples: Examples) -> dict[str, Any]:
+    """The task's final scores."""
+    return examples.task.assess(model, functools.partial(over_batches, model, examples))
 
 
 def preview(model: paddle.nn.Layer, examples: Examples) -> dict[str, Any]:
     count = len(examples.utterances)
-    with evaluating(model):
-        numbers = range(0, count, max(1, count // _PREVIEWED))[:_PREVIEWED]
-        return examples.task.preview(model, _load(examples, numbers))
-
-
-def _load(examples: Examples, numbers: Sequence[int]) -> Batch:
-    randomness.reseed("evaluation", numbers[0])
-    return {name: device.upload(value) for name, value in examples.batch(numbers).items()}
+    numbers = range(0, count, max(1, count // _PREVIEWED))[:_PREVIEWED]
+    return on_batch(model, examples, numbers, functools.partial(examples.task.preview, model))

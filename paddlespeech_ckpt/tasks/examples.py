@@ -31,6 +31,8 @@ def screen_for(task: Task, name: str, listing: list[Utterance], is_training: boo
             )
         return task.reject(utterance, min(speeds_of(task)) if is_training else None)
 
+    if is_training:
+        task.learn_text(split.utterances)
     split.apply(reason)
     split.log_conversions(data.sample_rate)
     return split

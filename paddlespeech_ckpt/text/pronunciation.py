@@ -67,7 +67,7 @@ def _extra(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ModuleNotFoundError:
         raise InputError(
-            f"data.text: {extra} needs {module}. Install paddlespeech-ckpt with the extra [{extra}]."
+            f"data.text: {extra} needs {module}. Install this package's extra [{extra}]."
         ) from None
 
 

@@ -1,18 +1,28 @@
-"""Word and character errors."""
+"""Word and character errors, summed over a corpus."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import kaldialign
+import numpy as np
 
 _HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
-_WORD = re.compile(rf"[{_HAN}]|[^\s{_HAN}]+")
+_ONE_HAN = re.compile(f"[{_HAN}]")
+WORD = re.compile(rf"[{_HAN}]|[^\s{_HAN}]+")
 _SPACE_BESIDE_HAN = re.compile(rf" (?=[{_HAN}])|(?<=[{_HAN}]) ")
+_RESAMPLINGS = 1000
+_GAP = "\0"
+
+
+def stands_alone(letter: str) -> bool:
+    """Chinese is written without spaces, so each of its characters counts as a word."""
+    return bool(_ONE_HAN.match(letter))
 
 
 def words(text: str) -> list[str]:
-    """Chinese is written without spaces, so each of its characters counts as a word."""
-    return _WORD.findall(text)
+    return WORD.findall(text)
 
 
 def letters(text: str) -> list[str]:
@@ -20,11 +30,64 @@ def letters(text: str) -> list[str]:
     return list(_SPACE_BESIDE_HAN.sub("", " ".join(text.split())))
 
 
+def _counts(
+    references: Sequence[str], hypotheses: Sequence[str], split: Callable[[str], list[str]]
+) -> np.ndarray:
+    """A row for each pair: substitutions, deletions, insertions, the reference's length."""
+    rows = []
+    for reference, hypothesis in zip(map(split, references), map(split, hypotheses), strict=True):
+        edits = kaldialign.edit_distance(reference, hypothesis)
+        rows.append([edits["sub"], edits["del"], edits["ins"], len(reference)])
+    return np.array(rows)
+
+
 def error_rates(references: Sequence[str], hypotheses: Sequence[str]) -> dict[str, tuple[int, int]]:
     """WER and CER as (errors, reference length), which add up over batches and ranks."""
-    rates = {}
-    for name, split in (("wer", words), ("cer", letters)):
-        pairs = [(split(r), split(h)) for r, h in zip(references, hypotheses, strict=True)]
-        errors = sum(kaldialign.edit_distance(r, h)["total"] if r else len(h) for r, h in pairs)
-        rates[name] = errors, sum(len(reference) for reference, _ in pairs)
-    return rates
+    totals = {
+        name: _counts(references, hypotheses, split).sum(0).tolist()
+        for name, split in (("wer", words), ("cer", letters))
+    }
+    return {name: (sum(edits), length) for name, (*edits, length) in totals.items()}
+
+
+def assess(
+    references: Sequence[str], hypotheses: Sequence[str], speakers: Sequence[str | None]
+) -> dict[str, Any]:
+    """The rates, in all and by speaker, and a 95% interval from resampling the utterances."""
+    by_word, by_letter = (_counts(references, hypotheses, split) for split in (words, letters))
+    rows: dict[str, list[int]] = defaultdict(list)
+    for number, speaker in enumerate(speakers):
+        if speaker:
+            rows[speaker].append(number)
+    rng = np.random.default_rng(0)
+    resampled = [_rate(rng.choice(by_word, len(by_word))) for _ in range(_RESAMPLINGS)]
+    names = ("substitutions", "deletions", "insertions", "words")
+    return {
+        "wer": _rate(by_word),
+        "cer": _rate(by_letter),
+        **dict(zip(names, by_word.sum(0).tolist(), strict=True)),
+        "wer_interval": np.percentile(resampled, [2.5, 97.5]).tolist(),
+        "speakers": {
+            name: {"wer": _rate(by_word[own]), "cer": _rate(by_letter[own]), "utterances": len(own)}
+            for name, own in sorted(rows.items())
+        },
+    }
+
+
+def _rate(counts: np.ndarray) -> float:
+    return float(counts[:, :3].sum() / max(1, counts[:, 3].sum()))
+
+
+def aligned(reference: str, hypothesis: str) -> list[str]:
+    """Two lines, word above word, with stars for a gap, and a third that marks S, D and I."""
+    lines: list[list[str]] = [["ref:"], ["hyp:"], ["    "]]
+    for said, heard in kaldialign.align(words(reference), words(hypothesis), _GAP):
+        mark = "I" if said == _GAP else "D" if heard == _GAP else "S" * (said != heard)
+        width = max(map(_columns, (said, heard)))
+        for line, word in zip(lines, (said, heard, mark), strict=True):
+            line.append("*" * width if word == _GAP else word + " " * (width - _columns(word)))
+    return [" ".join(line).rstrip() for line in lines]
+
+
+def _columns(word: str) -> int:
+    return len(word) + len(_ONE_HAN.findall(word))

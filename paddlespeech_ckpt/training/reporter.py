@@ -39,6 +39,11 @@ def as_number(value: Any) -> float | None:
     return None
 
 
+def to_float(value: Any) -> float:
+    """`float` itself refuses a tensor of shape [1] under recent NumPy."""
+    return float(value.item() if hasattr(value, "item") else value)
+
+
 def numbers_in(observations: Mapping[str, Any]) -> dict[str, float]:
     numbers = {str(name): as_number(value) for name, value in observations.items()}
     return {name: number for name, number in numbers.items() if number is not None}
@@ -51,7 +56,7 @@ class Summary:
         self._weight = self._mean = self._spread = 0.0
 
     def add(self, value: Any, weight: Any = 1) -> None:
-        value, weight = float(value), float(weight)
+        value, weight = to_float(value), to_float(weight)
         if weight:
             self._weight += weight
             distance = value - self._mean

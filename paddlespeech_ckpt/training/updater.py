@@ -1,5 +1,6 @@
 """An updater does one training step, and owns the models, the optimizers and the data."""
 
+import math
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,7 +18,7 @@ from ..runtime.weights import assign, load_weights, weights_of
 from . import updater_state
 from .guard import StepGuard
 from .reading import Reading, length_of
-from .reporter import report
+from .reporter import report, to_float
 
 
 @dataclass
@@ -135,7 +136,7 @@ class StandardUpdater(UpdaterBase):
         with span("backward"):
             losses["main"].backward()
         for name, loss in losses.items():
-            report(name, float(loss))
+            report(name, to_float(loss))
         gradients = [p.grad for p in self.model.parameters() if p.grad is not None]
         if self.guard.admits(not ranks.anywhere(not _all_finite([losses["main"], *gradients]))):
             with span("optimizer"):
@@ -197,7 +198,7 @@ def _size_of(batch: Any) -> int:
 def _all_finite(tensors: list[paddle.Tensor]) -> bool:
     # A sum is finite only if every term is. Sparse gradients cannot be summed, and go unchecked.
     sums = [tensor.detach().astype("float32").sum() for tensor in tensors if tensor.is_dense()]
-    return bool(paddle.isfinite(paddle.add_n(sums)))
+    return math.isfinite(paddle.add_n(sums).item())
 
 
 def _load_optimizer(name: str, optimizer: Any, saved: Mapping[str, Any]) -> None:

@@ -22,7 +22,7 @@ from tests.support.runs import assert_same_run, checkpoints, contents, saved_ste
 
 FOLDER = "paddlespeech_ckpt.checkpoint.folder"
 STORE = "paddlespeech_ckpt.checkpoint.store"
-TALLY = "paddlespeech_ckpt.tasks.evaluation:tally"
+TALLY = "paddlespeech_ckpt.tasks.base:Task.tally"
 
 KILLS = {
     "before any checkpoint": kill_at_step(3),

@@ -10,13 +10,14 @@ from paddlespeech_ckpt import Snapshot, StandardUpdater, Trainer
 
 
 class Net(nn.Layer):
-    def __init__(self, dropout=0.3):
+    def __init__(self, dropout=0.3, shape=()):
         super().__init__()
+        self.shape = list(shape)
         self.fc1, self.fc2 = nn.Linear(4, 8), nn.Linear(8, 2)
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, x, y):
-        return ((self.fc2(self.dropout(paddle.tanh(self.fc1(x)))) - y) ** 2).mean()
+        return ((self.fc2(self.dropout(paddle.tanh(self.fc1(x)))) - y) ** 2).mean().reshape(self.shape)
 
 
 class Points(paddle.io.Dataset):

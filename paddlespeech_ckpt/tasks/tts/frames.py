@@ -30,7 +30,7 @@ def aligner_width(mel_bins: int) -> int:
 
 
 def aligner_features(log_mel: np.ndarray) -> np.ndarray:
-    """Standardised cepstra and their slopes, which a diagonal Gaussian fits better than mel bins."""
+    """Standardised cepstra and slopes, which a diagonal Gaussian fits better than mel bins."""
     static = cepstra(log_mel, _CEPSTRA)
     around = np.pad(static, ((1, 1), (0, 0)), "edge")
     both = np.concatenate([static, around[2:] - around[:-2]], axis=1)

@@ -35,12 +35,21 @@ class TtsTask(Task):
     Data = TtsData
     Model: ClassVar[Mapping[str, type[Section]]] = {"fastspeech2": FastSpeech2Settings}
     metric = "dev/mcd"
+    named_rows: ClassVar[Mapping[str, tuple[str, int]]] = {
+        "embedding.weight": (TOKENS, 0),
+        "aligner.embedding.weight": (TOKENS, 0),
+        "speakers.weight": (SPEAKERS, 0),
+    }
 
     def __init__(self, recipe: Any) -> None:
         super().__init__(recipe)
         self.mel = self.data.mel()
         self._lexicon_text: str | None = None
         self._lexicon: Lexicon | None = None
+
+    def check(self) -> None:
+        if self.data.text != "english" and bool(self.data.lexicon) != (self.data.text == "lexicon"):
+            raise self.error("data.text", "set 'text: lexicon' and data.lexicon together.")
 
     # Text.
 
@@ -60,9 +69,7 @@ class TtsTask(Task):
 
     def _read_lexicon(self) -> str:
         if self._lexicon_text is None:
-            path, kind = self.data.lexicon, self.data.text
-            if kind != "english" and bool(path) != (kind == "lexicon"):
-                raise self.error("data.text", "set 'text: lexicon' and data.lexicon together.")
+            path = self.data.lexicon
             self._lexicon_text = "".join(read_lines(path, self.data.encoding)) if path else ""
         return self._lexicon_text
 
@@ -192,3 +199,12 @@ class TtsTask(Task):
         from .voice import Voice
 
         return Voice(self, model)
+
+    def export_inputs(self, length: int) -> dict[str, np.ndarray]:
+        return {
+            "tokens": np.random.default_rng(0).integers(len(self.tokens), size=(1, length)),
+            "lengths": np.array([length]),
+            "speakers": np.array([len(self.speakers) - 1]),
+            "speed": np.ones(1, np.float32),
+            "pitch_shift": np.zeros(1, np.float32),
+        }

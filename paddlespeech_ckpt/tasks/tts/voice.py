@@ -81,8 +81,8 @@ class Voice:
             f"data.{k} is {v:g} and {theirs[k]:g}" for k, v in ours.items() if v != theirs[k]
         ]:
             raise InputError(
-                f"the voice and the vocoder use different features: {'; '.join(differences)}. Train "
-                "a vocoder with the voice's settings, or use none."
+                f"the voice and the vocoder use different features: {'; '.join(differences)}. "
+                "Train a vocoder with the voice's settings, or use none."
             )
         return vocoder
 

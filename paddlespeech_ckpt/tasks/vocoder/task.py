@@ -131,3 +131,7 @@ class VocoderTask(Task):
         from .vocoder import Vocoder
 
         return Vocoder(self.mel, model)
+
+    def export_inputs(self, length: int) -> dict[str, np.ndarray]:
+        shape = (length % 2 + 1, length, self.data.mel_bins)
+        return {"log_mel": np.random.default_rng(0).normal(-5, 1, shape).astype(np.float32)}

@@ -150,13 +150,14 @@ class Snapshot(Extension):
                 if trainer.updater.state.iteration != self._saved_step:
                     self._save(trainer, ranks.gather(trainer.updater.tell()), with_waiting=True)
                 # The launcher kills the rest soon after one rank exits, so all wait for the disk.
-                ranks.each(self._wait)
-            self._wait()
+                ranks.each(self.wait)
+            self.wait()
         finally:
             if self._opened_here:
                 self.close()
 
-    def _wait(self) -> None:
+    def wait(self) -> None:
+        """Return once the latest save is on the disk."""
         if self._writer:
             self._writer.wait()
 

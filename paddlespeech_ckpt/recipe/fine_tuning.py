@@ -1,0 +1,109 @@
+"""Starting from another model's weights, and freezing some of them."""
+
+import fnmatch
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..checkpoint.folder import Checkpoint, is_weights
+from ..config.document import flatten
+from ..errors import InputError, abridge
+from ..runtime.weights import load_weights, weights_of
+from ..tasks.base import SPEAKERS, TOKENS, Task
+from ..terminal import log
+from ..text.tokens import Tokens
+from .loading import CONFIG, stored_values
+
+_CURE = "Give the recipe the same model settings."
+# Settings that give weights their meaning without showing in any shape.
+_UNSEEN = ("model.heads", "model.subsampling", "data.sample_rate", "data.hop_length", "data.n_fft")
+
+
+def initialise(
+    models: Mapping[str, Any],
+    task: Task,
+    files: Mapping[str, bytes],
+    source: Checkpoint,
+    path: Path,
+) -> None:
+    """Load the weights of `source`. Rows for tokens and speakers follow their names."""
+    saved = [
+        {name: tensor.value for name, tensor in tensors.items()}
+        for key, tensors in source.state().items()
+        if is_weights(key)
+    ]
+    tables = {
+        name: (Tokens.symbols_in(source.files[name]), Tokens.symbols_in(files[name]))
+        for name in (TOKENS, SPEAKERS)
+        if name in files and source.files.get(name, files[name]) != files[name]
+    }
+    for (role, model), weights in zip(models.items(), saved, strict=False):
+        resized = _follow_names(model, weights, task, tables)
+        load_weights(model, weights, f"--init-from {path} does not fit the model", _CURE)
+        log.info("From %s: loaded %d tensors of %s.", path, len(weights) - len(resized), role)
+        if resized:
+            log.info("Resized, with rows following their names: %s.", ", ".join(resized))
+    for name, (old, new) in tables.items():
+        added = abridge([symbol for symbol in new if symbol not in old], 20) or "none"
+        log.info(
+            "%s: %d of %d rows kept; left new: %s.", name, len({*old} & {*new}), len(new), added
+        )
+    for role in list(models)[len(saved) :]:
+        log.info("Left new: all of %s, which %s does not hold.", role, path)
+    _warn_of_other_settings(task, source)
+
+
+def _follow_names(
+    model: Any, weights: dict[str, np.ndarray], task: Task, tables: Mapping[str, Any]
+) -> list[str]:
+    """Rebuild, in `weights`, the tensors whose table has changed, and return their names."""
+    live, resized = weights_of(model), {}
+    for name, (table, axis) in task.named_rows.items():
+        if table in tables and name in weights and name in live:
+            old, new = tables[table]
+            rows, fresh = weights[name].swapaxes(0, axis), live[name].numpy().swapaxes(0, axis)
+            if rows.shape != (len(old), *fresh.shape[1:]):
+                continue  # reported with the other mismatches
+            known = dict(zip(old, rows, strict=True))
+            merged = [known.get(symbol, row) for symbol, row in zip(new, fresh, strict=True)]
+            weights[name] = np.ascontiguousarray(np.stack(merged).swapaxes(0, axis))
+            resized[name] = table
+    if TOKENS in tables and not any(name in live for name in task.named_rows):
+        raise InputError(
+            "--init-from has other tokens, and the task does not say which tensors have a row for "
+            "each. List them in its named_rows."
+        )
+    return list(resized)
+
+
+def _warn_of_other_settings(task: Task, source: Checkpoint) -> None:
+    then = dict(flatten(stored_values(source.files))) if CONFIG in source.files else {}
+    now = dict(flatten(task.recipe.as_dict()))
+    for key in _UNSEEN:
+        if key in then and then[key] != now.get(key):
+            log.warning(
+                "--init-from was trained with %s: %s, not %s.", key, then[key], now.get(key)
+            )
+
+
+def freeze(model: Any, task: Task) -> None:
+    """A pattern matches a parameter's path, or the path of a layer that holds it."""
+    parameters = dict(model.named_parameters())
+    for pattern in task.recipe.train.freeze:
+        if not (
+            names := [
+                *fnmatch.filter(parameters, pattern),
+                *fnmatch.filter(parameters, f"{pattern}.*"),
+            ]
+        ):
+            layers = list(dict.fromkeys(name.partition(".")[0] for name in parameters))
+            raise task.error(
+                "train.freeze", f"'{pattern}' matches nothing in: {', '.join(layers)}."
+            )
+        for name in names:
+            parameters[name].stop_gradient = True
+        log.info("Froze %d tensors that match '%s'.", len(set(names)), pattern)
+    if all(parameter.stop_gradient for parameter in parameters.values()):
+        raise task.error("train.freeze", "nothing is left to train. Freeze less.")

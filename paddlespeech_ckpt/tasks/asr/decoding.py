@@ -1,0 +1,115 @@
+"""The keys under `decode:`, and the search that they describe."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
+
+from ...config.section import Section
+from ...errors import InputError, abridge
+from ...files import read_lines
+from ...text import ctc_search, ngram
+from ...text.ctc_search import Hypothesis
+from ...text.normal_form import normalise
+from ...text.scoring import words
+from ...text.tokens import Tokens
+from ...text.word_scorer import WordScorer
+
+_FILES = {"lm": "lm.arpa", "words": "words.txt"}
+_SOURCES = "decoding.json"  # the settings that those files were made from
+
+
+class DecodeSettings(Section):
+    method: Literal["greedy", "beam", "rescore"] = "greedy"
+    """`beam` is CTC prefix beam search; `rescore` then lets a Conformer's decoder choose."""
+    beam_size: PositiveInt = 16
+    """Hypotheses kept by the search."""
+    words: Literal["train"] | Path | None = None
+    """The only words allowed: a file with one on each line, or `train` for the training text's."""
+    lm: Literal["train"] | Path | None = None
+    """A word n-gram model: an ARPA file, or `train` to estimate one from the training text."""
+    lm_order: int = Field(3, ge=1, le=6)
+    """The order of an estimated model."""
+    lm_weight: NonNegativeFloat = 0.5
+    """Weight of the model's log probability."""
+    word_bonus: float = 0.0
+    """Added for each word, against the model's taste for short texts."""
+    attention_weight: float = Field(0.5, ge=0, le=1)
+    """The decoder's share of the acoustic score in rescoring; CTC has the rest."""
+    segment_seconds: float = Field(20, ge=1, le=600)
+    """A longer recording is cut at its pauses into pieces of at most this length."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_word_model_implies_a_beam(cls, values: Any) -> Any:
+        has_words = isinstance(values, dict) and (values.get("words") or values.get("lm"))
+        return {"method": "beam"} | values if has_words else values
+
+    def source_of(self, key: str) -> str | None:
+        value = getattr(self, key)
+        return (
+            f"train, order {self.lm_order}"
+            if (key, value) == ("lm", "train")
+            else value and str(value)
+        )
+
+
+def decoding_files(settings: DecodeSettings, texts: Sequence[str]) -> dict[str, bytes]:
+    """The word list and the language model, as a bundle holds them."""
+    sources = {key: source for key in _FILES if (source := settings.source_of(key))}
+    files = {_FILES[key]: _make(settings, key, texts).encode() for key in sources}
+    return files | ({_SOURCES: json.dumps(sources).encode()} if files else {})
+
+
+def _make(settings: DecodeSettings, key: str, texts: Sequence[str]) -> str:
+    if (source := getattr(settings, key)) != "train":
+        return "".join(read_lines(source))
+    if key == "lm":
+        return ngram.estimate(map(words, texts), settings.lm_order)
+    return "".join(f"{word}\n" for word in sorted({w for text in texts for w in words(text)}))
+
+
+class Search:
+    def __init__(
+        self, settings: DecodeSettings, tokens: Tokens, files: Mapping[str, bytes]
+    ) -> None:
+        self._settings, self._files = settings, files
+        self._spellings = [tokens.spelling(token) for token in range(len(tokens))]
+        listed, arpa = self._lines("words"), self._lines("lm")
+        vocabulary = [word for line in listed for word in words(normalise(line))]
+        model = ngram.NGram(arpa, str(settings.lm)) if arpa else None
+        for key, entries in (("words", vocabulary), ("lm", model.vocabulary() if model else [])):
+            letters = set("".join(self._spellings))
+            if self._is_used(key) and not any(letters.issuperset(word) for word in entries):
+                raise InputError(
+                    f"decode.{key}: the model's tokens can spell none of the words in "
+                    f"{getattr(settings, key)} ({abridge(entries, 3)}). Check their case."
+                )
+        self._scorer = WordScorer(
+            vocabulary or None, model, settings.lm_weight, settings.word_bonus
+        )
+
+    def __call__(self, log_probabilities: np.ndarray) -> list[Hypothesis]:
+        if self._settings.method == "greedy":
+            return [Hypothesis(ctc_search.greedy(log_probabilities), 0, 0)]
+        width = self._settings.beam_size
+        return ctc_search.beam_search(log_probabilities, width, self._spellings, self._scorer)
+
+    def _is_used(self, key: str) -> bool:
+        return self._settings.method != "greedy" and bool(getattr(self._settings, key))
+
+    def _lines(self, key: str) -> list[str]:
+        """The stored file, unless the setting now names another."""
+        if not self._is_used(key):
+            return []
+        if json.loads(self._files.get(_SOURCES, b"{}")).get(key) == self._settings.source_of(key):
+            return self._files[_FILES[key]].decode().splitlines()
+        if getattr(self._settings, key) == "train":
+            raise InputError(
+                f"decode.{key} asks for the training text, which this model does not carry in that "
+                "form. Name a file or null, or run 'train' again with the setting."
+            )
+        return _make(self._settings, key, ()).splitlines()

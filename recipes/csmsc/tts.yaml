@@ -1,0 +1,3 @@
+# The full-size FastSpeech2 on CSMSC, from Mandarin pinyin. No result has been measured.
+extends: tts/fastspeech2
+data: {corpus: csmsc, text: mandarin}

@@ -1,0 +1,172 @@
+from pathlib import Path
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from paddlespeech_ckpt.config.section import Interval
+from paddlespeech_ckpt.errors import InputError
+from paddlespeech_ckpt.recipe import catalog
+from paddlespeech_ckpt.recipe.loading import load_task
+
+CLEAN = "# 配方\nextends: sample/asr\noptimizer:\n  lr: 1e-3\ntrain:\n  stop: 3 epochs\n"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, *overrides):
+        path = tmp_path / "my.yaml"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load_task(str(path), overrides).recipe
+
+    return load
+
+
+def test_later_layers_win_and_the_rest_is_inherited(load):
+    recipe = load(CLEAN, "train.stop=7 steps", "data.speeds=[1.0]", "data.spec_augment=null")
+    assert recipe.optimizer.lr == 0.001
+    assert recipe.train.stop == Interval(7, "step")
+    assert (recipe.data.speeds, recipe.data.spec_augment, recipe.data.corpus) == (
+        (1.0,),
+        None,
+        "sample",
+    )
+
+
+def test_a_path_is_relative_to_the_file_or_the_shell_that_gives_it(tmp_path, monkeypatch):
+    (tmp_path / "base").mkdir()
+    (tmp_path / "base/a.yaml").write_text("data: {train: t.jsonl, dev: 'sub\\d.jsonl'}")
+    (tmp_path / "b.yaml").write_text("extends: base/a.yaml")
+    monkeypatch.chdir("/")
+    data = load_task(str(tmp_path / "b.yaml"), ["data.test=x.jsonl"]).data
+    assert (data.train, data.dev) == (tmp_path / "base/t.jsonl", tmp_path / "base/sub/d.jsonl")
+    assert data.test == Path("/x.jsonl")
+
+
+def test_another_variant_drops_only_the_inherited_keys_it_lacks(load):
+    model = load("extends: sample/asr\nmodel: {name: conformer}").model
+    assert (model.name, model.layers) == ("conformer", 2)
+    with pytest.raises(InputError, match=r"model\.hidden: unknown key"):
+        load("extends: sample/asr\nmodel: {name: conformer, hidden: 3}")
+
+
+@pytest.mark.parametrize(
+    "untidy",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("utf-16-be"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "  \n\n"),
+        CLEAN.replace("1e-3", "'0.001'").replace("3 epochs", "'3  Epochs '"),
+        CLEAN.replace("lr: 1e-3", "<<: {lr: 1.0E-3}"),
+        f"---\n{CLEAN}data:\n",
+    ],
+)
+def test_untidy_yaml_gives_the_clean_recipe(load, untidy):
+    assert load(untidy) == load(CLEAN)
+
+
+BOMB = "a: &a [1,1,1,1,1,1,1,1,1]\n" + "".join(
+    f"{new}: &{new} [{','.join([f'*{old}'] * 9)}]\n"
+    for old, new in zip("abcdefgh", "bcdefghi", strict=True)
+)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            CLEAN.replace("lr:", "lrr:"),
+            r"my\.yaml:4: optimizer\.lrr: unknown key\. Did you mean 'lr'",
+        ),
+        (
+            CLEAN.replace("train:", "trian:"),
+            r"my\.yaml:5: trian: unknown key\. Did you mean 'train'",
+        ),
+        ("data:\n  spec_augment:\n    time_mask: 1", r"yaml:3: .*Did you mean 'time_masks'"),
+        (
+            CLEAN.replace("3 epochs", "3"),
+            r"my\.yaml:6: train\.stop: 3 will not do: write a number and a unit",
+        ),
+        (CLEAN.replace("1e-3", "-1"), r"my\.yaml:4: optimizer\.lr: .*greater than 0"),
+        (CLEAN.replace("1e-3", "yes"), "write a number"),
+        (CLEAN.replace("1e-3", ".nan"), "finite"),
+        ("optimizer: {name: adm}", "Did you mean 'adam'"),
+        ("optimizer: adam", "expected 'key: value' lines"),
+        ("task: ars", "Did you mean 'asr'"),
+        ("task: no_such.module:Task", "cannot import no_such.module"),
+        ("task: os:getcwd", "derived from"),
+        ("extends: sample/asr\ntrain: {stop: 5 minutes}", "Set schedule.total"),
+        ("decode: {method: rescore}", "only a Conformer"),
+        ("model: {name: conformer, width: 10}", "multiple of twice the heads"),
+        (CLEAN.replace("  lr", "\tlr"), r"my\.yaml:4: YAML does not allow tabs"),
+        (CLEAN + "train: {}", r"my\.yaml:7: the key 'train' is repeated from line 5"),
+        ("extends: my.yaml", r"cycle: my\.yaml -> my\.yaml"),
+        (
+            "extends: asr/deepspeech2_smal",
+            "yaml:1: extends: .*Did you mean 'asr/deepspeech2_small'",
+        ),
+        ("seed: !!python/object/apply:os.getpid []", "is not allowed"),
+        (CLEAN.encode("gbk"), r"my\.yaml:1: this is not utf-8 text\. Save it as UTF-8"),
+        ("", "a recipe is a list"),
+        pytest.param("a: " + "[" * 50_000, "levels deep", id="deep"),
+        ("a: &a [*a]", "levels deep"),
+        pytest.param(BOMB, "aliases expanded", id="aliases"),
+        pytest.param("#\n" * 600_000, "over 1,000,000 characters", id="large"),
+    ],
+)
+def test_a_mistake_gets_its_place_its_cause_and_its_cure(load, content, message):
+    with pytest.raises(InputError, match=message):
+        load(content)
+
+
+@pytest.mark.parametrize("name", catalog.builtin("recipes"))
+def test_a_built_in_recipe_printed_in_full_reads_back_the_same(load, name):
+    recipe = load_task(name).recipe
+    assert load(recipe.as_yaml()) == recipe
+    assert "extends" not in yaml.safe_load(recipe.as_yaml())
+
+
+FRAGMENTS = [
+    "data",
+    "train",
+    "model",
+    "extends",
+    "task",
+    "stop",
+    "name",
+    "speeds",
+    "cache",
+    "encoding",
+]
+FRAGMENTS += [
+    ": ",
+    "\n",
+    "  ",
+    "{",
+    "}",
+    "[",
+    "]",
+    "- ",
+    "&a ",
+    "*a",
+    "<<",
+    "!!int ",
+    "!!map ",
+    "1e9",
+    '"\\0"',
+    "~",
+    "0x",
+    ", ",
+]
+
+
+@given(st.binary() | st.lists(st.sampled_from(FRAGMENTS), max_size=14).map("".join))
+def test_any_bytes_give_a_recipe_or_our_own_error(load, content):
+    try:
+        assert load(content).seed >= 0
+    except InputError as error:
+        message = str(error)
+        assert "my.yaml" in message

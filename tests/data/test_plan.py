@@ -1,0 +1,79 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from paddlespeech_ckpt.data.loader import StepLoader, prefetch
+from paddlespeech_ckpt.data.plan import BatchPlan, ordered_batches
+
+DURATIONS = st.lists(st.floats(0.1, 30), min_size=1, max_size=80)
+SPEEDS = st.sampled_from([(1.0,), (0.9, 1.0, 1.1)])
+
+
+def padded(batch, durations, speeds):
+    return len(batch) * max(durations[number] / speeds[speed] for number, speed in batch)
+
+
+@given(DURATIONS, st.floats(1, 200), SPEEDS, st.integers(0, 99))
+def test_an_epoch_has_each_utterance_once_in_batches_that_fit(durations, limit, speeds, epoch):
+    plan = BatchPlan(durations, limit, 0, speeds)
+    batches = plan.epoch(epoch)
+    assert len(batches) == len(plan)
+    assert sorted(np.concatenate(batches)[:, 0]) == list(range(len(durations)))
+    assert all(len(b) == 1 or padded(b, durations, speeds) <= limit * (1 + 1e-9) for b in batches)
+    if speeds == (1.0,):
+        assert max(padded(b, durations, speeds) for b in batches) <= padded(
+            plan.largest(), durations, speeds
+        ) * (1 + 1e-9)
+
+
+def test_the_plan_depends_on_seed_and_epoch_alone_and_pads_little():
+    durations, speeds = np.random.default_rng(0).gamma(4, 0.7, 900) + 0.5, (0.9, 1.0, 1.1)
+
+    def listed(seed, epoch):
+        return [batch.tolist() for batch in BatchPlan(durations, 30, seed, speeds).epoch(epoch)]
+
+    assert listed(0, 3) == listed(0, 3)
+    assert sorted(listed(0, 3)) not in (sorted(listed(0, 4)), sorted(listed(1, 3)))
+    real = sum(durations[n] / speeds[s] for batch in listed(0, 0) for n, s in batch)
+    assert 1 - real / sum(padded(batch, durations, speeds) for batch in listed(0, 0)) < 0.08
+    assert {s for epoch in range(20) for batch in listed(0, epoch) for n, s in batch if n == 5} == {
+        0,
+        1,
+        2,
+    }
+
+
+@given(DURATIONS, st.integers(1, 5), st.integers(1, 6), st.integers(0, 2000))
+def test_any_ranks_share_the_same_step_and_read_no_other(durations, microbatches, ranks, step):
+    loaded = []
+
+    def steps(size):
+        def load(rows, epoch):
+            loaded.append(rows)
+            return rows.tolist(), epoch
+
+        plan = BatchPlan(durations, 20, 0)
+        return [StepLoader(plan, load, len, microbatches, r, size).step(step) for r in range(size)]
+
+    (alone,) = steps(1)
+    assert len(loaded) == len(alone.microbatches)
+    shared = [microbatch for part in steps(ranks) for microbatch in part.microbatches]
+    assert sorted(shared, key=lambda microbatch: microbatch.index) == alone.microbatches
+    assert sum(microbatch.share for microbatch in shared) == pytest.approx(1)
+
+
+@given(DURATIONS, st.floats(1, 100))
+def test_evaluation_batches_have_each_utterance_once(durations, limit):
+    assert sorted(itertools.chain(*ordered_batches(durations, limit))) == list(
+        range(len(durations))
+    )
+
+
+def test_prefetch_gives_an_error_in_its_place():
+    items = prefetch(1 // n for n in (1, 1, 0))
+    assert (next(items), next(items)) == (1, 1)
+    with pytest.raises(ZeroDivisionError):
+        next(items)

@@ -1,0 +1,64 @@
+import http.server
+import json
+import signal
+import threading
+
+import pytest
+
+from tests.support import runs
+from tests.support.faults import STEP, Before, Raise, Signal
+
+SECRET = "T0P5ECRET"
+
+
+class Hook(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.server.texts.append(
+            json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"]
+        )
+        self.server.may_answer.wait()
+        self.send_response(self.server.status)
+        self.end_headers()
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def hook():
+    with http.server.HTTPServer(("127.0.0.1", 0), Hook) as server:
+        server.texts, server.status, server.may_answer = [], 200, threading.Event()
+        server.may_answer.set()
+        server.env = {
+            "PADDLESPEECH_CKPT_WEBHOOK": f"http://127.0.0.1:{server.server_port}/{SECRET}"
+        }
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.may_answer.set()
+        server.shutdown()
+
+
+def test_preemption_failure_and_finish_are_announced_without_pinging(recipe, tmp_path, hook):
+    out = tmp_path / "<!channel> @here"
+    runs.train(recipe, out, env=hook.env, faults=[Before(STEP, 6, Signal(signal.SIGTERM))]).expect(
+        75
+    )
+    runs.train(
+        recipe, out, env=hook.env, faults=[Before(STEP, 2, Raise(KeyError("<@U1>")))]
+    ).expect(1)
+    runs.train(recipe, out, env=hook.env).expect(0)
+    stopped, failed, finished = hook.texts
+    assert "at step 6 was stopped" in stopped
+    assert "at step 7 has failed" in failed
+    assert "at step 12 has finished\nBest dev/loss: " in finished
+    assert all("channel" in text and "<" not in text and "@here" not in text for text in hook.texts)
+
+
+@pytest.mark.parametrize("trouble", ["HTTP 500", "silence"])
+def test_a_broken_webhook_harms_nothing_and_its_url_stays_secret(recipe, out, hook, trouble):
+    hook.status = 500
+    if trouble == "silence":
+        hook.may_answer.clear()
+    ended = runs.train(recipe, out, "train.stop=1 step", env=hook.env).expect(0)
+    assert "the alert was not delivered" in ended.stderr
+    assert SECRET not in ended.stderr + ended.stdout + str(runs.contents(out))

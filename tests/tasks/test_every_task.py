@@ -1,0 +1,158 @@
+import json
+import shutil
+import signal
+
+import pytest
+import soundfile
+
+from paddlespeech_ckpt.audio.io import read_audio
+from tests.support import runs
+from tests.support.faults import kill_at_step
+from tests.support.processes import cli, command, on_ranks
+
+
+@pytest.mark.parametrize(
+    ("name", "step"), [("conformer", 6), ("tts", 6), ("vocoder", 3), ("vocoder", 7)]
+)
+def test_a_killed_run_resumes_bit_for_bit(trained, out, name, step):
+    recipe, unbroken = trained(name)
+    runs.train(recipe, out, faults=kill_at_step(step)).expect(-signal.SIGKILL)
+    assert "Resuming" in runs.train(recipe, out).expect(0).stderr
+    runs.assert_same_run(out, unbroken)
+
+
+@pytest.mark.parametrize("name", runs.TINY_BY_TASK)
+def test_two_ranks_log_the_losses_of_one(trained, out, name):
+    recipe, alone = trained(name)
+    for ended in on_ranks(2, command, *runs.train_arguments(recipe, out)):
+        ended.expect(0)
+    two, one = ([row["train/loss"] for row in runs.history(run)] for run in (out, alone))
+    assert two == pytest.approx(one, rel=1e-4)
+
+
+@pytest.mark.parametrize("name", ["deepspeech2", *runs.TINY_BY_TASK])
+def test_an_exported_model_agrees_with_the_live_one(trained, unbroken, tmp_path, name):
+    run = unbroken() if name == "deepspeech2" else trained(name)[1]
+    ended = cli("export", run, "--format", "inference", "--out", tmp_path / "x").expect(0)
+    assert ended.stderr.count("agrees with the live model") == 3
+    assert {*ended.stdout.splitlines()} == {str(path) for path in (tmp_path / "x").iterdir()}
+    assert (tmp_path / "x/model.pdiparams").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "score"), [("conformer", "wer"), ("tts", "mcd"), ("vocoder", "mel_distance")]
+)
+def test_evaluate_gives_the_runs_own_test_score(trained, name, score):
+    recipe, run = trained(name)
+    scores = json.loads(
+        cli("evaluate", run, recipe.parent / "test.jsonl", "--json").expect(0).stdout
+    )
+    assert scores[score] == pytest.approx(
+        json.loads((run / "results.json").read_text())["test"][score]
+    )
+
+
+def write_corpus(name, folder):
+    """Twelve recordings in a corpus's published layout."""
+    listings = {}
+    for n, row in enumerate(runs.sample_rows("train", 12)):
+        part = {10: "dev", 11: "test"}.get(n, "train")
+        clean = {"train": "train-clean-100"}.get(part, f"{part}-clean")
+        audio, listing, line = {
+            "ljspeech": (
+                f"wavs/LJ001-{n:04}.wav",
+                "metadata.csv",
+                f"LJ001-{n:04}|No. {n}|Number {n}.",
+            ),
+            "csmsc": (
+                f"Wave/{n:06}.wav",
+                "ProsodyLabeling/000001-010000.txt",
+                f"{n:06}\t你好#1世界#4。\r\n\tni2 hao3 shi4 jie4",
+            ),
+            "librispeech": (
+                f"{clean}/19/198/19-198-{n:04}.flac",
+                f"{clean}/19/198/19-198.trans.txt",
+                f"19-198-{n:04} {row['text'].upper()}",
+            ),
+            "aishell": (
+                f"wav/{part}/S0002/BAC009S0002W{n:04}.wav",
+                "transcript/aishell_transcript_v0.8.txt",
+                f"BAC009S0002W{n:04} 你好 世界",
+            ),
+            "festvox_ru": (
+                f"wav/ru_{n:04}.wav",
+                "etc/txt.done.data",
+                f'( ru_{n:04} "Вол+ос, да." )',
+            ),
+            "an4": (
+                f"wav/s{n}/u{n}.wav",
+                f"etc/an4_{'test' if n == 11 else 'train'}.transcription",
+                f"<s> GO </s> (u{n})",
+            ),
+        }[name]
+        (folder / audio).parent.mkdir(parents=True, exist_ok=True)
+        soundfile.write(folder / audio, read_audio(row["audio"], 22050)[:22050], 22050)
+        listings.setdefault(listing, []).append(line)
+        if name == "an4":
+            listings.setdefault(listing.replace("transcription", "fileids"), []).append(
+                f"s{n}/u{n}"
+            )
+    for listing, lines in listings.items():
+        (folder / listing).parent.mkdir(exist_ok=True)
+        (folder / listing).write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+CONFORMER = (
+    "model.width=8",
+    "model.layers=1",
+    "model.decoder_layers=1",
+    "model.feed_forward=8",
+    "decode.beam_size=2",
+    "data.speeds=[1]",
+)
+FASTSPEECH = (
+    "model.width=8",
+    "model.feed_forward=8",
+    "model.predictor_width=4",
+    "model.encoder_layers=1",
+    "model.decoder_layers=1",
+)
+VOCOS = (
+    "model.width=8",
+    "model.feed_forward=8",
+    "model.layers=1",
+    "model.discriminator={periods: [2], period_channels: [2], resolutions: [64]}",
+)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "smaller", "token"),
+    [
+        ("ljspeech/tts", FASTSPEECH, "AH1"),
+        ("ljspeech/vocoder", VOCOS, None),
+        ("csmsc/tts", FASTSPEECH, "ie4"),
+        ("librispeech/conformer", CONFORMER, "s"),
+        ("aishell/conformer", CONFORMER, "界"),
+        ("festvox_ru/tts", FASTSPEECH, "л"),
+        ("an4/conformer", CONFORMER, "g"),
+    ],
+)
+def test_a_corpus_recipe_trains_on_its_published_layout(tmp_path, out, recipe, smaller, token):
+    write_corpus(recipe.partition("/")[0], tmp_path / "corpus/unpacked")
+    overrides = (*smaller, "train.stop=2 steps", "train.microbatches=1", "data.batch_seconds=3")
+    cli(*runs.train_arguments(recipe, out, *overrides), "--corpus", tmp_path / "corpus").expect(0)
+    assert (out / "dropped.jsonl").read_text() == ""
+    assert token is None or token in (out / "model/tokens.txt").read_text(encoding="utf-8").split()
+
+
+def test_a_bundle_works_after_it_is_moved_and_its_run_deleted(trained, tmp_path):
+    run = shutil.copytree(trained("conformer")[1], tmp_path / "run")
+    audio = runs.SAMPLE / "audio/test_000.ogg"
+    expected = cli("transcribe", run, audio).expect(0).stdout
+    cli("export", run, "--out", tmp_path / "bundle").expect(0)
+    shutil.rmtree(run)
+    moved = (tmp_path / "bundle").rename(tmp_path / "moved")
+    assert {"lm.arpa", "words.txt", "subwords.model"} <= {path.name for path in moved.iterdir()}
+    assert cli("transcribe", moved, audio).expect(0).stdout == expected
+    (moved / "tokens.txt").write_bytes((moved / "tokens.txt").read_bytes().replace(b"e", b"a"))
+    assert "tokens.txt does not match its checksum" in cli("transcribe", moved, audio).refusal()

@@ -1,0 +1,116 @@
+import jiwer
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from paddlespeech_ckpt.text import scoring
+from paddlespeech_ckpt.text.pronunciation import (
+    UnknownWords,
+    parse_lexicon,
+    pronounce,
+    sentences,
+    spell_out,
+)
+from paddlespeech_ckpt.text.subwords import Subwords, train_subwords
+from paddlespeech_ckpt.text.tokens import Tokens, characters
+
+
+def texts(least):
+    return st.lists(st.sampled_from(["a", "b", "cab", "é"]), min_size=least, max_size=7).map(
+        " ".join
+    )
+
+
+@given(st.lists(st.tuples(texts(1), texts(0)), min_size=1, max_size=5))
+def test_the_rates_are_jiwers(pairs):
+    said, heard = map(list, zip(*pairs, strict=True))
+    report, theirs = (
+        scoring.assess(said, heard, [None] * len(said)),
+        jiwer.process_words(said, heard),
+    )
+    assert (report["wer"], report["cer"]) == pytest.approx((theirs.wer, jiwer.cer(said, heard)))
+    edits = ("substitutions", "deletions", "insertions")
+    assert [report[name] for name in edits] == [getattr(theirs, name) for name in edits]
+    assert report["wer_interval"][0] <= report["wer"] <= report["wer_interval"][1]
+    errors, length = scoring.error_rates(said, heard)["wer"]
+    assert errors / length == pytest.approx(theirs.wer)
+
+
+def test_mandarin_is_scored_by_character_and_speakers_apart():
+    report = scoring.assess(["今天 天气 好", "ok"], ["今天天汽好", "ok"], ["li", "bo"])
+    assert report["speakers"]["li"] == {"wer": 0.2, "cer": 0.2, "utterances": 1}
+    assert report["speakers"]["bo"]["wer"] == 0
+
+
+def test_the_aligned_listing():
+    assert scoring.aligned("go to the red door", "go the bed door now") == [
+        "ref: go to the red door ***",
+        "hyp: go ** the bed door now",
+        "        D      S        I",
+    ]
+
+
+def test_the_token_table_is_paddlespeechs():
+    table = Tokens.table_of(characters("b a"))
+    assert table == b"<blank>\n<unk>\n<space>\na\nb\n<eos>\n"
+    tokens = Tokens(Tokens.symbols_in(table))
+    assert tokens.encode("a z") == [3, 2, 1]
+    assert tokens.decode([2, 3, 2, 2, 4, 5]) == "a b"
+
+
+def test_subwords_round_trip_and_are_shorter():
+    model = train_subwords(["seven nine", "nine seven seven"] * 20, 30)
+    assert model == train_subwords(["seven nine", "nine seven seven"] * 20, 30)
+    tokens = Subwords(model)
+    assert tokens.decode(tokens.encode("nine even")) == "nine even"
+    assert len(tokens.encode("seven nine")) < 5
+
+
+@pytest.mark.parametrize(
+    ("written", "spoken"),
+    [
+        ("in 1984", "in nineteen eighty four"),
+        ("1,205.5%", "one thousand two hundred five point five percent"),
+        ("mr. x's 22nd $1", "mister x's twenty second one dollar"),
+        ("007", "zero zero seven"),
+    ],
+)
+def test_english_numbers_are_spelled_out(written, spoken):
+    assert spell_out(written) == spoken
+
+
+def test_pronunciations():
+    lexicon = parse_lexicon(["Hi h ai", "hi x", ""])
+    assert pronounce("Hi, 2 zzq", "english", lexicon) == [
+        "h",
+        "ai",
+        ",",
+        "<space>",
+        "T",
+        "UW1",
+        "<space>",
+        *"zzq",
+    ]
+    assert pronounce("中国有12人。", "mandarin", {}) == [
+        "zh",
+        "ong1",
+        "g",
+        "uo2",
+        "y",
+        "ou3",
+        "sh",
+        "i2",
+        "er4",
+        "r",
+        "en2",
+        "。",
+    ]
+    assert pronounce("AH0 b", "phones", {}) == ["AH0", "b"]
+    assert pronounce("hi!", "lexicon", lexicon) == ["h", "ai", "!"]
+    with pytest.raises(UnknownWords, match="there"):
+        pronounce("hi there", "lexicon", lexicon)
+
+
+def test_sentences():
+    assert sentences("Dr. No won 3.5. Why? 好。是") == ["Dr. No won 3.5.", "Why?", "好。", "是"]
+    assert sentences("one two, three four five", longest=12) == ["one two,", "three four", "five"]

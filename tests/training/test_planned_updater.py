@@ -1,0 +1,84 @@
+import math
+
+import numpy as np
+import paddle
+import pytest
+
+from paddlespeech_ckpt import scope
+from paddlespeech_ckpt.data.loader import Microbatch, Step
+from paddlespeech_ckpt.training.optimizer_settings import OPTIMIZERS
+from paddlespeech_ckpt.training.planned_updater import PlannedUpdater
+from paddlespeech_ckpt.training.schedules import SCHEDULES
+
+X = np.random.default_rng(0).normal(size=(8, 3)).astype("float32")
+
+
+class Steps(list):
+    def steps(self, completed):
+        return iter(self[completed:])
+
+    def largest(self):
+        return {"x": X}
+
+
+def oracle(name, w, steps, clip):
+    """The textbook updates on the whole batch, in NumPy."""
+    m = v = 0
+    for t in range(1, steps + 1):
+        g = 2 * X.T @ (X @ w - 1) / len(X)
+        g = g * min(1, clip / np.linalg.norm(g)) + (0 if name == "adamw" else 0.1 * w)
+        if name == "sgd":
+            m = 0.9 * m + g
+            w = w - 0.05 * m
+            continue
+        m, v = 0.9 * m + 0.1 * g, 0.98 * v + 0.02 * g**2
+        w = w * (1 - 0.05 * 0.1 * (name == "adamw"))
+        w = w - 0.05 * m / (1 - 0.9**t) / (np.sqrt(v / (1 - 0.98**t)) + 1e-8)
+    return w
+
+
+@pytest.mark.parametrize("clip", [0.5, 100])
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_unequal_microbatches_add_up_to_the_textbook_step(name, clip):
+    model = paddle.nn.Linear(3, 1, bias_attr=False)
+    start = model.weight.numpy()
+    parts = [Microbatch(n, len(x) / len(X), {"x": x}) for n, x in enumerate(np.split(X, [1, 3]))]
+    loader = Steps([Step(parts, 8, 1.0)] * 3)
+    updater = PlannedUpdater(
+        {"main": model},
+        loader,
+        losses=lambda batch: {"loss": ((model(batch["x"]) - 1) ** 2).mean()},
+        optimizer=OPTIMIZERS[name](name=name, clip_norm=clip, weight_decay=0.1),
+        rate=lambda step: 0.05,
+        active=lambda step: ["main"],
+        seed=0,
+        precision="fp32",
+    )
+    updater.rehearse(3)
+    with scope(first := {}):
+        updater.update()
+    updater.update()
+    updater.update()
+    assert first["train/loss"] == pytest.approx(np.mean((X @ start - 1) ** 2), rel=1e-5)
+    assert first["train/grad_norm"] == pytest.approx(
+        np.linalg.norm(X.T @ (X @ start - 1) / 4), rel=1e-5
+    )
+    np.testing.assert_allclose(model.weight, oracle(name, start, 3, clip), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "factors"),
+    [
+        ("constant", {}, {2: 0.5, 4: 1, 99: 1}),
+        (
+            "warmup_cosine",
+            {"total": "3 epochs", "floor": 0.2},
+            {1: 0.25, 4: 1, 8: 0.6, 12: 0.2, 99: 0.2},
+        ),
+        ("noam", {}, {2: 0.5, 4: 1, 16: 0.5, 17: math.sqrt(4 / 17)}),
+        ("step", {"every": "2 epochs", "gamma": 0.1}, {8: 1, 9: 0.1, 16: 0.1, 17: 0.01}),
+    ],
+)
+def test_schedules(name, keys, factors):
+    schedule = SCHEDULES[name](name=name, warmup="1 epoch", **keys)
+    assert {step: schedule.factor(step, 4) for step in factors} == pytest.approx(factors)

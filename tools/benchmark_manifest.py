@@ -1,0 +1,41 @@
+"""Time and memory to read a manifest and plan its batches. The audio need not exist.
+
+python tools/benchmark_manifest.py 1000000
+"""
+
+import json
+import random
+import resource
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from paddlespeech_ckpt.data.plan import BatchPlan
+from paddlespeech_ckpt.data.sources import read_source
+
+WORDS = ("speech", "of", "the", "recognition", "model", "and", "training", "is", "checkpoint", "a")
+
+
+def main() -> None:
+    lines, rng = int(sys.argv[1]), random.Random(0)
+    with tempfile.TemporaryDirectory() as folder:
+        manifest = Path(folder, "manifest.jsonl")
+        with manifest.open("w") as file:
+            for n in range(lines):
+                row = {"id": f"utt{n:07d}", "audio": f"audio/{n % 999}/utt{n:07d}.flac"}
+                text, seconds = " ".join(rng.choices(WORDS, k=15)), round(rng.uniform(1, 20), 2)
+                more = {"text": text, "speaker": f"s{n % 999}", "duration": seconds}
+                print(json.dumps(row | more), file=file)
+        start = time.perf_counter()
+        utterances = read_source(manifest)
+        batches = BatchPlan([u.seconds for u in utterances], 200, 0, (0.9, 1.0, 1.1)).epoch(0)
+        taken = time.perf_counter() - start
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(
+        f"{len(utterances):,} lines, {len(batches):,} batches: {taken:.1f} s, {peak:.0f} MB at the peak"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+"""Compare a voice's learned phone boundaries with festvox_ru's labels, on the test sentences.
+
+python tools/measure_alignment.py RUN    # trained with --set data.text=phones
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from paddlespeech_ckpt.data.corpora.festvox_ru import labels
+from paddlespeech_ckpt.data.splits import read_listings
+from paddlespeech_ckpt.recipe.bundle import open_model
+from paddlespeech_ckpt.tasks.base import Batch
+from paddlespeech_ckpt.tasks.examples import Examples, screen_for
+from paddlespeech_ckpt.tasks.tts import TtsTask
+
+
+def main() -> None:
+    task, model = open_model(Path(sys.argv[1]))
+    from paddlespeech_ckpt.tasks.evaluation import over_batches
+
+    assert isinstance(task, TtsTask)
+    frame_seconds = task.mel.hop_length / task.mel.sample_rate
+
+    def errors(batch: Batch) -> list[float]:
+        found: list[float] = []
+        for u, frames in zip(batch["utterances"], task.align(model, batch)[0].numpy(), strict=True):
+            phones, ends = labels(Path(u.source).parents[1], u.id)
+            learned = frames.cumsum()[1:] * frame_seconds  # the first token is the leading silence
+            # Between two pauses there is nothing to hear.
+            heard = [n for n in range(len(phones) - 1) if phones[n : n + 2] != ["pau", "pau"]]
+            found += [abs(learned[n] - ends[n]) for n in heard]
+        return found
+
+    split = screen_for(task, "test", read_listings(task.data)["test"], is_training=False)
+    gaps = 1000 * np.concatenate(over_batches(model, Examples(task, split), errors))
+    print(
+        f"{len(gaps)} boundaries: median {np.median(gaps):.1f} ms, {np.mean(gaps <= 30):.0%} within 30"
+    )
+
+
+if __name__ == "__main__":
+    main()
