@@ -3,8 +3,8 @@ task: vocoder
 data: {batch_seconds: 3.2, crop_seconds: 0.4}
 model:
   name: vocos
-  width: 160
-  feed_forward: 384
+  width: 128
+  feed_forward: 320
   layers: 4
   discriminator:
     periods: [2, 3, 5]

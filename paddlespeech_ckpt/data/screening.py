@@ -35,8 +35,10 @@ class Split:
     name: str
     utterances: list[Utterance] = field(default_factory=list)
     dropped: list[Dropped] = field(default_factory=list)
-    rates: Counter[int] = field(default_factory=Counter)
-    multichannel: int = 0
+
+    @property
+    def rates(self) -> Counter[int]:
+        return Counter(utterance.rate for utterance in self.utterances)
 
     @property
     def seconds(self) -> float:
@@ -56,10 +58,8 @@ class Split:
                 "Consider a lower data.sample_rate.",
                 *(self.name, low, min(self.rates), sample_rate),
             )
-        if self.multichannel:
-            log.info(
-                "%s: %d stereo utterances are mixed down to mono.", self.name, self.multichannel
-            )
+        if mixed := sum(utterance.channels > 1 for utterance in self.utterances):
+            log.info("%s: %d stereo utterances are mixed down to mono.", self.name, mixed)
 
     def refuse_if_depleted(self, max_dropped: float) -> None:
         total = len(self.utterances) + len(self.dropped)
@@ -94,13 +94,11 @@ def screen(name: str, listing: Iterable[Utterance], cache: Path, workers: int) -
     if present:
         probes = CachedArrays(cache, Probe(), present, keys, workers, f"Checking {name}")
         for utterance, row in zip(present, probes.first_rows(), strict=True):
-            problem, frames, rate, channels, utterance.digest = row.tolist()
+            problem, frames, utterance.rate, utterance.channels, utterance.digest = row.tolist()
             if problem:
                 problems[utterance.id] = f"{PROBLEMS[problem]}: {utterance.audio}"
                 continue
-            utterance.duration = frames / rate
-            split.rates[rate] += 1
-            split.multichannel += channels > 1
+            utterance.duration = frames / utterance.rate
     split.utterances = present
     split.apply(lambda utterance: problems.get(utterance.id))
     return split

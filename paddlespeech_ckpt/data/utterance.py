@@ -15,7 +15,10 @@ class Utterance:
     extra: dict[str, Any] | None = None  # "phones" and "durations", for TTS
     source: str = ""  # the file that lists it
     line: int = 0
-    digest: int = 0  # of the audio file's bytes, known after screening
+    # Known after screening:
+    digest: int = 0  # of the audio file's bytes
+    rate: int = 0
+    channels: int = 0
 
     @property
     def place(self) -> str:

@@ -25,7 +25,7 @@ class DeepSpeech2(nn.Layer):
     def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """[batch, frames, features], [batch] -> logits [batch, fewer frames, tokens], [batch]."""
         x, lengths = self.subsampling(features, lengths)
-        for norm, gru in zip(self.norms, self.grus, strict=False):
-            y, _ = gru(self.dropout(norm(x)), sequence_length=lengths)
+        for number, gru in enumerate(self.grus):
+            y, _ = gru(self.dropout(self.norms[number](x)), sequence_length=lengths)
             x = x + y if x.shape[-1] == y.shape[-1] else y
         return self.output(self.dropout(self.norms[-1](x))), lengths

@@ -61,8 +61,8 @@ class Predictor(nn.Layer):
         self.output = nn.Linear(width, 1)
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
-        for convolution, norm in zip(self.convolutions, self.norms, strict=True):
-            x = self.dropout(norm(F.relu(convolution(zero_padding(x, lengths)))))
+        for number, convolution in enumerate(self.convolutions):
+            x = self.dropout(self.norms[number](F.relu(convolution(zero_padding(x, lengths)))))
         return zero_padding(self.output(x), lengths).squeeze(-1)
 
 

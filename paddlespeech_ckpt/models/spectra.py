@@ -10,7 +10,9 @@ from ..audio.mel import FLOOR, Mel
 
 def constant(layer: nn.Layer, name: str, array: np.ndarray) -> None:
     """A tensor that moves with the layer and is no part of its saved state."""
-    layer.register_buffer(name, paddle.to_tensor(array.astype(np.float32)), persistable=False)
+    layer.register_buffer(
+        name, paddle.to_tensor(array, paddle.get_default_dtype()), persistable=False
+    )
 
 
 class Magnitudes(nn.Layer):

@@ -19,8 +19,8 @@ class Subsampling(nn.Layer):
 
     def forward(self, x: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """[batch, frames, features], [batch] -> [batch, fewer frames, width], [batch]."""
-        for convolution, stride in zip(self.convolutions, self.strides, strict=True):
-            x = convolution(zero_padding(x, lengths).transpose([0, 2, 1]))
+        for number, stride in enumerate(self.strides):
+            x = self.convolutions[number](zero_padding(x, lengths).transpose([0, 2, 1]))
             x = F.relu(x).transpose([0, 2, 1])
             lengths = (lengths + (stride - 1)) // stride
         return x, lengths

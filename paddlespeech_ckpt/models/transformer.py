@@ -62,14 +62,16 @@ class Attention(nn.Layer):
         return paddle.concat([a * cos - b * sin, a * sin + b * cos], axis=-1)
 
 
-class TimeConv(nn.Conv1D):
+class TimeConv(nn.Layer):
     """A convolution over [batch, frames, channels] that keeps the number of frames."""
 
     def __init__(self, inputs: int, outputs: int, kernel: int, groups: int = 1) -> None:
+        super().__init__()
         spread = nn.initializer.Normal(std=(inputs // groups * kernel) ** -0.5)
-        super().__init__(
-            inputs, outputs, kernel, padding=kernel // 2, groups=groups, weight_attr=spread
-        )
+        self.reach, self.groups = kernel // 2, groups
+        self.weight = self.create_parameter([outputs, inputs // groups, kernel], spread)
+        self.bias = self.create_parameter([outputs], is_bias=True)
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.transpose([0, 2, 1])).transpose([0, 2, 1])
+        y = F.conv1d(x.transpose([0, 2, 1]), self.weight, self.bias, 1, self.reach, 1, self.groups)
+        return y.transpose([0, 2, 1])

@@ -29,6 +29,7 @@ from ..training.extensions.watchdog import Watchdog
 from ..training.planned_updater import PlannedUpdater
 from ..training.schedules import Plateau
 from ..training.trainer import Trainer
+from .fine_tuning import frozen_parameters
 from .run_folder import RunFolder
 from .schema import Recipe
 from .validation import Validation, was_validated
@@ -105,6 +106,7 @@ class Assembly:
             optimizer=recipe.optimizer,
             rate=self._rate,
             active=lambda step: [name for name in models if task.is_trained(name, step)],
+            frozen=frozen_parameters(self.model, task),
             seed=recipe.seed,
             precision=recipe.train.precision,
         )

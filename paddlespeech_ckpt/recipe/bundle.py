@@ -92,16 +92,15 @@ def open_model(
     task = stored_task(bundle.files, path, overrides)
     task.load_inference_files(bundle.files)
     import_paddle()
-    from ..runtime.device import activate
+    from ..runtime.device import activate, default_dtype
 
     place = activate(device)
     dtypes = ("float32", "float64", *(("float16", "bfloat16") if place != "cpu" else ()))
     if dtype not in dtypes:
         raise InputError(f"on {place}, dtype is one of {', '.join(dtypes)}, not '{dtype}'.")
-    model = task.build_model()
+    with default_dtype(dtype):  # Layer.to(dtype) fails on a GRU
+        model = task.build_model()
     load_into(model, bundle)
-    if dtype != "float32":
-        model.to(dtype=dtype)
     model.eval()
     return task, model
 

@@ -88,9 +88,10 @@ def _warn_of_other_settings(task: Task, source: Checkpoint) -> None:
             )
 
 
-def freeze(model: Any, task: Task) -> None:
+def frozen_parameters(model: Any, task: Task) -> list[Any]:
     """A pattern matches a parameter's path, or the path of a layer that holds it."""
     parameters = dict(model.named_parameters())
+    frozen: set[str] = set()
     for pattern in task.recipe.train.freeze:
         if not (
             names := [
@@ -102,8 +103,8 @@ def freeze(model: Any, task: Task) -> None:
             raise task.error(
                 "train.freeze", f"'{pattern}' matches nothing in: {', '.join(layers)}."
             )
-        for name in names:
-            parameters[name].stop_gradient = True
+        frozen.update(names)
         log.info("Froze %d tensors that match '%s'.", len(set(names)), pattern)
-    if all(parameter.stop_gradient for parameter in parameters.values()):
+    if frozen == parameters.keys():
         raise task.error("train.freeze", "nothing is left to train. Freeze less.")
+    return [parameters[name] for name in frozen]

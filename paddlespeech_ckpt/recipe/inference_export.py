@@ -34,6 +34,7 @@ def export_for_inference(task: Task, model: Any, files: Mapping[str, bytes], out
         for name, content in files.items():
             (partial / name).write_bytes(content)
         partial.replace(out)
+        log.info("On a CPU, load it with config.disable_mkldnn(): oneDNN computes it wrongly.")
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 
@@ -57,6 +58,7 @@ def load_predictor(folder: Path) -> Any:
     )
     config = paddle.inference.Config(str(program), str(folder / "model.pdiparams"))
     config.disable_gpu()
+    config.disable_mkldnn()  # in Paddle 3.3, oneDNN gives wrong results for these models
     config.disable_glog_info()
     return paddle.inference.create_predictor(config)
 

@@ -129,7 +129,6 @@ class Job:
         models = assembly.build_models(task)
         if source and init_from:
             fine_tuning.initialise(models, task, data.files, source, init_from)
-        fine_tuning.freeze(next(iter(models.values())), task)
         built = assembly.Assembly(
             task, self.run, models, loader, data.examples["dev"], self._options.profiler_options
         )

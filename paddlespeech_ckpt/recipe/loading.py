@@ -1,5 +1,6 @@
 """Reads a recipe and checks all of it, before any work is done."""
 
+import functools
 import sys
 from collections.abc import Mapping, Sequence
 from importlib import import_module
@@ -55,7 +56,7 @@ def stored_task(files: Mapping[str, bytes], folder: Path, overrides: Sequence[st
 
 
 def _task_of(document: Document, kind: type[Task]) -> Task:
-    schema = recipe_schema(kind)
+    schema = _schema_with(*kind.extra_sections.items())
     headings = {key: value for key, value in document.values.items() if value is not None}
     if unknown := [key for key in document.values if key not in schema.model_fields]:
         keys = [*schema.model_fields, "extends"]
@@ -84,11 +85,10 @@ def _task_of(document: Document, kind: type[Task]) -> Task:
     return task
 
 
-def recipe_schema(kind: type[Task]) -> type[Recipe]:
-    sections: dict[str, Any] = {
-        name: (section, ...) for name, section in kind.extra_sections.items()
-    }
-    return create_model("Recipe", __base__=Recipe, **sections)
+@functools.cache
+def _schema_with(*sections: tuple[str, type]) -> type[Recipe]:
+    fields: dict[str, Any] = {name: (section, ...) for name, section in sections}
+    return create_model("Recipe", __base__=Recipe, **fields)
 
 
 def _task_class(document: Document) -> type[Task]:

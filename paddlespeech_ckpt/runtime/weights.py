@@ -38,7 +38,8 @@ def load_weights(
         *(f"{name} is not in the checkpoint" for name in live if name not in saved),
         *(f"{name} is not in the model" for name in saved if name not in live),
         *(
-            f"{name} is {list(saved[name].shape)} in the checkpoint and {tensor.shape} in the model"
+            f"{name} is {list(saved[name].shape)} in the checkpoint and "
+            f"{list(tensor.shape)} in the model"
             for name, tensor in live.items()
             if name in saved and list(saved[name].shape) != list(tensor.shape)
         ),

@@ -136,7 +136,9 @@ class Task:
     def tally(self, model: Any, batch: Batch) -> dict[str, tuple[float, float]]:
         size = len(batch["utterances"])
         return {
-            name: (to_float(s[0]), to_float(s[1])) if isinstance(s, tuple) else (to_float(s) * size, size)
+            name: (to_float(s[0]), to_float(s[1]))
+            if isinstance(s, tuple)
+            else (to_float(s) * size, size)
             for name, s in self.score(model, batch).items()
         }
 

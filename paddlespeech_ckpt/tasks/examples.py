@@ -21,7 +21,7 @@ _SAMPLED_FOR_STATISTICS = 2000
 
 def screen_for(task: Task, name: str, listing: list[Utterance], is_training: bool) -> Split:
     """Only training data is dropped for its length: that would flatter a score."""
-    data = task.data
+    data, speeds = task.data, speeds_of(task)
     split = screen(name, listing, cache_of(data), data.workers or cores())
 
     def reason(utterance: Utterance) -> str | None:
@@ -29,7 +29,7 @@ def screen_for(task: Task, name: str, listing: list[Utterance], is_training: boo
             return (
                 f"too long: {utterance.seconds:.1f} s, and data.max_seconds is {data.max_seconds:g}"
             )
-        return task.reject(utterance, min(speeds_of(task)) if is_training else None)
+        return task.reject(utterance, speeds[_most_normal(speeds)] if is_training else None)
 
     if is_training:
         task.learn_text(split.utterances)
@@ -40,6 +40,10 @@ def screen_for(task: Task, name: str, listing: list[Utterance], is_training: boo
 
 def speeds_of(task: Task) -> tuple[float, ...]:
     return getattr(task.data, "speeds", (1.0,))
+
+
+def _most_normal(speeds: Sequence[float]) -> int:
+    return int(np.argmin(np.abs(np.subtract(speeds, 1))))
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,7 @@ class Examples:
 
     def sample_of_features(self) -> Iterator[np.ndarray]:
         """Features from all over the split, at the speed nearest to normal."""
-        features = self._features[int(np.argmin(np.abs(np.subtract(self._speeds, 1))))]
+        features = self._features[_most_normal(self._speeds)]
         stride = max(1, len(features) // _SAMPLED_FOR_STATISTICS)
         return (features[number] for number in range(0, len(features), stride))
 
@@ -93,7 +97,7 @@ class Examples:
         examples = []
         for number, speed in rows.tolist():
             if self.task.reject(self.utterances[number], self._speeds[speed]):
-                speed = int(np.argmin(self._speeds))  # too fast for its text; screened at this one
+                speed = _most_normal(self._speeds)  # too fast for its text; screened at this one
             examples.append(
                 self._example(number, speed, np.random.default_rng([seed, epoch, number]))
             )

@@ -1,18 +1,18 @@
 """Word and character errors, summed over a corpus."""
 
+import itertools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import kaldialign
 import numpy as np
+from rapidfuzz.distance import Levenshtein
 
 _HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
 _ONE_HAN = re.compile(f"[{_HAN}]")
 WORD = re.compile(rf"[{_HAN}]|[^\s{_HAN}]+")
 _SPACE_BESIDE_HAN = re.compile(rf" (?=[{_HAN}])|(?<=[{_HAN}]) ")
-_RESAMPLINGS = 1000
 _GAP = "\0"
 
 
@@ -36,8 +36,8 @@ def _counts(
     """A row for each pair: substitutions, deletions, insertions, the reference's length."""
     rows = []
     for reference, hypothesis in zip(map(split, references), map(split, hypotheses), strict=True):
-        edits = kaldialign.edit_distance(reference, hypothesis)
-        rows.append([edits["sub"], edits["del"], edits["ins"], len(reference)])
+        edits = [edit.tag for edit in Levenshtein.editops(reference, hypothesis)]
+        rows.append([*map(edits.count, ("replace", "delete", "insert")), len(reference)])
     return np.array(rows)
 
 
@@ -53,14 +53,17 @@ def error_rates(references: Sequence[str], hypotheses: Sequence[str]) -> dict[st
 def assess(
     references: Sequence[str], hypotheses: Sequence[str], speakers: Sequence[str | None]
 ) -> dict[str, Any]:
-    """The rates, in all and by speaker, and a 95% interval from resampling the utterances."""
+    """The rates, in all and by speaker, and a 95% interval from 1,000 resamplings."""
     by_word, by_letter = (_counts(references, hypotheses, split) for split in (words, letters))
     rows: dict[str, list[int]] = defaultdict(list)
     for number, speaker in enumerate(speakers):
         if speaker:
             rows[speaker].append(number)
     rng = np.random.default_rng(0)
-    resampled = [_rate(rng.choice(by_word, len(by_word))) for _ in range(_RESAMPLINGS)]
+    pairs = np.stack([by_word[:, :3].sum(1), by_word[:, 3]], axis=1)
+    even = np.full(len(pairs), 1 / len(pairs))
+    drawn = np.concatenate([rng.multinomial(len(pairs), even, 100) @ pairs for _ in range(10)])
+    resampled = drawn[:, 0] / drawn[:, 1].clip(min=1)
     names = ("substitutions", "deletions", "insertions", "words")
     return {
         "wer": _rate(by_word),
@@ -81,12 +84,17 @@ def _rate(counts: np.ndarray) -> float:
 def aligned(reference: str, hypothesis: str) -> list[str]:
     """Two lines, word above word, with stars for a gap, and a third that marks S, D and I."""
     lines: list[list[str]] = [["ref:"], ["hyp:"], ["    "]]
-    for said, heard in kaldialign.align(words(reference), words(hypothesis), _GAP):
+    for said, heard in _pairs(words(reference), words(hypothesis)):
         mark = "I" if said == _GAP else "D" if heard == _GAP else "S" * (said != heard)
         width = max(map(_columns, (said, heard)))
         for line, word in zip(lines, (said, heard, mark), strict=True):
             line.append("*" * width if word == _GAP else word + " " * (width - _columns(word)))
     return [" ".join(line).rstrip() for line in lines]
+
+
+def _pairs(said: list[str], heard: list[str]) -> Iterator[tuple[str, str]]:
+    for _, a, a_end, b, b_end in Levenshtein.opcodes(said, heard).as_list():
+        yield from itertools.zip_longest(said[a:a_end], heard[b:b_end], fillvalue=_GAP)
 
 
 def _columns(word: str) -> int:

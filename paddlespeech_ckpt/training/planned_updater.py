@@ -39,16 +39,14 @@ class PlannedUpdater(StandardUpdater):
         optimizer: OptimizerSettings,
         rate: Callable[[int], float],
         active: Callable[[int], Collection[str]],
+        frozen: Collection[paddle.Tensor] = (),
         seed: int,
         precision: str,
     ) -> None:
         self.state = UpdaterState()
         self.models = models
         self.dataloader = loader
-        self._trained = {
-            name: [parameter for parameter in model.parameters() if not parameter.stop_gradient]
-            for name, model in models.items()
-        }
+        self._trained = {name: _freeze(model, frozen) for name, model in models.items()}
         self.optimizers = {name: optimizer.build(group) for name, group in self._trained.items()}
         self.scaler = LossScaler() if precision == "fp16" else None
         self.loss_names: list[str] = []
@@ -149,6 +147,19 @@ class PlannedUpdater(StandardUpdater):
         super().set_state_dict(state_dict)
         if self.scaler:
             self.scaler = LossScaler(**state_dict.get("loss_scaler", {}))
+
+
+def _freeze(model: paddle.nn.Layer, frozen: Collection[paddle.Tensor]) -> list[paddle.Tensor]:
+    """Spare the frozen parameters their gradients, and return those that are trained."""
+    names = {parameter.name for parameter in frozen}
+    # Paddle's recurrent layers fail in the backward pass unless their weights take a gradient.
+    recurrent = [
+        layer for layer in model.sublayers() if isinstance(layer, paddle.nn.layer.rnn.RNNBase)
+    ]
+    needed = {parameter.name for layer in recurrent for parameter in layer.parameters()}
+    for parameter in model.parameters():
+        parameter.stop_gradient |= parameter.name in names - needed
+    return [p for p in model.parameters() if not p.stop_gradient and p.name not in names]
 
 
 @contextmanager

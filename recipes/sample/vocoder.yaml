@@ -1,6 +1,6 @@
 # A Vocos vocoder for sample/tts; needs no download.
 extends: vocoder/vocos_small
 data: {corpus: sample}
-gan: {warmup_steps: 500}
-train: {stop: 600 steps, validate_every: 200 steps}
-checkpoint: {every: 200 steps}
+gan: {warmup_steps: 200}
+train: {stop: 240 steps, validate_every: 80 steps}
+checkpoint: {every: 80 steps}

@@ -68,7 +68,8 @@ def test_the_number_of_frames_is_known_ahead(length, rate):
         assert len(features(SPEECH[:length])) == features.frames(length)
 
 
-def test_the_mel_spectrogram_is_librosas():
+def test_the_mel_spectrogram_is_librosas(monkeypatch):
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")  # compiling would take a minute
     librosa = pytest.importorskip("librosa")
     filters = librosa.filters.mel(sr=16000, n_fft=800, n_mels=80, fmin=60, fmax=7000)
     np.testing.assert_allclose(Mel(16000, 800, 200, 80, 60, 7000).filters, filters.T, atol=1e-7)

@@ -20,6 +20,7 @@ from tests.support.scripts import Net, make_updater, run, weights
 
 
 def plain_updater():
+    scripts.seed()
     return make_updater(model=Net(dropout=0))
 
 

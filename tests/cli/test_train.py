@@ -118,7 +118,7 @@ def test_three_utterances_and_a_huge_batch_still_train(tmp_path, recipe, out):
 def test_dropped_utterances_are_named_listed_and_limited(tmp_path, recipe, out):
     first, *rest = runs.sample_rows("train", 4)
     manifest = runs.write_jsonl(
-        tmp_path / "m.jsonl", [*rest, first | {"id": "../\x1b[2J[b]x", "text": "o" * 40}]
+        tmp_path / "m.jsonl", [*rest, first | {"id": "../\x1b[2J[b]x", "text": "o" * 80}]
     )
     message = runs.train(recipe, out, f"data.train={manifest}").refusal()
     assert "1 of 4 utterances" in message
@@ -127,7 +127,7 @@ def test_dropped_utterances_are_named_listed_and_limited(tmp_path, recipe, out):
     allowed = runs.train(
         recipe, out, f"data.train={manifest}", "data.max_dropped=0.25", "train.stop=1 step"
     )
-    assert "it needs 79" in allowed.expect(0).stderr
+    assert "it needs 159" in allowed.expect(0).stderr
     assert "\x1b" not in allowed.stderr
 
 

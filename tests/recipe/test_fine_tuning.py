@@ -57,6 +57,16 @@ def test_frozen_layers_stay_and_the_runs_own_checkpoint_wins(recipe, unbroken, o
     assert changed == {"norms", "output"}
 
 
+def test_a_recurrent_layer_trains_above_frozen_ones(recipe, out):
+    runs.train(recipe, out, "train.freeze=[subsampling, norms]", "train.stop=1 step").expect(0)
+    slots = {
+        name.split("/")[2].split(".")[0]
+        for name in runs.tensors(runs.checkpoints(out)[0])
+        if "moment" in name
+    }
+    assert slots == {"grus", "output"}
+
+
 def test_a_vocoders_bundle_leaves_the_discriminator_new(trained, out):
     recipe, source = trained("vocoder")
     assert (

@@ -84,7 +84,7 @@ def test_a_signal_finishes_the_step_and_saves(recipe, unbroken, out, number):
     assert_same_run(out, unbroken())
 
 
-@pytest.mark.parametrize("call", [2, 7], ids=["at an epoch's end", "after the last step"])
+@pytest.mark.parametrize("call", [2, 6], ids=["at an epoch's end", "after the last step"])
 def test_a_signal_cuts_validation_short_and_the_rerun_does_it(recipe, unbroken, out, call):
     train(recipe, out, faults=[Before(TALLY, call, Signal(signal.SIGTERM, times=2))]).expect(75)
     manifest = json.loads((checkpoints(out)[-1] / "manifest.json").read_text())

@@ -17,7 +17,9 @@ class Net(nn.Layer):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, x, y):
-        return ((self.fc2(self.dropout(paddle.tanh(self.fc1(x)))) - y) ** 2).mean().reshape(self.shape)
+        return (
+            ((self.fc2(self.dropout(paddle.tanh(self.fc1(x)))) - y) ** 2).mean().reshape(self.shape)
+        )
 
 
 class Points(paddle.io.Dataset):

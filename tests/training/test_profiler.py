@@ -54,7 +54,7 @@ def test_exit_on_finished_saves_and_ends_cleanly(out, caplog):
     assert not (out / "profile").exists()
 
 
-def test_more_detail_records_shapes_and_training_may_go_on(tmp_path, caplog):
+def test_more_detail_gives_a_longer_summary_and_training_may_go_on(tmp_path, caplog):
     traces = {}
     for detail in ("Default", "OpDetail"):
         caplog.clear()
@@ -63,8 +63,8 @@ def test_more_detail_records_shapes_and_training_may_go_on(tmp_path, caplog):
         assert trainer.updater.state.iteration == 4
         longest = [row[3] for row in table(caplog).values()]
         assert longest == sorted(longest, reverse=True)
-        traces[detail] = next((tmp_path / detail).glob("*.json")).read_text()
-    assert traces["OpDetail"].count("[4,8]") > traces["Default"].count("[4,8]")
+        traces[detail] = (tmp_path / detail / "summary_rank0.txt").read_text()
+    assert traces["OpDetail"].count("\n") > traces["Default"].count("\n")
 
 
 def test_each_rank_writes_a_trace_that_visualdl_opens(recipe, out):

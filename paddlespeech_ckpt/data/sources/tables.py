@@ -83,7 +83,9 @@ def _is_a_row(line: str, delimiter: str, width: int) -> bool:
 
 
 def _cells(line: str, delimiter: str, quoted: bool = True) -> list[str]:
-    return (_strictly(line, delimiter) if quoted and '"' in line else None) or line.split(delimiter)
+    cells = line.split(delimiter)
+    has_quoted_cell = quoted and any(cell.lstrip().startswith('"') for cell in cells)
+    return (has_quoted_cell and _strictly(line, delimiter)) or cells
 
 
 def _strictly(line: str, delimiter: str) -> list[str] | None:

@@ -39,6 +39,8 @@ class EMA(Extension):
             for tensor in weights.values()
             if not tensor.stop_gradient
         }
+        for tensor, average in self._averages.values():
+            average.name = tensor.name  # which, in a .pdz, links it to the optimizer's state
 
     def __call__(self, trainer: "Trainer") -> None:
         step = trainer.updater.state.iteration

@@ -80,7 +80,7 @@ class Profiler(Extension):
                 targets.append(tracing.ProfilerTarget.GPU)
             self._tracer = tracing.Profiler(
                 targets=targets,
-                on_trace_ready=tracing.export_chrome_tracing(str(self._folder), f"rank{rank()}"),
+                on_trace_ready=self._write_trace,
                 record_shapes=self.options.tracer_option != "Default",
                 profile_memory=self.options.tracer_option == "AllOpDetail",
             )
@@ -96,6 +96,16 @@ class Profiler(Extension):
             self._tracer.stop()
             self._write_summary(self._tracer, table, self._folder / f"summary_rank{rank()}.txt")
             log.info("The trace and the operators' summary are in %s.", self._folder)
+
+    def _write_trace(self, tracer: tracing.Profiler) -> None:
+        path = (
+            self._folder
+            / f"rank{rank()}_time_{time.strftime('%Y_%m_%d_%H_%M_%S')}.paddle_trace.json"
+        )
+        self._folder.mkdir(parents=True, exist_ok=True)
+        tracer.export(str(path), "json")
+        # Paddle 3 has corrected this key's spelling, and VisualDL opens no trace without the old.
+        path.write_bytes(path.read_bytes().replace(b'"span_index"', b'"span_indx"', 1))
 
     def _write_summary(self, tracer: tracing.Profiler, table: str, path: Path) -> None:
         side = "GPU" if tracing.ProfilerTarget.GPU in tracer.targets else "CPU"
