@@ -32,9 +32,7 @@ def main() -> None:
         batches = BatchPlan([u.seconds for u in utterances], 200, 0, (0.9, 1.0, 1.1)).epoch(0)
         taken = time.perf_counter() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(
-        f"{len(utterances):,} lines, {len(batches):,} batches: {taken:.1f} s, {peak:.0f} MB at the peak"
-    )
+    print(f"{len(utterances):,} lines, {len(batches):,} batches: {taken:.1f} s, {peak:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,8 @@
 
     python tools/benchmark_snapshot.py [--megabytes 500] [--folder DIR]
 
-The two alternate in one process. Run it on an idle machine, with `--folder` on a real disk.
+The two alternate in one process, and the median and the range are printed.
+Run it on an idle machine, with `--folder` on a real disk.
 """
 
 import argparse
@@ -56,13 +57,9 @@ def main() -> None:
         trainer.extend(snapshot, trigger=lambda trainer: False)
         trainer.run()
     size = layers * layer_bytes
-    print(
-        f"Paddle {paddle.__version__}, {size / 1e6:.0f} MB of state; the first stall is {stalls[0]:.3f} s"
-    )
+    print(f"Paddle {paddle.__version__}, {size / 1e6:.0f} MB; first stall {stalls[0]:.3f} s")
     for name, times in (("stall", stalls[2:]), ("paddle.save", plain)):
-        print(
-            f"{name:12} median {statistics.median(times):.3f} s, {min(times):.3f} to {max(times):.3f}"
-        )
+        print(f"{name:12} {statistics.median(times):.3f} s, {min(times):.3f} to {max(times):.3f}")
     print(f"ratio        {statistics.median(stalls[2:]) / statistics.median(plain):.3f}")
     print(f"extra memory {(resident[2] - resident[0]) * 2**20 / size:.2f} times the state")
 

@@ -2,10 +2,11 @@
 
 It runs in an environment of its own:
 
-    python -m venv .venv-judge && .venv-judge/bin/pip install torch transformers soundfile soxr jiwer
+    python -m venv .venv-judge
+    .venv-judge/bin/pip install torch transformers soundfile soxr jiwer
     .venv-judge/bin/python tools/judge_speech.py OUT                      # English, wav2vec2
     .venv-judge/bin/python tools/judge_speech.py OUT --choose             # among the listed texts
-    .venv-judge/bin/python tools/judge_speech.py OUT --model openai/whisper-small --language ru
+    .venv-judge/bin/python tools/judge_speech.py OUT --model openai/whisper-base --language ru
 """
 
 import argparse

@@ -35,9 +35,7 @@ def main() -> None:
 
     split = screen_for(task, "test", read_listings(task.data)["test"], is_training=False)
     gaps = 1000 * np.concatenate(over_batches(model, Examples(task, split), errors))
-    print(
-        f"{len(gaps)} boundaries: median {np.median(gaps):.1f} ms, {np.mean(gaps <= 30):.0%} within 30"
-    )
+    print(f"{len(gaps)} boundaries: median {np.median(gaps):.1f} ms from the labels")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from ..checkpoint.folder import TRAINER, Checkpoint
 from ..config.section import Interval
 from ..errors import InputError, RunError, Stopped
 from ..files import write_text
-from ..runtime import device, ranks, rendezvous
+from ..runtime import device, ranks, rendezvous, signals
 from ..runtime.environment import rank, threads, world_size
 from ..tasks.base import Task
 from ..terminal import log, log_to_file
@@ -208,4 +208,5 @@ class Job:
             best = ranking.ranked(self.run.store.records())[0]
             value = best.metrics[ranking.metric or ""]
             text += f"\nBest {ranking.metric}: {value:.4g} at step {best.iteration}"
-        alerts.send(text)
+        with signals.handled(lambda number: None):  # the launcher repeats its SIGTERM
+            alerts.send(text)

@@ -1,7 +1,5 @@
 """The keys under `data:` that a voice and its vocoder have to agree on."""
 
-import dataclasses
-
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from ..audio.mel import Mel
@@ -29,5 +27,5 @@ class MelData(DataSettings):
         return self
 
     def mel(self) -> Mel:
-        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(Mel)}
-        return Mel(**values | {"fmax": self.fmax or self.sample_rate / 2})
+        fmax = self.fmax or self.sample_rate / 2
+        return Mel(self.sample_rate, self.n_fft, self.hop_length, self.mel_bins, self.fmin, fmax)

@@ -26,7 +26,9 @@ class NGram:
                 return
             elif self.order and (fields := normalise(line).split()):
                 try:
-                    probability, backoff, *_ = map(float, (fields[0], *fields[self.order + 1 :], 0))
+                    probability, backoff, *_ = map(
+                        float, (fields[0], *fields[self.order + 1 :], "0")
+                    )
                     self._entries[(*fields[1 : self.order], fields[self.order])] = (
                         probability,
                         backoff,

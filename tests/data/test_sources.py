@@ -48,7 +48,11 @@ def lines(make):
 
 
 JSONL = lines(dict)
-CSV = 'id,audio,text,speaker\na1,wavs/a1.wav,"he said ""café"", twice",ann\né 中,wavs/é 中.wav,你好 42,7\n'
+CSV = """\
+id,audio,text,speaker
+a1,wavs/a1.wav,"he said ""café"", twice",ann
+é 中,wavs/é 中.wav,你好 42,7
+"""
 TSV = "id\taudio\ttext\tspeaker\n" + "".join("\t".join(row.values()) + "\n" for row in ROWS)
 
 

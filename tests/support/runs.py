@@ -125,11 +125,13 @@ decode: {{words: train, lm: train, beam_size: 3}}{_BRIEF}""",
     "tts": f"""\
 extends: tts/fastspeech2_small
 data: {{{_FILES}, mel_bins: 12, n_fft: 640, hop_length: 320, batch_seconds: 3.4}}
-model: {{width: 8, encoder_layers: 1, decoder_layers: 1, feed_forward: 8, predictor_width: 4, dropout: 0.1}}{_BRIEF}""",
+model: {{width: 8, encoder_layers: 1, decoder_layers: 1,
+  feed_forward: 8, predictor_width: 4, dropout: 0.1}}{_BRIEF}""",
     "vocoder": f"""\
 extends: vocoder/vocos_small
 data: {{{_FILES}, mel_bins: 12, n_fft: 640, hop_length: 320, batch_seconds: 0.2, crop_seconds: 0.1}}
 model:
-  {{width: 8, feed_forward: 8, layers: 1, discriminator: {{periods: [3], period_channels: [2], resolutions: [64], resolution_channels: 2}}}}
+  {{width: 8, feed_forward: 8, layers: 1, discriminator:
+    {{periods: [3], period_channels: [2], resolutions: [64], resolution_channels: 2}}}}
 gan: {{warmup_steps: 3}}{_BRIEF}""",
 }

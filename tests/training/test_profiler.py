@@ -58,7 +58,8 @@ def test_more_detail_gives_a_longer_summary_and_training_may_go_on(tmp_path, cap
     traces = {}
     for detail in ("Default", "OpDetail"):
         caplog.clear()
-        options = f"batch_range=[0,2];exit_on_finished=false;sorted_key=max;tracer_option={detail};profile_path={tmp_path / detail}"
+        options = "batch_range=[0,2];exit_on_finished=false;sorted_key=max"
+        options += f";tracer_option={detail};profile_path={tmp_path / detail}"
         (trainer := Trainer(make_updater(), (4, "iteration"), profiler_options=options)).run()
         assert trainer.updater.state.iteration == 4
         longest = [row[3] for row in table(caplog).values()]

@@ -177,6 +177,8 @@ def test_a_lowered_limit_applies(out):
     assert saved_steps(out) == [3, 6, 9, 12]
     run(out, 13, snapshot=Snapshot(2))
     assert saved_steps(out) == [12, 13]
+    run(out, 13, snapshot=Snapshot(1))
+    assert saved_steps(out) == [13]
 
 
 @pytest.mark.parametrize(

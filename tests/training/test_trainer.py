@@ -175,8 +175,9 @@ def test_the_log_line_is_paddlespeechs(caplog):
     for kind in (psc.StandardUpdater, Talking):
         Trainer(make_updater(kind=kind), (3, "epoch")).run()
         assert re.fullmatch(
-            r"iter: 12/12, Rank: 0, loss: \d\.\d{6}, avg_reader_cost: \d\.\d{5} sec, avg_batch_cost: "
-            r"\d\.\d{5} sec, avg_samples: 4, avg_ips: \d+\.\d{5} sequences/sec, max_mem_resident: \d+ MB",
+            r"iter: 12/12, Rank: 0, loss: \d\.\d{6}, avg_reader_cost: \d\.\d{5} sec, "
+            r"avg_batch_cost: \d\.\d{5} sec, avg_samples: 4, avg_ips: \d+\.\d{5} sequences/sec, "
+            r"max_mem_resident: \d+ MB",
             caplog.messages[-1],
         )
 

@@ -8,12 +8,14 @@ from ...errors import InputError
 from ..utterance import Utterance
 from .rows import Lines, RowReader
 
+_DECODER = json.JSONDecoder(strict=False)  # a raw tab inside a text does no harm
+
 
 def read_json_lines(path: Path, lines: Lines) -> list[Utterance]:
     read, utterances = RowReader(path), []
     for number, line in lines:
         try:
-            row = json.loads(line, strict=False)
+            row = _DECODER.decode(line)
         except (ValueError, RecursionError) as error:
             problem = getattr(error, "msg", "nested too deeply")
             if "escape" in problem:

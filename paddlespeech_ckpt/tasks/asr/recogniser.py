@@ -61,7 +61,7 @@ class Recogniser:
         paths = [os.fspath(file) for file in files]
         transcripts = [Transcript() for _ in paths]
         for pieces in self._groups_of_pieces(paths):
-            heard = {}
+            heard: dict[int, tuple[Prefix, np.ndarray]] = {}
             for numbers in ordered_batches(
                 [p.seconds for p in pieces], self.task.data.batch_seconds
             ):

@@ -150,7 +150,7 @@ class Snapshot(Extension):
                 if trainer.updater.state.iteration != self._saved_step:
                     self._save(trainer, ranks.gather(trainer.updater.tell()), with_waiting=True)
                 # The launcher kills the rest soon after one rank exits, so all wait for the disk.
-                ranks.each(self.wait)
+                ranks.each(self._settle)
             self.wait()
         finally:
             if self._opened_here:
@@ -160,6 +160,11 @@ class Snapshot(Extension):
         """Return once the latest save is on the disk."""
         if self._writer:
             self._writer.wait()
+
+    def _settle(self) -> None:
+        self.wait()
+        if self._writer and self._store:  # a kill may have come between a save and its pruning
+            self._store.prune(self.retention)
 
     def _save(self, trainer: "Trainer", places: list[Any], with_waiting: bool) -> None:
         if self._writer:
