@@ -30,12 +30,12 @@ def read_lines(
 ) -> Iterator[str]:
     """The lines of a text file, each ending in "\\n" whatever the file uses.
 
-    `encoding` applies to a file that does not show its own; `cure` ends the message about one
+    `encoding` applies to a file that is no UTF; `cure` ends the message about one
     that does not decode.
     """
     try:
         with path.open("rb") as raw:
-            encoding = _evident_encoding(raw.read(4)) or encoding or "utf-8"
+            encoding = _marked_encoding(raw.read(4)) or _unless_utf8(raw, encoding)
         # Undecodable bytes become lone surrogates, which tells on which line they stand.
         with path.open(encoding=encoding, errors="surrogateescape") as text:
             for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""), 1):
@@ -53,7 +53,7 @@ def read_lines(
         raise InputError(f"{path}: {error.strerror}. Check the path.") from None
 
 
-def _evident_encoding(head: bytes) -> str | None:
+def _marked_encoding(head: bytes) -> str | None:
     for mark, encoding in _MARKS.items():
         if head.startswith(mark):
             return encoding
@@ -61,6 +61,29 @@ def _evident_encoding(head: bytes) -> str | None:
     return (
         "utf-16-le" if zeros == [False, True] else "utf-16-be" if zeros == [True, False] else None
     )
+
+
+def _unless_utf8(file: BinaryIO, encoding: str | None) -> str:
+    """One setting serves several files, and other encodings accept UTF-8's bytes as gibberish."""
+    if encoding:
+        file.seek(0)
+        try:
+            for _ in codecs.iterdecode(iter(lambda: file.read(1 << 20), b""), "utf-8"):
+                pass
+        except UnicodeDecodeError:
+            return encoding
+    return "utf-8"
+
+
+def native_path(text: str) -> str:
+    """A path read from a file. Names are UTF-8 on disk, whatever the locale would have."""
+    if text.isascii():
+        return text
+    return os.fsdecode(text.encode(errors="surrogateescape"))
+
+
+def path_as_text(path: str | Path) -> str:
+    return os.fsencode(path).decode(errors="surrogateescape")
 
 
 def _is_unicode(line: str) -> bool:

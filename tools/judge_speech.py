@@ -81,6 +81,7 @@ def main() -> None:
             with torch.inference_mode():
                 heard.append(plain(hear(soxr.resample(samples, rate, RATE))))
             said.append(plain(clip["text"]))
+        (arguments.folder / f"{way}.txt").write_text("\n".join(heard), encoding="utf-8")
         right = sum(a == b for a, b in zip(said, heard, strict=True))
         rates = f"WER {jiwer.wer(said, heard):.1%}  CER {jiwer.cer(said, heard):.1%}"
         print(f"{way:12} {rates}  {right} of {len(said)} exactly right", flush=True)

@@ -14,9 +14,9 @@ import jsonlines
 from ..errors import DamageError, InputError
 from ..files import PARTIAL, checksum, partial_path, replacing
 from ..terminal import log
-from . import folder, paddlespeech
+from . import folder, paddlespeech, tree
 from .folder import Checkpoint, Record
-from .retention import Retention
+from .retention import ALL, Retention
 
 INDEX = "records.jsonl"
 PADDLESPEECH_INDEX = "records.paddlespeech.jsonl"
@@ -63,6 +63,14 @@ class Store:
                 with suppress(DamageError):
                     self._known[path] = _record_in(path)
         return [self._known[path] for path in folders if path in self._known]
+
+    def retention(self) -> Retention:
+        """What the run was last told to keep. An imported one was told nothing, and keeps all."""
+        for record in self.records()[-1:]:
+            state = folder.read_manifest(self.path / record.name)["state"]
+            if saved := state.get(folder.TRAINER, {}).get("retention"):
+                return Retention(**tree.join(saved, {}))
+        return Retention(latest=ALL)
 
     def commit(self, checkpoint: Checkpoint, pdz: bool = False) -> None:
         destination = self.path / checkpoint.record.name

@@ -32,14 +32,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("verify", run_verify, "RUN_OR_BUNDLE")
     average, prune = add("average", run_average), add("prune", run_prune)
     for action in (listing, average, prune):
-        action.add_argument("--metric", help="what ranks checkpoints; default: the recipe's")
+        action.add_argument("--metric", help="what ranks checkpoints; default: the run's")
         action.add_argument("--mode", choices=("min", "max"), help="whether lower or higher wins")
     which = average.add_mutually_exclusive_group(required=True)
     which.add_argument("--best", type=int, metavar="N", help="the N best checkpoints")
     which.add_argument("--last", type=int, metavar="N", help="the N newest checkpoints")
     average.add_argument("--out", type=Path, required=True, help="the bundle to write")
-    prune.add_argument("--keep-latest", type=int, metavar="N", help="default: the recipe's")
-    prune.add_argument("--keep-best", type=int, metavar="K", help="default: the recipe's")
+    prune.add_argument("--keep-latest", type=int, metavar="N", help="default: the run's")
+    prune.add_argument("--keep-best", type=int, metavar="K", help="default: the run's")
     prune.add_argument("--dry-run", action="store_true", help="only say what would be removed")
     add("import", run_import, "OLD_RUN_OR_FILE").add_argument(
         "--out", type=Path, required=True, help="the run folder to write"
@@ -47,9 +47,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _open(arguments: argparse.Namespace) -> tuple["Store", "Retention"]:
-    """A run's store, and its recipe's retention with the options laid over it."""
+    """A run's store, and its retention with the options laid over it."""
     from ..checkpoint.maintenance import open_store
-    from ..recipe.run_folder import RunFolder
 
     store = open_store(arguments.path)
     known = {name for record in store.records() for name in record.metrics}
@@ -60,7 +59,7 @@ def _open(arguments: argparse.Namespace) -> tuple["Store", "Retention"]:
     options = {"latest": "keep_latest", "best": "keep_best", "metric": "metric", "mode": "mode"}
     given = {field: getattr(arguments, option, None) for field, option in options.items()}
     changes: dict[str, Any] = {field: value for field, value in given.items() if value is not None}
-    return store, dataclasses.replace(RunFolder(store.run).retention(), **changes)
+    return store, dataclasses.replace(store.retention(), **changes)
 
 
 def _show(store: "Store", records: list["Record"], ranking: "Retention", as_json: bool) -> None:
@@ -126,7 +125,7 @@ def run_average(arguments: argparse.Namespace) -> None:
     store, ranking = _open(arguments)
     refuse_to_overwrite(arguments.out)
     if arguments.best and not ranking.metric:
-        raise InputError(f"{store.run} has no recipe to name its metric. Pass --metric.")
+        raise InputError(f"{store.run} was trained without a metric. Pass --metric.")
     records, count = sound_records(store), arguments.best or arguments.last or 0
     candidates = ranking.ranked(records) if arguments.best else records[::-1]
     if not 0 < count <= len(candidates):

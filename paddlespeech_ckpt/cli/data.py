@@ -36,24 +36,22 @@ def run_check(arguments: argparse.Namespace) -> None:
     from ..recipe.checking import check_source
 
     try:
-        split, overlap, max_dropped = check_source(
-            arguments.source, arguments.recipe, arguments.overrides
-        )
+        split, overlap, task = check_source(arguments.source, arguments.recipe, arguments.overrides)
     except InputError as error:
         if arguments.json:
             print_json({"utterances": 0, "seconds": 0, "dropped": [], "error": str(error)})
         raise
-    summary = summarise(split) | {"overlap": overlap}
+    summary = summarise(split, task.symbols_of) | {"overlap": overlap}
     if arguments.json:
         print_json(summary)
     else:
         print(printable("\n  ".join([_report(summary), *map(str, split.dropped)])))
-    split.refuse_if_depleted(max_dropped)
+    split.refuse_if_depleted(task.data.max_dropped)
 
 
 def _report(summary: dict[str, Any]) -> str:
     def spelled(tokens: Any) -> str:
-        return " ".join("<space>" if token == " " else token for token in tokens) or "none"
+        return " ".join(tokens) or "none"
 
     speakers = [f"{name} ({count})" for name, count in summary["speakers"].items()]
     rates = [f"{rate} Hz ({count})" for rate, count in summary["sample_rates"].items()]
@@ -83,7 +81,7 @@ def run_convert(arguments: argparse.Namespace) -> None:
     import jsonlines
 
     from ..data.sources import read_source
-    from ..files import replacing
+    from ..files import path_as_text, replacing
     from ..recipe.loading import load_task
 
     out = arguments.out.absolute()
@@ -94,7 +92,8 @@ def run_convert(arguments: argparse.Namespace) -> None:
     utterances = read_source(arguments.source, load_task(None, arguments.overrides).data.encoding)
     inside = f"{out.parent}{os.sep}"  # audio below the manifest stays relative, so both can move
     rows = (
-        u.to_json() | {"audio": os.path.abspath(u.audio).removeprefix(inside)} for u in utterances
+        u.to_json() | {"audio": path_as_text(os.path.abspath(u.audio).removeprefix(inside))}
+        for u in utterances
     )
     with replacing(out) as file:
         jsonlines.Writer(file, dumps=_as_utf8).write_all(rows)

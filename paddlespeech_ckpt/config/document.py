@@ -1,6 +1,7 @@
 """Layers of YAML and `--set` merged into one document that knows where each key came from."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 
 from ..errors import InputError, suggest
+from ..files import native_path
 from .yaml_reader import MAX_DEPTH, Key, parse_yaml, read_yaml
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -98,7 +100,7 @@ class Document:
         except ValidationError as failure:
             raise self._explain(failure, schema, at) from None
         paths = {
-            name: _absolute(value, self.origin(*at, name).folder)
+            name: self._absolute(value, *at, name)
             for name, value in parsed
             if isinstance(value, Path)
         }
@@ -119,6 +121,15 @@ class Document:
         }
         return self.parse(table[name], kept | {"name": name}, section)
 
+    def _absolute(self, path: Path, *key: str) -> Path:
+        text = str(path).replace("\\", "/")
+        if re.search("[\0-\x1f\ud800-\udc7f\udd00-\udfff]", text):
+            problem = f"{text!r} is no path. Put one with backslashes in single quotes."
+            raise self.error(".".join(key), problem)
+        origin = self.origin(*key)
+        text = text if origin.place.startswith("--") else native_path(text)
+        return Path(os.path.abspath(origin.folder / os.path.expanduser(text)))
+
     def _explain(self, failure: ValidationError, schema: type[BaseModel], at: Key) -> InputError:
         # A misspelt key also leaves a required one missing; the misspelling is the cause.
         error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
@@ -135,11 +146,6 @@ class Document:
                 message = "expected 'key: value' lines below it"
             problem = f"{error['input']!r:.80} will not do: {message}." if key else f"{message}."
         return self.error(".".join((*at, *key)), problem)
-
-
-def _absolute(path: Path, folder: Path) -> Path:
-    text = os.path.expanduser(str(path).replace("\\", "/"))
-    return Path(os.path.abspath(folder / text))
 
 
 def _keys_beside(schema: type[BaseModel], key: Key) -> list[str]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from ..files import native_path, path_as_text
 from ..terminal import log
 from .cache import CachedArrays, key_of
 from .probe import PROBLEMS, Probe
@@ -110,12 +111,10 @@ def segment_key(utterance: Utterance) -> tuple[float, float | None] | None:
 
 def _locate(utterance: Utterance) -> os.stat_result | None:
     """Find the file, also where its name is stored with accents in the other Unicode form."""
-    listed = utterance.audio
-    forms = () if listed.isascii() else (unicodedata.normalize(f, listed) for f in ("NFC", "NFD"))
-    for path in (listed, *forms):
+    listed, forms = utterance.audio, () if utterance.audio.isascii() else ("NFC", "NFD")
+    others = (native_path(unicodedata.normalize(form, path_as_text(listed))) for form in forms)
+    for path in (listed, *others):
         with suppress(OSError, ValueError):
-            # File names are UTF-8 on disk, whatever encoding the locale would have Python use.
-            path = os.fsdecode(path.encode(errors="surrogateescape"))
             if stat.S_ISREG((status := os.stat(path)).st_mode):
                 utterance.audio = path
                 return status

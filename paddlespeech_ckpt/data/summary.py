@@ -1,20 +1,22 @@
 """What a split holds, in numbers."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .screening import Split
+from .utterance import Utterance
 
 _BINS = 10
 _RARE = 3  # occurrences
 
 
-def summarise(split: Split) -> dict[str, Any]:
-    characters: Counter[str] = Counter()
+def summarise(split: Split, symbols_of: Callable[[Utterance], list[str]]) -> dict[str, Any]:
+    symbols: Counter[str] = Counter()
     for utterance in split.utterances:
-        characters.update(utterance.text)
+        symbols.update(symbols_of(utterance))
     durations = [utterance.seconds for utterance in split.utterances]
     counts, edges = np.histogram(durations, min(_BINS, len(set(durations)) or 1))
     return {
@@ -29,7 +31,7 @@ def summarise(split: Split) -> dict[str, Any]:
             )
             if durations
         ],
-        "tokens": dict(sorted(characters.items())),
-        "rare_tokens": sorted(token for token, count in characters.items() if count <= _RARE),
+        "tokens": dict(sorted(symbols.items())),
+        "rare_tokens": sorted(token for token, count in symbols.items() if count <= _RARE),
         "dropped": [dropped.to_json() for dropped in split.dropped],
     }

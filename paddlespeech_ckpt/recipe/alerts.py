@@ -6,7 +6,6 @@ import re
 import threading
 import urllib.request
 
-from ..runtime.environment import rank
 from ..terminal import log
 
 WEBHOOK_VARIABLE = "PADDLESPEECH_CKPT_WEBHOOK"
@@ -15,9 +14,9 @@ _LONGEST_TEXT = 1500
 
 
 def send(text: str) -> None:
-    """Post from rank zero, within the time-out. Never raises, and never shows the secret URL."""
+    """Post within the time-out. Never raises, and never shows the secret URL."""
     url = os.environ.get(WEBHOOK_VARIABLE, "").strip()
-    if not url or rank() != 0:
+    if not url:
         return
     body = {"text": _defused(text.replace(url, "[webhook]")[:_LONGEST_TEXT]), "mrkdwn": False}
     problem: list[str | None] = [f"no answer in {_TIMEOUT_SECONDS} s"]

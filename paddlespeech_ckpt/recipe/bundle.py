@@ -43,7 +43,7 @@ def locate(path: Path) -> Path:
             "this is neither a bundle nor a run" if path.exists() else "there is no such folder"
         )
         raise InputError(f"{path}: {problem}. Name the folder that 'train --out' wrote.")
-    chosen, why = best_or_latest(run.store, run.retention())
+    chosen, why = best_or_latest(run.store, run.store.retention())
     log.info("%s is not finished; using its checkpoint %s, the %s.", path, chosen.name, why)
     return chosen
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..config.document import flatten
 from ..errors import InputError, abridge
-from ..files import read_lines
+from ..files import native_path, read_lines
 from ..tasks.base import LEXICON, Task
 from .loading import CONFIG, stored_task, stored_values
 from .preparation import DATA
@@ -53,7 +53,7 @@ class Earlier:
             text for key, text in changes.items() if key.startswith(_FIXED) and key not in _FREE
         ]
         if path := now.get("data.lexicon"):
-            entries = "".join(read_lines(Path(path), recipe.data.encoding)).encode()
+            entries = "".join(read_lines(Path(native_path(path)), recipe.data.encoding)).encode()
             fixed += [f"{path} has other entries"] * (entries != self.files.get(LEXICON))
         elif "data.lexicon" in changes:
             fixed.append(changes["data.lexicon"])

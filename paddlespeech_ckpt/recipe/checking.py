@@ -16,8 +16,8 @@ from .loading import load_task
 
 class Checked(NamedTuple):
     split: Split
-    overlap: dict[str, list[str]]  # for the recipe's dev and test set, the ids also in the source
-    max_dropped: float
+    overlap: dict[str, list[str]]  # for each of the recipe's other sources, the shared ids
+    task: Task
 
 
 def check_source(source: Path, recipe: str | None, overrides: Sequence[str]) -> Checked:
@@ -25,13 +25,16 @@ def check_source(source: Path, recipe: str | None, overrides: Sequence[str]) -> 
     task = load_task(recipe, overrides)
     split = _screen(task, source, is_training=True)
     overlap = {}
-    for name in ("dev", "test"):
+    is_held_out = source.resolve() in (p.resolve() for p in (task.data.dev, task.data.test) if p)
+    for name in ("train",) if is_held_out else ("dev", "test"):
         if (other := getattr(task.data, name)) and other.resolve() != source.resolve():
             try:
-                overlap[name] = warn_of_overlap(split.utterances, _screen(task, other, False))
+                compared = _screen(task, other, is_training=is_held_out)
+                train, held_out = (compared, split) if is_held_out else (split, compared)
+                overlap[name] = warn_of_overlap(train.utterances, held_out)
             except InputError as error:
                 log.warning("data.%s was not compared with the source: %s", name, error)
-    return Checked(split, overlap, task.data.max_dropped)
+    return Checked(split, overlap, task)
 
 
 def _screen(task: Task, source: Path, is_training: bool) -> Split:

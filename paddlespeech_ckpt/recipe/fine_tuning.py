@@ -16,9 +16,10 @@ from ..terminal import log
 from ..text.tokens import Tokens
 from .loading import CONFIG, stored_values
 
-_CURE = "Give the recipe the same model settings."
+_CURE = "Give the recipe the same settings."
 # Settings that give weights their meaning without showing in any shape.
-_UNSEEN = ("model.heads", "model.subsampling", "data.sample_rate", "data.hop_length", "data.n_fft")
+_UNSEEN = ("model.heads", "data.n_fft", "data.hop_length", "data.fmin", "data.fmax")
+_ADAPTABLE = ("model.subsampling", "data.sample_rate")  # which fine-tuning is often there to change
 
 
 def initialise(
@@ -29,6 +30,7 @@ def initialise(
     path: Path,
 ) -> None:
     """Load the weights of `source`. Rows for tokens and speakers follow their names."""
+    _compare_settings(task, source)
     saved = [
         {name: tensor.value for name, tensor in tensors.items()}
         for key, tensors in source.state().items()
@@ -52,7 +54,6 @@ def initialise(
         )
     for role in list(models)[len(saved) :]:
         log.info("Left new: all of %s, which %s does not hold.", role, path)
-    _warn_of_other_settings(task, source)
 
 
 def _follow_names(
@@ -78,14 +79,15 @@ def _follow_names(
     return list(resized)
 
 
-def _warn_of_other_settings(task: Task, source: Checkpoint) -> None:
+def _compare_settings(task: Task, source: Checkpoint) -> None:
     then = dict(flatten(stored_values(source.files))) if CONFIG in source.files else {}
     now = dict(flatten(task.recipe.as_dict()))
-    for key in _UNSEEN:
+    for key in (*_UNSEEN, *_ADAPTABLE):
         if key in then and then[key] != now.get(key):
-            log.warning(
-                "--init-from was trained with %s: %s, not %s.", key, then[key], now.get(key)
-            )
+            difference = f"--init-from was trained with {key}: {then[key]}, not {now.get(key)}."
+            if key in _UNSEEN:
+                raise InputError(f"{difference} {_CURE}")
+            log.warning("%s", difference)
 
 
 def frozen_parameters(model: Any, task: Task) -> list[Any]:

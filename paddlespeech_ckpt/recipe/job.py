@@ -8,10 +8,10 @@ from typing import Any
 
 import paddle
 
+from ..checkpoint import folder
 from ..checkpoint.folder import TRAINER, Checkpoint
 from ..config.section import Interval
-from ..errors import InputError, RunError, Stopped
-from ..files import write_text
+from ..errors import DamageError, InputError, RunError, Stopped
 from ..runtime import device, ranks, rendezvous, signals
 from ..runtime.environment import rank, threads, world_size
 from ..tasks.base import Task
@@ -19,7 +19,7 @@ from ..terminal import log, log_to_file
 from ..training.schedules import WarmupCosine
 from . import alerts, assembly, bundle, fine_tuning, finishing
 from .changes import Earlier
-from .loading import CONFIG
+from .loading import CONFIG, stored_task
 from .preparation import DATA, Prepared, prepare
 from .run_folder import RunFolder
 
@@ -50,7 +50,7 @@ class Job:
                 self._connect()
                 earlier, changes, results = self._inspect_run()
                 if results:
-                    for change in changes:
+                    for change in (c for c in changes if not c.startswith("decode.")):
                         log.warning("no step is left for this change to apply to: %s.", change)
                     log.info("%s is finished; raise train.stop to train on.", self.run.path)
                     return results
@@ -67,7 +67,8 @@ class Job:
                 raise
             except Exception as error:
                 log.debug("The run has failed: %s", error, exc_info=True)
-                self._alert(f"has failed: {str(error) or type(error).__name__}")
+                cause = str(error) or type(error).__name__
+                self._alert(f"has failed on rank {rank()}: {cause}", self._began_here(error))
                 raise
         self._alert("has finished")
         return results
@@ -82,15 +83,30 @@ class Job:
     def _inspect_run(self) -> tuple[Earlier | None, list[str], dict[str, Any] | None]:
         """Lock the run, and compare it with the recipe. Gives its results if it is finished."""
         if not (checkpoint := self._snapshot.open(self.run.path)):
+            ranks.from_rank_zero(self.run.refuse_if_in_use)
+            if ranks.anywhere(bool(self.run.store.folders())):
+                raise InputError(
+                    f"rank 0 finds no checkpoint in {self.run.path}, but another node does. Give "
+                    "that node --rank 0, or copy the run to this one."
+                )
             return None, [], None
         earlier = Earlier(checkpoint.files, self.run.path, self.task)
         self.task.recipe = earlier.complete(self.task.recipe)
         changes = earlier.accept(self.task.recipe)
         results = ranks.broadcast(self.run.final_results())
-        decodes_anew = any(change.startswith("decode.") for change in changes)
-        if results and (decodes_anew or not self._is_over(checkpoint, results)):
+        if results and not (
+            self._is_over(checkpoint, results) and ranks.from_rank_zero(self._decodes_as_bundled)
+        ):
             results = None
         return earlier, changes, results
+
+    def _decodes_as_bundled(self) -> bool:
+        try:
+            files = folder.read(self.run.bundle).files
+        except DamageError:  # it is then written again
+            return False
+        bundled = stored_task(files, self.run.bundle).recipe.as_dict().get("decode")
+        return bundled == self.task.recipe.as_dict().get("decode")
 
     def _is_over(self, checkpoint: Checkpoint, results: dict[str, Any]) -> bool:
         train = self.task.recipe.train
@@ -132,7 +148,7 @@ class Job:
         built = assembly.Assembly(
             task, self.run, models, loader, data.examples["dev"], self._options.profiler_options
         )
-        built.rehearse()
+        ranks.each(built.rehearse)
         return built, data
 
     def _train(self, built: assembly.Assembly, data: Prepared) -> None:
@@ -140,7 +156,7 @@ class Job:
         self._snapshot.files = data.files | {CONFIG: config.encode()}
         if rank() == 0:
             self.run.results.unlink(missing_ok=True)
-            write_text(self.run.config, config)
+            self.run.write_config(config)
             self.run.write_inference_files(data.inference_files)
         log.info(
             "Training %s parameters on %s: %d rank(s) of %d thread(s), %d steps an epoch.",
@@ -198,7 +214,15 @@ class Job:
         ranks.from_rank_zero(lambda: self.run.write_results(results))
         return results
 
-    def _alert(self, event: str) -> None:
+    def _began_here(self, error: Exception) -> bool:
+        """Rank zero may be killed while it waits for this one, and never learn of the error."""
+        guard = self._built.updater.guard if self._built else None
+        is_echo = "gloo" in str(error) or str(error).startswith("on rank ")
+        return bool(guard and guard.in_a_row < guard.limit and not is_echo)
+
+    def _alert(self, event: str, from_any_rank: bool = False) -> None:
+        if rank() != 0 and not from_any_rank:
+            return
         step = f" at step {self._built.updater.state.iteration}" if self._built else ""
         text, ranking = (
             f"Run {self.run.path.absolute().name}{step} {event}",

@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from ..checkpoint.folder import MANIFEST
-from ..checkpoint.retention import ALL, Retention
 from ..checkpoint.store import Store, step_of
-from ..config.document import Document
+from ..errors import InputError
 from ..files import replacing, write_text
-from .catalog import find_parent
 from .loading import CONFIG
-from .schema import CheckpointSettings
+
+_HEADING = "# The recipe of this run, written by paddlespeech-ckpt.\n"
 
 
 class RunFolder:
@@ -32,14 +31,18 @@ class RunFolder:
     def log_file(self, rank: int) -> Path:
         return self.path / (f"train.{rank}.log" if rank else "train.log")
 
-    def retention(self) -> Retention:
-        """How the run's recipe ranks and keeps checkpoints. A script's run has no recipe."""
-        if not self.config.exists():
-            return Retention(latest=ALL)
-        document = Document(str(self.config))
-        document.add_file(self.config, find_parent)
-        settings = document.parse(CheckpointSettings, document.section("checkpoint"), "checkpoint")
-        return settings.retention()
+    def write_config(self, text: str) -> None:
+        write_text(self.config, _HEADING + text)
+
+    def refuse_if_in_use(self) -> None:
+        """Before a fresh start, which would replace these files."""
+        ours = self.config.is_file() and self.config.read_bytes().startswith(_HEADING.encode())
+        replaced = () if ours else (self.config, self.decoding, self.metrics, self.visualdl)
+        if found := [path.name for path in (self.results, self.bundle, *replaced) if path.exists()]:
+            raise InputError(
+                f"{self.path} has no checkpoint to resume from, and a fresh start would replace "
+                f"its {', '.join(found)}. Choose another --out."
+            )
 
     def final_results(self) -> dict[str, Any] | None:
         """The results, if they name the newest checkpoint's step and the bundle is there."""

@@ -1,5 +1,6 @@
 """A recipe's keys, but for those that belong to its task, optimizer and schedule."""
 
+import json
 from typing import Any, Literal
 
 import yaml
@@ -8,6 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny
 from ..checkpoint.retention import Retention
 from ..config.section import Count, Duration, Interval, Period, Section
 from ..data.settings import DataSettings
+from ..files import path_as_text
 from ..training.optimizer_settings import OptimizerSettings
 from ..training.schedules import Schedule
 
@@ -82,7 +84,7 @@ class Recipe(Section):
     checkpoint: CheckpointSettings = CheckpointSettings()
 
     def as_dict(self) -> dict[str, Any]:
-        return self.model_dump(mode="json")
+        return json.loads(json.dumps(self.model_dump(), default=path_as_text))
 
     def as_yaml(self) -> str:
         return yaml.dump(self.as_dict(), Dumper=_Dumper, sort_keys=False, allow_unicode=True)

@@ -7,8 +7,8 @@ Every rank has to make the same calls in the same order.
 import functools
 import pickle
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -22,6 +22,7 @@ T = TypeVar("T")
 P = ParamSpec("P")
 
 _CHUNK_BYTES = 1 << 26
+_ANSWER_SECONDS = 5.0
 
 
 def rank_zero_only(function: Callable[P, T]) -> Callable[P, T | None]:
@@ -73,7 +74,8 @@ def gather(value: T) -> list[T]:
         return [value]
     data = pickle.dumps(value)
     padded = data.ljust(int(highest([len(data)])[0]), b"\0")
-    parts: list[paddle.Tensor] = []
+    # Given no tensors to fill, Paddle 2.6 would make them on the GPU.
+    parts = [_host(np.empty(len(padded), np.uint8)) for _ in range(world_size())]
     dist.all_gather(parts, _host(np.frombuffer(padded, np.uint8)), host_group())
     return [pickle.loads(part.numpy().tobytes()) for part in parts]
 
@@ -99,32 +101,49 @@ def broadcast(value: T) -> T:
     return value if rank() == 0 else pickle.loads(parts[0].data, buffers=parts[1:])
 
 
-def each(work: Callable[[], T]) -> T:
-    """Do slow work on every rank, and return when all are done. One's failure is everyone's.
+@contextmanager
+def patiently() -> Iterator[None]:
+    """A block that one rank may take far longer over than the rest. They leave it together.
 
-    The work runs on a thread while the ranks keep polling, so no collective times out however
-    long one of them takes. It must not use Paddle.
+    A gloo collective fails after 30 seconds, which Paddle offers no way to change. So a thread of
+    each busy rank keeps saying that it is busy. Nothing in the block may talk to other ranks.
     """
     if world_size() == 1:
-        return work()
-    outcome: Future[T] = Future()
+        yield
+        return
+    done = threading.Event()
 
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except BaseException as error:
-            outcome.set_exception(error)
+    def keep_answering() -> None:
+        with suppress(RuntimeError):  # a rank has died; the main thread is about to find out
+            while not done.wait(_ANSWER_SECONDS):
+                anywhere(True)
 
-    thread = threading.Thread(target=run, daemon=True)
+    thread = threading.Thread(target=keep_answering, name="patience", daemon=True)
     thread.start()
-    while anywhere(thread.is_alive()):
-        thread.join(1) if thread.is_alive() else threading.Event().wait(0.05)
-    error = outcome.exception()
-    failures = gather((isinstance(error, InputError), str(error)) if error else None)
-    for number, failure in enumerate(failures):
-        if failure and not error:
-            raise (InputError if failure[0] else RunError)(f"on rank {number}: {failure[1]}")
-    return outcome.result()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+    while anywhere(False):
+        pass
+
+
+def each(work: Callable[[], T]) -> T:
+    """Do slow work on every rank, and return when all are done. One's failure is everyone's."""
+    failure = None
+    with patiently():
+        try:
+            result = work()
+        except Exception as error:
+            failure = error
+    failures = gather(failure and (isinstance(failure, InputError), str(failure)))
+    if failure:
+        raise failure
+    for number, other in enumerate(failures):
+        if other:
+            raise (InputError if other[0] else RunError)(f"on rank {number}: {other[1]}")
+    return result
 
 
 def from_rank_zero(work: Callable[[], T]) -> T:

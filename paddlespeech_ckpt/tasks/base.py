@@ -76,6 +76,9 @@ class Task:
         """Why an utterance cannot be trained on at `speed`, or (with None) not be scored."""
         return None if utterance.text else "empty text"
 
+    def symbols_of(self, utterance: Utterance) -> list[str]:
+        return characters(utterance.text)
+
     def extractor(self) -> Callable[[np.ndarray], np.ndarray]:
         """Samples -> [frames, width]. It is pickled, and its repr keys the cache."""
         return Fbank(self.data.sample_rate, self.data.mel_bins)
@@ -86,7 +89,7 @@ class Task:
 
     def fit(self, train: Sequence[Utterance], features: Iterable[np.ndarray]) -> dict[str, bytes]:
         """The files that the model will need, learned from the training set."""
-        symbols = {symbol for utterance in train for symbol in characters(utterance.text)}
+        symbols = {symbol for utterance in train for symbol in self.symbols_of(utterance)}
         return {
             TOKENS: Tokens.table_of(symbols),
             STATISTICS: Statistics.measure(features).to_bytes(),

@@ -44,8 +44,9 @@ def over_batches(
     batches = ordered_batches(seconds, examples.task.data.batch_seconds)
     own = {}
     for first in range(0, len(batches), world_size()):
-        if (number := first + rank()) < len(batches):
-            own[number] = on_batch(model, examples, batches[number], work)
+        with ranks.patiently():
+            if (number := first + rank()) < len(batches):
+                own[number] = on_batch(model, examples, batches[number], work)
         between_batches()
     results = {number: result for part in ranks.gather(own) for number, result in part.items()}
     return [results[number] for number in sorted(results)]

@@ -12,10 +12,11 @@ from ..data.plan import BatchPlan
 from ..data.screening import Split, screen, segment_key
 from ..data.splits import cache_of
 from ..data.utterance import Utterance
-from ..errors import RunError
+from ..errors import InputError, RunError
 from ..runtime.environment import cores
 from .base import Batch, Task
 
+_LONGEST_SCORED = 5  # times data.max_seconds
 _SAMPLED_FOR_STATISTICS = 2000
 
 
@@ -25,6 +26,12 @@ def screen_for(task: Task, name: str, listing: list[Utterance], is_training: boo
     split = screen(name, listing, cache_of(data), data.workers or cores())
 
     def reason(utterance: Utterance) -> str | None:
+        if not is_training and utterance.seconds > _LONGEST_SCORED * data.max_seconds:
+            raise InputError(
+                f"{utterance.place}: {utterance.id} lasts {utterance.seconds:.0f} s, too long to "
+                "score in one piece. List segments with start and duration, or raise "
+                "data.max_seconds."
+            )
         if is_training and utterance.seconds > data.max_seconds:
             return (
                 f"too long: {utterance.seconds:.1f} s, and data.max_seconds is {data.max_seconds:g}"

@@ -1,9 +1,11 @@
 """From text to the symbols that a voice reads."""
 
 import functools
+import itertools
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping
+from collections import ChainMap
+from collections.abc import Iterable, MutableMapping
 from importlib import import_module
 from types import ModuleType
 
@@ -11,10 +13,11 @@ from ..errors import InputError, abridge
 from .normal_form import normalise
 from .tokens import SPACE, characters
 
-Lexicon = Mapping[str, list[str]]
+Lexicon = MutableMapping[str, list[str]]
 
 _WORD_OR_MARK = re.compile(r"\w+(?:'\w+)*|\S")
 _ENGLISH_NUMBER = re.compile(r"(\$?)(\d+(?:,\d{3})*(?:\.\d+)?)(st\b|nd\b|rd\b|th\b|%)?")
+_PROBABILITY = re.compile(r"\d+\.\d+")
 _TITLES = {"mr": "mister", "mrs": "missus", "dr": "doctor"}
 
 
@@ -29,11 +32,12 @@ def is_punctuation(symbol: str) -> bool:
 
 
 def parse_lexicon(lines: Iterable[str]) -> Lexicon:
-    """`word phone phone ...` on each line. A word's first pronunciation counts."""
+    """`word phone phone ...` on each line. A word's first counts; probabilities are skipped."""
     lexicon: dict[str, list[str]] = {}
     for line in lines:
         if len(fields := normalise(line).split()) > 1:
-            lexicon.setdefault(fields[0].lower(), fields[1:])
+            phones = list(itertools.dropwhile(_PROBABILITY.fullmatch, fields[1:]))
+            lexicon.setdefault(fields[0].lower().replace("\u2019", "'"), phones)
     return lexicon
 
 
@@ -48,17 +52,29 @@ def pronounce(text: str, kind: str, lexicon: Lexicon) -> list[str]:
         return _mandarin(text)
     if kind == "english":
         # A word that the dictionary lacks is given as its letters, which the voice learns too.
-        return _by_word(spell_out(text), lambda w: lexicon.get(w) or _cmudict().get(w) or list(w))
-    words = _WORD_OR_MARK.findall(text)
+        known = ChainMap(lexicon, _cmudict())
+        return _spoken(_words(spell_out(text), known), known)
+    words = _words(text.replace("\u2019", "'"), lexicon)
     if unknown := [word for word in words if word not in lexicon and not is_punctuation(word)]:
         raise UnknownWords(f"not in the lexicon: {abridge(unknown)}")
-    return _by_word(text, lambda word: lexicon.get(word, [word]))
+    return _spoken(words, lexicon)
 
 
-def _by_word(text: str, look_up: Callable[[str], list[str]]) -> list[str]:
+def _words(text: str, lexicon: Lexicon) -> list[str]:
+    """Words and punctuation marks. A listed word stays whole, whatever it is written with."""
+    words = []
+    for token in text.split():
+        before, core, after = token.partition(
+            token.strip("".join(filter(is_punctuation, token))) or token
+        )
+        words += [*before, core, *after] if core in lexicon else _WORD_OR_MARK.findall(token)
+    return words
+
+
+def _spoken(words: list[str], lexicon: Lexicon) -> list[str]:
     symbols: list[str] = []
-    for word in _WORD_OR_MARK.findall(text):
-        symbols += [SPACE] * bool(symbols and not is_punctuation(word)) + look_up(word)
+    for word in words:
+        symbols += [SPACE] * bool(symbols and not is_punctuation(word)) + lexicon.get(word, [*word])
     return symbols
 
 

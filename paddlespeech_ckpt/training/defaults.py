@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from ..errors import InputError
 from ..runtime import randomness, ranks
 from .extension import PRIORITY_SNAPSHOT
 from .extensions.graceful_stop import GracefulStop
@@ -27,11 +28,17 @@ def add_default_extensions(profiler_options: str | None) -> Callable[["Trainer"]
             trainer.extend(kind())
         if profiler:
             trainer.extend(profiler)
-        if not ranks.anywhere(not lacks(Snapshot)):
+        own = [e for e in trainer.extensions.values() if isinstance(e.extension, Snapshot)]
+        if len(own) > 1:
+            raise InputError(
+                "a Trainer takes one Snapshot. Give it keep_best, keep_every or a callable trigger."
+            )
+        if not (found := [*filter(None, ranks.gather(own and (own[0].name, own[0].priority)))]):
             return
-        # Scripts often add a Snapshot on rank zero alone; the others have to resume with it.
-        for kind in filter(lacks, (Snapshot, GracefulStop)):
-            trainer.extend(kind())
+        if not own:  # scripts often add it on rank zero alone, and the others have to resume too
+            trainer.extend(Snapshot(), found[0][0], priority=found[0][1])
+        if lacks(GracefulStop):
+            trainer.extend(GracefulStop())
         if not randomness.paddle_state_is_complete():
             trainer.extend(_reseed, priority=PRIORITY_SNAPSHOT + 1)
 

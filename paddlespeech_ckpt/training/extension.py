@@ -61,6 +61,7 @@ def make_extension(
 
         name = getattr(function, "__name__", type(function).__name__)
         extension.__name__, extension.__doc__ = name, function.__doc__
+        extension.__module__ = getattr(function, "__module__", "")
         vars(extension).update(
             trigger=trigger or EVERY_STEP,
             default_name=default_name or name,

@@ -3,13 +3,13 @@
 import dataclasses
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import paddle
 
 from ..errors import InputError
-from ..runtime import device, randomness
+from ..runtime import device, randomness, ranks
 from ..runtime.spans import span
 from .gradients import Gradients
 from .loss_scaler import LossScaler
@@ -82,16 +82,9 @@ class PlannedUpdater(StandardUpdater):
     def update_core(self, batch: Any) -> None:
         step, scale = self.state.iteration + 1, self.scaler.scale if self.scaler else 1.0
         self.guard.remember_statistics(*self.models.values())
-        totals = {name: paddle.zeros([]) for name in self.loss_names}
-        for microbatch in batch.microbatches:
-            randomness.reseed(self._seed, step, microbatch.index)
-            losses = self._backward(microbatch.batch, step, microbatch.share * scale)
-            if not losses.keys() <= totals.keys():
-                raise InputError(
-                    f"loss() must return the same names on every step: {list(totals)}."
-                )
-            for name, loss in losses.items():
-                totals[name] += loss * microbatch.share
+        # On CPUs the gradients travel over gloo, and a rank may have far less to do than another.
+        with nullcontext() if device.on_gpu() else ranks.patiently():
+            totals = self._accumulate(batch.microbatches, step, scale)
         with span("reduce"):
             groups = {name: self._trained[name] for name in self._active(step)}
             gradients = Gradients(groups, list(totals.values()))
@@ -111,6 +104,19 @@ class PlannedUpdater(StandardUpdater):
         if self.guard.skipped:
             report("train/skipped", self.guard.skipped)
         self._clear_gradients()
+
+    def _accumulate(self, microbatches: list[Any], step: int, scale: float) -> Losses:
+        totals = {name: paddle.zeros([]) for name in self.loss_names}
+        for microbatch in microbatches:
+            randomness.reseed(self._seed, step, microbatch.index)
+            losses = self._backward(microbatch.batch, step, microbatch.share * scale)
+            if not losses.keys() <= totals.keys():
+                raise InputError(
+                    f"loss() must return the same names on every step: {list(totals)}."
+                )
+            for name, loss in losses.items():
+                totals[name] += loss * microbatch.share
+        return totals
 
     def _backward(self, batch: Mapping[str, Any], step: int, weight: float) -> Losses:
         with _explaining_out_of_memory():
@@ -171,5 +177,6 @@ def _explaining_out_of_memory() -> Iterator[None]:
             raise
         raise InputError(
             "out of memory on one microbatch. Lower data.batch_seconds, and raise "
-            "train.microbatches to keep the size of a step."
+            "train.microbatches to keep the size of a step. A run with checkpoints cannot change "
+            "these: give it a larger device, or start another with --init-from."
         ) from error

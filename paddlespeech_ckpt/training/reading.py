@@ -1,7 +1,9 @@
 """An updater's place in a user's loader, and the way back to it after a restart."""
 
 import itertools
+import os
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import paddle
@@ -33,6 +35,7 @@ class Reading:
         self._epoch = updater.state.epoch  # when this pass began
         self._generators: dict[str, Any] | None = None  # when this pass began: they shuffle it
         self._ahead: list[Any] = []
+        self._sheltered: Any = None
 
     def next_batch(self) -> Any:
         if self._count is None and self._updater.state.iteration:
@@ -113,6 +116,9 @@ class Reading:
 
     def _read(self) -> Any:
         iterator = self._updater.train_iterator
+        if iterator is not self._sheltered:
+            self._sheltered = iterator
+            _shelter_workers(iterator)
         return _END if iterator is None else next(iterator, _END)
 
     def _ends_unannounced(self) -> bool:
@@ -124,15 +130,25 @@ class Reading:
         self._updater.new_epoch()
 
 
+def _shelter_workers(iterator: Any) -> None:
+    """The launcher and Ctrl-C signal a whole process group, and a dead worker fails the step."""
+    for worker in getattr(iterator, "_workers", ()):
+        with suppress(OSError):
+            os.setpgid(worker.pid, worker.pid)
+
+
 def _draws_on_a_thread(loader: Any) -> bool:
     """Paddle's DataLoader reads ahead, so the generators saved with a step are ahead of it too.
 
-    Where its dataset draws from them, the replay leaves them right and restoring would not.
+    Where it draws from them, the replay leaves them right and restoring would not.
     """
     if not isinstance(loader, paddle.io.DataLoader) or loader.num_workers:
         return False
     before = randomness.capture()
-    loader.dataset[0]
+    with suppress(Exception):  # a collate function may insist on a whole batch
+        sample = loader.dataset[0]
+        if loader.collate_fn:
+            loader.collate_fn([sample])
     after = randomness.capture()
     randomness.restore(before)
     return any(before[name] != after[name] for name in ("python", "numpy"))

@@ -5,7 +5,6 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +15,11 @@ from ..runtime import ranks
 from ..terminal import log, show_log
 from . import stateful
 from .defaults import add_default_extensions
+from .entries import Entry, reconcile
 from .extension import EVERY_STEP, PRIORITY_READER
 from .reporter import numbers_in, scope
-from .triggers import Trigger, TriggerLike, follows_progress, get_stop_trigger, get_trigger
+from .triggers import TriggerLike, follows_progress, get_stop_trigger, get_trigger
 from .updater import UpdaterBase, UpdaterState
-
-
-@dataclass
-class Entry:
-    name: str
-    extension: Any
-    trigger: Trigger
-    priority: int
-    decided_by_rank_zero: bool = False
 
 
 class Trainer:
@@ -50,7 +41,8 @@ class Trainer:
         self.previous = UpdaterState()  # where the updater stood before the latest step
         self.elapsed = self.previous_elapsed = 0.0  # seconds of training, over all restarts
         self.is_updating = False
-        self.error: BaseException | None = None
+        self.error: BaseException | None = None  # the first, be it a finalizer's
+        self.has_failed = False  # before the finalizers
         self._stop: Stopped | None = None
         self._waiting: list[Entry] = []  # the extensions that have yet to see the latest step
         self._saved: dict[str, Any] = {}
@@ -108,7 +100,7 @@ class Trainer:
         except Stopped as request:
             self.stop(request)
         except BaseException as error:
-            self.error = error
+            self.error, self.has_failed = error, True
             self._call_all("on_error", error, sys.exc_info()[2])
         self._call_all("finalize")
         if ending := self.error or self._stop:
@@ -116,13 +108,14 @@ class Trainer:
 
     def _start(self) -> None:
         self._add_defaults(self)
-        self._settle_who_decides()
+        self.extensions = reconcile(self.extensions)
         for entry in self._ordered():
             _call(entry, "restore", self)
-        for entry in self._ordered():
-            _call(entry, "initialize", self)
-            stateful.restore(entry.extension, self._saved.get("extensions", {}).get(entry.name))
-            stateful.restore(entry.trigger, self._saved.get("triggers", {}).get(entry.name))
+        with ranks.patiently():
+            for entry in self._ordered():
+                _call(entry, "initialize", self)
+                stateful.restore(entry.extension, self._saved.get("extensions", {}).get(entry.name))
+                stateful.restore(entry.trigger, self._saved.get("triggers", {}).get(entry.name))
         stateful.restore(self.stop_trigger, self._saved.get("stop_trigger"))
         self._waiting = [e for e in self._ordered() if e.name in self._saved.get("waiting", ())]
         self._saved = {}
@@ -147,10 +140,7 @@ class Trainer:
     def _run_waiting_extensions(self) -> None:
         with scope(self.observation):
             while self._waiting:
-                entry = self._waiting[0]
-                due = bool(entry.trigger(self))
-                if ranks.as_on_rank_zero(due) if entry.decided_by_rank_zero else due:
-                    entry.extension(self)
+                self._waiting[0].run_if_due(self)
                 del self._waiting[0]
 
     def _is_finished(self) -> bool:
@@ -159,13 +149,6 @@ class Trainer:
 
     def _ordered(self) -> list[Entry]:
         return sorted(self.extensions.values(), key=lambda entry: -entry.priority)
-
-    def _settle_who_decides(self) -> None:
-        """A clock or a metric differs by rank, so rank zero decides for shared extensions."""
-        everyone = ranks.gather({e.name: follows_progress(e.trigger) for e in self._ordered()})
-        for name, entry in self.extensions.items():
-            answers = [answers.get(name) for answers in everyone]
-            entry.decided_by_rank_zero = None not in answers and not all(answers)
 
     def _call_all(self, hook: str, *arguments: Any) -> None:
         """Call a hook of every extension, whatever the others raise. The first error stands."""

@@ -9,6 +9,8 @@ from paddlespeech_ckpt.data.sources import read_source
 from tests.support import runs
 from tests.support.processes import cli, fresh_cli
 
+ASCII = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+
 
 @pytest.fixture
 def manifest(tmp_path):
@@ -75,6 +77,8 @@ def test_overlap_with_the_test_set_is_a_warning(recipe):
     copy = shutil.copy(train, recipe.parent / "copy.jsonl")
     ended = cli("data", "check", train, "--recipe", recipe, "--set", f"data.test={copy}").expect(0)
     assert "overlap in 12 recordings" in ended.stderr
+    ended = cli("data", "check", copy, "--recipe", recipe, "--set", f"data.test={copy}", "--json")
+    assert len(json.loads(ended.expect(0).stdout)["overlap"]["train"]) == 12
 
 
 def test_an_unreadable_source_still_prints_json(tmp_path):
@@ -89,7 +93,6 @@ def test_convert_keeps_every_row_in_any_locale(tmp_path, out):
     (source := tmp_path / "m.csv").write_text(
         "File;Text;Start\n语 音.ogg;你好;0,5\n", encoding="gbk"
     )
-    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     fresh_cli(
         "data",
         "convert",
@@ -98,9 +101,17 @@ def test_convert_keeps_every_row_in_any_locale(tmp_path, out):
         tmp_path / out,
         "--set",
         "data.encoding=gbk",
-        env=ascii_only,
+        env=ASCII,
     ).expect(0)
     assert [u.to_json() for u in read_source(tmp_path / out)] == [
         u.to_json() for u in read_source(source, "gbk")
     ]
-    assert "你 好" in fresh_cli("data", "check", tmp_path / out, env=ascii_only).expect(0).stdout
+    assert "你 好" in fresh_cli("data", "check", tmp_path / out, env=ASCII).expect(0).stdout
+
+
+def test_a_recipe_with_chinese_paths_trains_in_an_ascii_locale(tmp_path, out):
+    recipe = runs.write_recipe(tmp_path / "语音")
+    (recipe.parent / "dev.jsonl").rename(recipe.parent / "开发.jsonl")
+    recipe.write_text(recipe.read_text().replace("dev.jsonl", "开发.jsonl"), encoding="utf-8")
+    fresh_cli(*runs.train_arguments(recipe, out, "train.stop=1 step"), env=ASCII).expect(0)
+    assert "语音/开发.jsonl" in (out / "config.yaml").read_text(encoding="utf-8")

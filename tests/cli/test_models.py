@@ -118,6 +118,10 @@ def test_wrong_input_gets_one_message(unbroken, trained, recipe, tmp_path):
     assert "cannot be read as audio" in cli("transcribe", unbroken(), recipe).refusal()
     assert "neither a bundle nor a run" in cli("transcribe", tmp_path, AUDIO[0]).refusal()
     assert "not a recogniser" in cli("transcribe", trained("tts")[1], AUDIO[0]).refusal()
+    assert (
+        "gone.arpa"
+        in cli("transcribe", unbroken(), AUDIO[0], "--set=decode.lm=gone.arpa").refusal()
+    )
     assert "exists already" in cli("export", unbroken(), "--out", recipe).refusal()
 
 

@@ -110,6 +110,7 @@ BOMB = "a: &a [1,1,1,1,1,1,1,1,1]\n" + "".join(
         ),
         ("seed: !!python/object/apply:os.getpid []", "is not allowed"),
         (CLEAN.encode("gbk"), r"my\.yaml:1: this is not utf-8 text\. Save it as UTF-8"),
+        ('data: {test: "data\\01.jsonl"}', "single quotes"),
         ("", "a recipe is a list"),
         pytest.param("a: " + "[" * 50_000, "levels deep", id="deep"),
         ("a: &a [*a]", "levels deep"),

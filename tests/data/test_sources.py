@@ -187,7 +187,37 @@ def test_a_command_in_wav_scp_is_refused_and_not_run(folder):
 def test_an_uncertain_encoding_is_said_and_settled(read):
     with pytest.raises(InputError, match=r"listing\.txt:1: .*uncertain: set data\.encoding"):
         read(JSONL.encode("gbk"))
-    assert read(JSONL.encode("gbk"), encoding="gbk") == read(JSONL)
+    assert read(JSONL.encode("gbk"), encoding="gbk") == read(JSONL) == read(JSONL, encoding="gbk")
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        (
+            'audio,text\na.wav,He said, "hi"\nb.wav,"Hi", she said',
+            ['He said, "hi"', '"Hi", she said'],
+        ),
+        ('audio,text\na.sph,"one\nb.sph,two\nc.sph,three', ['"one', "two", "three"]),
+        ('audio,text\na.wav,"one\nb.wav,two"', ['"one', 'two"']),
+        ("a|one|one\nb|file|file\nc|two|two", ["one", "file", "two"]),
+        ('Client_ID\tPath\tSentence \nann\ta.mp3\t"Hi"', ['"Hi"']),
+        ('{"audio": "a.wav", "text": NaN, "duration": NaN}\n\u3000\n', [""]),
+    ],
+)
+def test_no_text_is_misread_and_no_row_swallowed(folder, content, texts):
+    (folder / "listing").write_text(content, encoding="utf-8")
+    assert [utterance.text for utterance in read_source(folder / "listing")] == texts
+
+
+def test_linked_folders_and_texts_without_audio_are_listed(folder, tmp_path):
+    (tmp_path / "links").mkdir()
+    for name, target in (("ann", folder), ("loop", tmp_path / "links")):
+        (tmp_path / "links" / name).symlink_to(target)
+    assert [u.id for u in read_source(tmp_path / "links")] == [f"ann/{r['audio']}" for r in ROWS]
+    (folder / "wav.scp").write_text("u0 wavs/a1.wav")
+    (folder / "text").write_text("u0 a\nu1 b")
+    (dropped,) = screen("test", read_source(folder), tmp_path, 1).dropped
+    assert "text:2: u1: missing audio" in str(dropped)
 
 
 @pytest.mark.parametrize(
@@ -200,6 +230,10 @@ def test_an_uncertain_encoding_is_said_and_settled(read):
         ('{"audio": "a.wav", "text": ["a"]}', ":1: 'text' is"),
         ("a.wav,hello\n", ":1: no header names an audio column"),
         ("audio,text,speaker\na.wav,one, two,ann\n", ":2: 4 columns under a header of 3"),
+        ("audio,text,speaker\na.wav,one, two,\n", ":2: 4 columns"),
+        ("audio,duration,text\na.wav,1,5,one\n", ":2: 4 columns"),
+        ("a.wav|one|0\n", "which column is the text"),
+        ('{"audio": "a\\ud83d.wav"}', ":1: the path is not valid Unicode"),
         ("", "lists no utterances"),
         ("audio,text\n", "lists no utterances"),
         pytest.param("{" + " " * 1_000_001, ":1: the line is longer than", id="long"),

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support import runs
 from tests.support.faults import STEP, Before, Raise, Signal
+from tests.support.processes import command, on_ranks
 
 SECRET = "T0P5ECRET"
 
@@ -49,7 +50,7 @@ def test_preemption_failure_and_finish_are_announced_without_pinging(recipe, tmp
     runs.train(recipe, out, env=hook.env).expect(0)
     stopped, failed, finished = hook.texts
     assert "at step 6 was stopped" in stopped
-    assert "at step 7 has failed" in failed
+    assert "at step 7 has failed on rank 0" in failed
     assert "at step 12 has finished\nBest dev/loss: " in finished
     assert all("channel" in text and "<" not in text and "@here" not in text for text in hook.texts)
 
@@ -62,3 +63,10 @@ def test_a_broken_webhook_harms_nothing_and_its_url_stays_secret(recipe, out, ho
     ended = runs.train(recipe, out, "train.stop=1 step", env=hook.env).expect(0)
     assert "the alert was not delivered" in ended.stderr
     assert SECRET not in ended.stderr + ended.stdout + str(runs.contents(out))
+
+
+def test_a_failure_on_another_rank_is_announced_by_that_rank(recipe, out, hook, monkeypatch):
+    monkeypatch.setenv(*next(iter(hook.env.items())))
+    faults = {1: [Before(STEP, 2, Raise(KeyError("here")))]}
+    on_ranks(2, command, *runs.train_arguments(recipe, out), faults=faults)
+    assert any("has failed on rank 1: 'here'" in text for text in hook.texts)

@@ -89,3 +89,21 @@ def test_data_may_move(recipe, finished, tmp_path):
 def test_a_runs_own_config_resumes_it(finished):
     train(finished / "config.yaml", finished, "train.stop=13 steps").expect(0)
     assert saved_steps(finished)[-1] == 13
+
+
+def test_other_decoding_rewrites_the_bundle_once(recipe, finished):
+    for overrides, has_words in ((["decode.words=train"], True), ([], False)):
+        assert "is finished" not in train(recipe, finished, *overrides).expect(0).stderr
+        assert (finished / "model/words.txt").exists() == has_words
+        assert "is finished" in train(recipe, finished, *overrides).expect(0).stderr
+
+
+def test_a_fresh_start_replaces_neither_results_nor_a_users_files(recipe, finished, out):
+    shutil.rmtree(finished / "checkpoints")
+    (out / "model").mkdir(parents=True)
+    for name in ("model/net.py", "config.yaml"):
+        (out / name).write_text("mine")
+    for folder, named in ((finished, "results.json, model"), (out, "model, config.yaml")):
+        before = contents(folder)
+        assert f"would replace its {named}" in train(recipe, folder).refusal()
+        assert contents(folder) == before

@@ -145,3 +145,9 @@ def test_a_start_up_time_out_says_whom_it_waited_for(recipe, out, present, absen
     assert f"waited for rank {absent} (127.0.0.1:" in stderr
     assert "--host" in stderr
     assert "NCCL_SOCKET_IFNAME" in stderr
+
+
+def test_a_rank_may_lag_for_longer_than_gloos_time_out(recipe, out):
+    slow_disk = Before("paddlespeech_ckpt.checkpoint.store:Store.commit", 1, Sleep(33))
+    for ended in train_on(2, recipe, out, "train.stop=6 steps", faults={0: [slow_disk]}):
+        ended.expect(0)

@@ -111,6 +111,22 @@ def test_pronunciations():
         pronounce("hi there", "lexicon", lexicon)
 
 
+def test_a_lexicon_may_have_probabilities_and_any_spelling():
+    lexicon = parse_lexicon(["x-ray 0.99 1.0 X R", "don't D", "नमस्ते N"])
+    assert pronounce('"X-ray", don’t नमस्ते', "lexicon", lexicon) == [
+        '"',
+        "<space>",
+        "X",
+        "R",
+        '"',
+        ",",
+        "<space>",
+        "D",
+        "<space>",
+        "N",
+    ]
+
+
 def test_sentences():
     assert sentences("Dr. No won 3.5. Why? 好。是") == ["Dr. No won 3.5.", "Why?", "好。", "是"]
     assert sentences("one two, three four five", longest=12) == ["one two,", "three four", "five"]

@@ -3,8 +3,11 @@
 import itertools
 import json
 import math
+import multiprocessing
+import os
 import random
 import signal
+import time
 
 import numpy as np
 import paddle
@@ -14,7 +17,7 @@ import paddlespeech_ckpt as psc
 from paddlespeech_ckpt import InputError, RunError, Snapshot, StandardUpdater, Trainer, report
 from tests.support import runs
 from tests.support.faults import STEP, Before, Signal
-from tests.support.processes import Process, on_ranks
+from tests.support.processes import Process, cli, on_ranks
 from tests.support.runs import saved_steps
 from tests.support.scripts import Net, Points, batches, make_updater, run, seed, weights
 
@@ -66,6 +69,10 @@ def shuffled(noisy=False):
     return paddle.io.DataLoader(Points(noisy), batch_size=4, shuffle=True)
 
 
+def jittered(rows):
+    return [np.stack(column) + np.float32(random.random()) for column in zip(*rows, strict=True)]
+
+
 def sampled():
     sampler = paddle.io.DistributedBatchSampler(Points(), 4, shuffle=True)
     return paddle.io.DataLoader(Points(), batch_sampler=sampler)
@@ -81,6 +88,9 @@ SCRIPTS = {
     "list": make_updater,
     "shuffled": lambda: make_updater(shuffled()),
     "random dataset": lambda: make_updater(shuffled(noisy=True)),
+    "random collate": lambda: make_updater(
+        paddle.io.DataLoader(Points(), batch_size=4, collate_fn=jittered)
+    ),
     "batch sampler": lambda: make_updater(sampled()),
     "stateful": lambda: make_updater(Stateful()),
     "gan": lambda: make_updater(kind=Gan),
@@ -317,7 +327,7 @@ def script_on_ranks(out, steps):
     seed(rank())
     trainer = Trainer(updater, (steps, "iteration"), out)
     if rank() == 0:
-        trainer.extend(Snapshot())
+        trainer.extend(Snapshot(), "own name", (2, "iteration"))
         trainer.extend(
             psc.StandardEvaluator(updater.model, batches()), trigger=psc.TimeTrigger(0.01)
         )
@@ -336,6 +346,39 @@ def test_data_parallel_resumes_exactly_with_a_snapshot_on_rank_zero_alone(out, t
 def test_a_signal_ends_a_script_with_code_75(out):
     Process(run, out, 100, faults=[Before(STEP, 5, Signal(signal.SIGTERM))]).wait().expect(75)
     assert saved_steps(out) == [3, 5]
+
+
+def with_workers(out):
+    os.setpgid(0, 0)
+
+    def signal_the_group(trainer):
+        if trainer.updater.state.iteration == 2:
+            os.killpg(0, signal.SIGTERM)
+            time.sleep(0.3)
+
+    multiprocessing.set_start_method("fork", force=True)
+    loader = paddle.io.DataLoader(Points(), batch_size=4, num_workers=1, use_shared_memory=False)
+    run(out, 100, make_updater(loader), extensions=[signal_the_group])
+
+
+def test_a_signal_to_the_whole_group_spares_the_loaders_workers(out):
+    Process(with_workers, out).wait().expect(75)
+    assert saved_steps(out) == [2]
+
+
+def test_a_failing_finalizer_does_not_cost_the_last_step(out):
+    failing = psc.make_extension(finalizer=lambda trainer: 1 / 0)(lambda trainer: None)
+    with pytest.raises(ZeroDivisionError):
+        run(out, 4, extensions=[failing])
+    assert saved_steps(out) == [3, 4]
+    with pytest.raises(InputError, match="one Snapshot"):
+        run(out, 5, extensions=[Snapshot()])
+
+
+def test_prune_knows_what_a_script_keeps(out):
+    run(out, 10, snapshot=Snapshot(-1, keep_every=(6, "iteration")))
+    cli("ckpt", "prune", out, "--keep-latest", 1).expect(0)
+    assert saved_steps(out) == [6, 10]
 
 
 def test_a_platform_stores_and_serves_the_updater(tmp_path):

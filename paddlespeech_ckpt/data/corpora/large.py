@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from ...files import path_as_text
 from ..sources import read_source
 from ..sources.rows import RowReader, listing_lines
 from ..utterance import Utterance
@@ -61,7 +62,7 @@ def read_aishell(folder: Path) -> Splits:
         if (path := paths.get(key)) and (split := path.parent.parent.name) in splits:
             row = {
                 "id": key,
-                "audio": str(path),
+                "audio": path_as_text(path),
                 "text": "".join(words),
                 "speaker": path.parent.name,
             }

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...errors import InputError
+from ...files import native_path, path_as_text
 from ...text.normal_form import normalise
 from ..utterance import Utterance
 from .rows import RowReader, listing_lines
@@ -32,10 +33,18 @@ def read_kaldi(folder: Path, encoding: str | None) -> list[Utterance]:
         table("wav.scp")  # a recording that is listed twice would be ambiguous
         listing, paths = folder / "segments", {key: audio for _, key, audio in recordings}
         rows = [(n, _segment(f"{listing}:{n}", key, v, paths)) for n, key, v in entries("segments")]
-    read = RowReader(listing)
+    read, read_text, heard = (
+        RowReader(listing),
+        RowReader(folder / "text"),
+        {r["id"] for _, r in rows},
+    )
     return [
         read(row | {"text": texts.get(row["id"]), "speaker": speakers.get(row["id"])}, number)
         for number, row in rows
+    ] + [  # a text without a recording is reported as missing audio
+        read_text({"id": key, "audio": f"(not in {listing.name})", "text": text}, number)
+        for number, key, text in entries("text")
+        if key not in heard
     ]
 
 
@@ -48,7 +57,8 @@ def _audio(folder: Path, number: int, value: str) -> str:
     value = value.strip('"').replace("\\", "/")
     # Kaldi's relative paths start where its scripts run, which is seldom the data folder.
     bases = (folder, folder.parent.parent, Path.cwd())
-    return next((p for base in bases if os.path.exists(p := os.path.join(base, value))), value)
+    found = (p for base in bases if os.path.exists(p := os.path.join(base, native_path(value))))
+    return next(map(path_as_text, found), value)
 
 
 def _segment(place: str, key: str, value: str, paths: dict[str, str]) -> dict[str, str]:

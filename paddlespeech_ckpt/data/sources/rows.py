@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import InputError, abridge
-from ...files import read_lines
+from ...files import native_path, read_lines
 from ...text.normal_form import normalise
 from ..utterance import Utterance
 
@@ -43,7 +43,7 @@ _LATEST = 1e7  # seconds; far beyond any recording
 def listing_lines(path: Path, encoding: str | None) -> Lines:
     """The lines that are not blank, with their numbers."""
     for number, line in enumerate(read_lines(path, encoding, _ENCODING_CURE), 1):
-        if (line := line.lstrip("\ufeff").rstrip("\n")).strip(" \t\x1a\xa0"):
+        if (line := line.lstrip("\ufeff").rstrip("\n")).strip().strip("\x1a"):
             yield number, line
 
 
@@ -60,7 +60,7 @@ class RowReader:
 
     def __init__(self, source: Path, audio_folder: Path | None = None) -> None:
         self._source = str(source)
-        self._folder = str(audio_folder or source.parent)
+        self._folder = os.path.join(audio_folder or source.parent, "")
 
     def __call__(self, row: Mapping[str, Any], line: int) -> Utterance:
         values = {field: row[name] for field, name in fields_among(tuple(row)).items()}
@@ -71,49 +71,55 @@ class RowReader:
             )
         try:
             return self._utterance(values, line)
+        except UnicodeError:
+            raise InputError(f"{self._source}:{line}: the path is not valid Unicode.") from None
         except (ValueError, OverflowError) as error:
             raise InputError(f"{self._source}:{line}: {error}") from None
 
     def _utterance(self, values: dict[str, Any], line: int) -> Utterance:
         written = _text(values, "audio").strip()
-        start, duration, end = (_seconds(values.get(n), n) for n in ("start", "duration", "end"))
-        if end is not None:
+        path = native_path(written.replace("\\", "/"))
+        start, duration = (
+            _seconds(values.get("start"), "start"),
+            _seconds(values.get("duration"), "duration"),
+        )
+        if (end := _seconds(values.get("end"), "end")) is not None:
             start = start or 0.0
             duration = max(0.0, round(end - start, 6))
-        name = _name(values, "id") or unicodedata.normalize("NFC", written) + (
-            f"@{start:.3f}" if start else ""
-        )
-        speaker = _name(values, "speaker")
+        if not (name := normalise(_text(values, "id"))):
+            name = unicodedata.normalize("NFC", written) + (f"@{start:.3f}" if start else "")
         return Utterance(
-            id=name,
-            audio=os.path.join(self._folder, written.replace("\\", "/")),
-            text=normalise(_text(values, "text")),
-            speaker=sys.intern(speaker) if speaker else None,
-            start=start,
-            duration=duration,
-            extra=_extra(values) if "phones" in values or "durations" in values else None,
-            source=self._source,
-            line=line,
+            name,
+            path if path.startswith("/") else self._folder + path,
+            normalise(_text(values, "text")),
+            sys.intern(normalise(_text(values, "speaker"))) or None,
+            start,
+            duration,
+            _extra(values) if "phones" in values or "durations" in values else None,
+            self._source,
+            line,
         )
 
 
 def _text(values: Mapping[str, Any], field: str) -> str:
-    value = values.get(field)
+    if isinstance(value := values.get(field), str):
+        return value
     if isinstance(value, list | dict | bool):
         raise ValueError(f"'{field}' is {value!r:.40}. Write it as text.")
-    return "" if value is None else str(value)
-
-
-def _name(values: Mapping[str, Any], field: str) -> str:
-    return normalise(_text(values, field))
+    is_absent = value is None or (
+        isinstance(value, float) and math.isnan(value)
+    )  # as pandas has it
+    return "" if is_absent else str(value)
 
 
 def _seconds(value: Any, field: str) -> float | None:
+    if value is None or (isinstance(value, float) and 0 <= value < _LATEST):
+        return value
     if isinstance(value, list) and value:  # PaddleSpeech's shapes begin with the seconds
         value = value[0]
     if isinstance(value, str):
         value = normalise(value).replace(",", ".") or None
-    if value is None:
+    if value is None or value != value:
         return None
     try:
         seconds = float(value)

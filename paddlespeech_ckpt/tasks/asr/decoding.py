@@ -3,10 +3,10 @@
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from ...config.section import Section
 from ...errors import InputError, abridge
@@ -23,8 +23,8 @@ _SOURCES = "decoding.json"  # the settings that those files were made from
 
 
 class DecodeSettings(Section):
-    method: Literal["greedy", "beam", "rescore"] = "greedy"
-    """`beam` is CTC prefix beam search; `rescore` then lets a Conformer's decoder choose."""
+    method: Literal["auto", "greedy", "beam", "rescore"] = "auto"
+    """`auto` is `beam` with a word list or a language model, and `greedy` without."""
     beam_size: PositiveInt = 16
     """Hypotheses kept by the search."""
     words: Literal["train"] | Path | None = None
@@ -42,11 +42,9 @@ class DecodeSettings(Section):
     segment_seconds: float = Field(20, ge=1, le=600)
     """A longer recording is cut at its pauses into pieces of at most this length."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _a_word_model_implies_a_beam(cls, values: Any) -> Any:
-        has_words = isinstance(values, dict) and (values.get("words") or values.get("lm"))
-        return {"method": "beam"} | values if has_words else values
+    @property
+    def is_greedy(self) -> bool:
+        return self.method == "greedy" or (self.method == "auto" and not (self.words or self.lm))
 
     def source_of(self, key: str) -> str | None:
         value = getattr(self, key)
@@ -79,9 +77,14 @@ class Search:
         self._settings, self._files = settings, files
         self._spellings = [tokens.spelling(token) for token in range(len(tokens))]
         listed, arpa = self._lines("words"), self._lines("lm")
-        vocabulary = [word for line in listed for word in words(normalise(line))]
+        vocabulary = [word for line in listed for word in normalise(line).split()]
         model = ngram.NGram(arpa, str(settings.lm)) if arpa else None
         for key, entries in (("words", vocabulary), ("lm", model.vocabulary() if model else [])):
+            if long := [word for word in entries if len(words(word)) > 1]:
+                raise InputError(
+                    f"decode.{key}: Chinese is decoded character by character, and "
+                    f"{getattr(settings, key)} has {abridge(long, 3)}. Use one of characters."
+                )
             letters = set("".join(self._spellings))
             if self._is_used(key) and not any(letters.issuperset(word) for word in entries):
                 raise InputError(
@@ -93,13 +96,13 @@ class Search:
         )
 
     def __call__(self, log_probabilities: np.ndarray) -> list[Hypothesis]:
-        if self._settings.method == "greedy":
+        if self._settings.is_greedy:
             return [Hypothesis(ctc_search.greedy(log_probabilities), 0, 0)]
         width = self._settings.beam_size
         return ctc_search.beam_search(log_probabilities, width, self._spellings, self._scorer)
 
     def _is_used(self, key: str) -> bool:
-        return self._settings.method != "greedy" and bool(getattr(self._settings, key))
+        return not self._settings.is_greedy and bool(getattr(self._settings, key))
 
     def _lines(self, key: str) -> list[str]:
         """The stored file, unless the setting now names another."""

@@ -68,13 +68,20 @@ class AsrTask(Task):
         if self.data.tokens == "sentencepiece" and texts and self._subwords is None:
             self._subwords = Subwords(train_subwords(texts, self.data.vocabulary_size))
 
+    def symbols_of(self, utterance: Utterance) -> list[str]:
+        return (
+            self._subwords.split(utterance.text)
+            if self._subwords
+            else super().symbols_of(utterance)
+        )
+
     def output_frames(self, frames: int) -> int:
         return math.ceil(frames / getattr(self.recipe.model, "subsampling", 1))
 
     def reject(self, utterance: Utterance, speed: float | None) -> str | None:
         if speed is None or not utterance.text:
             return super().reject(utterance, speed)
-        labels = self._subwords.split(utterance.text) if self._subwords else utterance.text
+        labels = self.symbols_of(utterance)
         rate = self.data.sample_rate
         samples = round(utterance.seconds * (rate / speed))
         frames = self.output_frames(Fbank(rate, self.data.mel_bins).frames(samples))

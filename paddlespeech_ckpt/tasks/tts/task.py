@@ -1,5 +1,6 @@
 """A voice from recordings and their text."""
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -14,6 +15,7 @@ from ...data.utterance import Utterance
 from ...files import read_lines
 from ...models import build
 from ...models.settings import FastSpeech2Settings
+from ...terminal import log
 from ...text.pronunciation import Lexicon, UnknownWords, parse_lexicon, pronounce
 from ...text.tokens import UNKNOWN, Tokens
 from ...training.media import Picture, Sound
@@ -22,6 +24,7 @@ from ..mel_data import MelData
 from .frames import ENERGY, PITCH, VoiceFeatures, aligner_features, aligner_width, given_durations
 
 _UNNAMED = "default"
+_warn_once = functools.cache(log.warning)
 
 
 class TtsData(MelData):
@@ -58,7 +61,7 @@ class TtsTask(Task):
             self._lexicon = parse_lexicon(self._read_lexicon().splitlines())
         return pronounce(text, self.data.text, self._lexicon)
 
-    def _symbols_of(self, utterance: Utterance) -> list[str]:
+    def symbols_of(self, utterance: Utterance) -> list[str]:
         phones = (utterance.extra or {}).get("phones")
         return phones if phones and self.data.text == "phones" else self.symbols(utterance.text)
 
@@ -77,7 +80,7 @@ class TtsTask(Task):
 
     def reject(self, utterance: Utterance, speed: float | None) -> str | None:
         try:
-            symbols = self._symbols_of(utterance)
+            symbols = self.symbols_of(utterance)
         except UnknownWords as error:
             return str(error)
         if not symbols:
@@ -104,7 +107,7 @@ class TtsTask(Task):
         speakers = sorted({utterance.speaker or _UNNAMED for utterance in train})
         lexicon = self._read_lexicon()
         return {
-            TOKENS: Tokens.table_of(symbol for u in train for symbol in self._symbols_of(u)),
+            TOKENS: Tokens.table_of(symbol for u in train for symbol in self.symbols_of(u)),
             SPEAKERS: "".join(f"{name}\n" for name in speakers).encode(),
             STATISTICS: Statistics.measure(features).to_bytes(),
         } | ({LEXICON: lexicon.encode()} if lexicon else {})
@@ -117,11 +120,16 @@ class TtsTask(Task):
     def example(
         self, utterance: Utterance, features: np.ndarray, rng: np.random.Generator | None
     ) -> dict[str, Any]:
-        tokens, listed = self.encode(self._symbols_of(utterance)), self._listed_durations(utterance)
+        tokens, listed = self.encode(self.symbols_of(utterance)), self._listed_durations(utterance)
+        speaker = utterance.speaker or _UNNAMED
+        if speaker not in self.speakers:
+            _warn_once(f"the voice has no speaker '{speaker}', and is scored as its first instead.")
+        if UNKNOWN in tokens:
+            _warn_once("some scored texts have symbols that the voice was not trained on.")
         given = given_durations(listed, len(features), self.mel) if listed else None
         return {
             "tokens": tokens,
-            "speakers": self.speakers.get(utterance.speaker or _UNNAMED, 0),
+            "speakers": self.speakers.get(speaker, 0),
             "frames": self.statistics.normalise(features),
             "cepstra": aligner_features(features[:, :PITCH]),
             "durations": np.zeros_like(tokens) if given is None else np.pad(given, 1),

@@ -57,3 +57,5 @@ class GracefulStop(Extension):
 
     def _note(self, number: signal.Signals) -> None:
         self._reason = f"received {number.name}"
+        # A scheduler signals a DataLoader's workers too, and Paddle raises on their death.
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)

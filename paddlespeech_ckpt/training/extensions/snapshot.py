@@ -1,5 +1,6 @@
 """Saves the run from rank zero, and resumes it on every rank."""
 
+import dataclasses
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -63,6 +64,7 @@ class Snapshot(Extension):
         self._found: Checkpoint | None = None
         self._place: dict[str, Any] | None = None
         self._saved_step: int | None = None  # None until the run has started
+        self._best: list[Record] = []  # counting a save that is in flight
         self._opened_here = False
         self._is_incomplete = False  # whether extensions still have to see the saved step
 
@@ -74,7 +76,9 @@ class Snapshot(Extension):
             def find() -> Checkpoint | None:
                 self._lock.enter_context(store.owned())
                 self._writer = Writer(store, self.retention, self._pdz)
-                return store.resume_point()
+                checkpoint = store.resume_point()
+                self._best = self.retention.best_of(store.records())
+                return checkpoint
 
             self._found = ranks.from_rank_zero(find)
         return self._found
@@ -116,20 +120,18 @@ class Snapshot(Extension):
 
     def is_needed(self, trainer: "Trainer") -> bool:
         """Whether this step has to be saved whatever the trigger says. Raises a writer's error."""
-        if not (self._writer and self._store):
+        if not self._writer:
             return False
         self._writer.check()
         if self._milestone and self._milestone(trainer):
             return True
-        if not self.retention.best or self.retention.metric not in trainer.observation:
-            return self._is_incomplete
-        self._writer.wait()
-        return self._is_incomplete or self.retention.is_best(
-            _record(trainer), self._store.records()
+        is_scored = self.retention.best and self.retention.metric in trainer.observation
+        return self._is_incomplete or bool(
+            is_scored and self.retention.is_best(_record(trainer), self._best)
         )
 
     def __call__(self, trainer: "Trainer") -> None:
-        self._save(trainer, ranks.gather(trainer.updater.tell()), with_waiting=False)
+        self._save_together(trainer, with_waiting=False)
 
     def on_error(self, trainer: "Trainer", exc: BaseException, tb: TracebackType | None) -> None:
         if not (self._snapshot_on_error and self._writer and self._saved_step is not None):
@@ -146,9 +148,9 @@ class Snapshot(Extension):
 
     def finalize(self, trainer: "Trainer") -> None:
         try:
-            if trainer.error is None and self._saved_step is not None:
+            if not trainer.has_failed and self._saved_step is not None:
                 if trainer.updater.state.iteration != self._saved_step:
-                    self._save(trainer, ranks.gather(trainer.updater.tell()), with_waiting=True)
+                    self._save_together(trainer, with_waiting=True)
                 # The launcher kills the rest soon after one rank exits, so all wait for the disk.
                 ranks.each(self._settle)
             self.wait()
@@ -166,11 +168,17 @@ class Snapshot(Extension):
         if self._writer and self._store:  # a kill may have come between a save and its pruning
             self._store.prune(self.retention)
 
+    def _save_together(self, trainer: "Trainer", with_waiting: bool) -> None:
+        places = ranks.gather(trainer.updater.tell())
+        with ranks.patiently():
+            self._save(trainer, places, with_waiting)
+
     def _save(self, trainer: "Trainer", places: list[Any], with_waiting: bool) -> None:
         if self._writer:
             with span("snapshot"):
                 self._writer.wait()  # the staging buffers are its until then
                 self._writer.submit(*self._capture(trainer, places, with_waiting))
+            self._best = self.retention.best_of([*self._best, _record(trainer)])
         self._saved_step, self._is_incomplete = trainer.updater.state.iteration, False
 
     def _capture(
@@ -191,6 +199,7 @@ class Snapshot(Extension):
         rest = trainer.state_dict(with_waiting) | {
             "attachments": self._attachments.state_dict(),
             "places": places,
+            "retention": dataclasses.asdict(self.retention),
             "setup": _setup(),
         }
         return updater_state.export(trainer.updater) | {TRAINER: updater_state.mark_tensors(rest)}
