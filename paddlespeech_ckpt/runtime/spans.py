@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from paddle.profiler import RecordEvent, TracerEventType
 
@@ -17,12 +17,13 @@ _timings: list[dict[str, list[float]]] = []
 
 
 @contextmanager
-def span(name: str) -> Iterator[None]:
+def span(name: str, is_traced: bool = True) -> Iterator[None]:
     if not _timings:
         yield
         return
     timings, start = _timings[-1], time.perf_counter()
-    with RecordEvent(name, _KINDS.get(name, TracerEventType.PythonUserDefined)):
+    kind = _KINDS.get(name, TracerEventType.PythonUserDefined)
+    with RecordEvent(name, kind) if is_traced else nullcontext():
         yield
     timings.setdefault(name, []).append(time.perf_counter() - start)
 

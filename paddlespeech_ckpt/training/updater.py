@@ -116,7 +116,7 @@ class StandardUpdater(UpdaterBase):
         self.is_reading = False
         self.reader_cost = time.perf_counter() - start
         self.batch_size = _size_of(batch)
-        with span("update"):
+        with span("update", is_traced=False):  # VisualDL finds no stages inside another range
             self.update_core(batch)
         self.state.iteration += 1
         length = self.updates_per_epoch

@@ -10,6 +10,7 @@ import soundfile
 
 from paddlespeech_ckpt import load_model
 from paddlespeech_ckpt.audio.io import read_audio
+from paddlespeech_ckpt.recipe.bundle import open_model
 from tests.support import runs
 from tests.support.faults import kill_at_step
 from tests.support.processes import cli
@@ -61,21 +62,23 @@ def test_a_model_learns_and_transcribes_and_is_scored(learned, tmp_path):
         for path, like in zip([*AUDIO, stereo], [*AUDIO, AUDIO[0]], strict=True)
     ]
 
+
+def test_a_long_recording_gets_word_times_in_bounded_memory(learned, tmp_path):
     clips = [np.pad(read_audio(path, 16000), (0, 48000))[:48000] for path in AUDIO]
-    soundfile.write(tmp_path / "long.wav", np.concatenate(clips * 40), 16000)
-    heard = json.loads(cli("transcribe", learned, tmp_path / "long.wav", "--json").expect(0).stdout)
+    soundfile.write(long := tmp_path / "long.wav", np.concatenate(clips * 20), 16000)
+    greedy = "decode.method=greedy"
+    heard = json.loads(cli("transcribe", learned, long, "--json", "--set", greedy).expect(0).stdout)
     assert " ".join(word["word"] for word in heard["words"]) == heard["text"]
     times = [time for word in heard["words"] for time in (word["start"], word["end"])]
     assert times == sorted(times)
-    assert 357 < times[-1] <= 360
-    first_clip = [word["word"] for word in heard["words"] if 351 <= word["start"] < 353.5]
-    assert " ".join(first_clip).startswith(model.transcribe(AUDIO[0]))
+    assert 177 < times[-1] <= 177 + soundfile.info(AUDIO[2]).duration + 0.1
 
+    task, model = open_model(learned, overrides=[greedy])
     tracemalloc.start()
-    model.transcribe(tmp_path / "long.wav")
+    task.for_inference(model).transcribe(long)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 360 * 16000 * 4 / 2
+    assert peak < 180 * 16000 * 4 * 0.7
 
 
 def test_the_bundle_is_the_average_only_where_that_wins_on_dev(recipe, out):

@@ -96,6 +96,7 @@ class Profiler(Extension):
             self._tracer.stop()
             self._write_summary(self._tracer, table, self._folder / f"summary_rank{rank()}.txt")
             log.info("The trace and the operators' summary are in %s.", self._folder)
+            self._tracer = None  # Paddle 2.6 makes no other while this one lives
 
     def _write_trace(self, tracer: tracing.Profiler) -> None:
         path = (
