@@ -44,7 +44,7 @@ def read_lines(
                         f"{path}:{number}: the line is longer than {MAX_LINE_CHARACTERS:,} "
                         "characters. Write one entry a line."
                     )
-                if "\0" in line or not _is_unicode(line):
+                if "\0" in line or not (line.isascii() or _is_unicode(line)):
                     raise InputError(f"{path}:{number}: this is not {encoding} text. {cure}")
                 yield line
     except UnicodeError:

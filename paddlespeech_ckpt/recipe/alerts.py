@@ -5,7 +5,12 @@ import os
 import re
 import threading
 import urllib.request
+from contextlib import suppress
 
+from ..checkpoint.retention import Retention
+from ..checkpoint.store import Store
+from ..errors import InputError
+from ..runtime import signals
 from ..terminal import log
 
 WEBHOOK_VARIABLE = "PADDLESPEECH_CKPT_WEBHOOK"
@@ -13,7 +18,17 @@ _TIMEOUT_SECONDS = 5
 _LONGEST_TEXT = 1500
 
 
-def send(text: str) -> None:
+def announce(store: Store, ranking: Retention, step: int | None, event: str) -> None:
+    text = f"Run {store.run.absolute().name}{'' if step is None else f' at step {step}'} {event}"
+    with suppress(InputError, OSError, IndexError):  # it may have no checkpoint to speak of
+        best = ranking.ranked(store.records())[0]
+        value = best.metrics[ranking.metric or ""]
+        text += f"\nBest {ranking.metric}: {value:.4g} at step {best.iteration}"
+    with signals.handled(lambda number: None):  # the launcher repeats its SIGTERM
+        _send(text)
+
+
+def _send(text: str) -> None:
     """Post within the time-out. Never raises, and never shows the secret URL."""
     url = os.environ.get(WEBHOOK_VARIABLE, "").strip()
     if not url:

@@ -1,5 +1,6 @@
 """After the last step: choose the model, write its bundle, and score it."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,12 +9,15 @@ from ..checkpoint.average import average, weights_of
 from ..checkpoint.folder import Checkpoint
 from ..checkpoint.maintenance import examine
 from ..checkpoint.retention import badness
+from ..errors import DamageError
 from ..runtime import ranks
 from ..tasks import evaluation
 from ..tasks.examples import Examples
 from ..terminal import log
 from . import bundle
+from .loading import stored_task
 from .run_folder import RunFolder
+from .schema import Recipe, TrainSettings
 
 _MOST_AVERAGED = 10
 
@@ -32,6 +36,28 @@ def ship(
             results[name] = evaluation.assess(model, examples[name])
             results[name].pop("errors", None)  # `evaluate` lists them
     return results
+
+
+def standing_results(run: RunFolder, newest: Checkpoint, recipe: Recipe) -> dict[str, Any] | None:
+    """The run's results, if `recipe` leaves nothing to do."""
+    results = run.final_results()
+    if not (results and _has_stopped(newest, recipe.train, results)):
+        return None
+    try:
+        bundled = stored_task(folder.read(run.bundle).files, run.bundle).recipe
+    except DamageError:  # it is then written again
+        return None
+    return results if bundled.as_dict().get("decode") == recipe.as_dict().get("decode") else None
+
+
+def _has_stopped(newest: Checkpoint, train: TrainSettings, results: dict[str, Any]) -> bool:
+    if results["step"] != newest.record.iteration:
+        return False
+    if "patience" in results:  # it stopped early, and would again unless given more
+        return (train.patience or math.inf) <= results["patience"]
+    if train.stop.unit == "second":
+        return newest.skeleton[folder.TRAINER]["elapsed"][1] >= train.stop.seconds
+    return getattr(newest.record, train.stop.unit) >= train.stop.count
 
 
 def _choose(run: RunFolder, model: Any, dev: Examples) -> tuple[list[int], Checkpoint]:

@@ -1,25 +1,23 @@
 """`train`, from top to bottom: resume or start, train, write the bundle, score the test set."""
 
 import math
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import paddle
 
-from ..checkpoint import folder
-from ..checkpoint.folder import TRAINER, Checkpoint
 from ..config.section import Interval
-from ..errors import DamageError, InputError, RunError, Stopped
-from ..runtime import device, ranks, rendezvous, signals
+from ..errors import InputError, RunError, Stopped
+from ..runtime import device, ranks, rendezvous
 from ..runtime.environment import rank, threads, world_size
 from ..tasks.base import Task
 from ..terminal import log, log_to_file
 from ..training.schedules import WarmupCosine
 from . import alerts, assembly, bundle, fine_tuning, finishing
 from .changes import Earlier
-from .loading import CONFIG, stored_task
+from .loading import CONFIG
 from .preparation import DATA, Prepared, prepare
 from .run_folder import RunFolder
 
@@ -93,30 +91,11 @@ class Job:
         earlier = Earlier(checkpoint.files, self.run.path, self.task)
         self.task.recipe = earlier.complete(self.task.recipe)
         changes = earlier.accept(self.task.recipe)
-        results = ranks.broadcast(self.run.final_results())
-        if results and not (
-            self._is_over(checkpoint, results) and ranks.from_rank_zero(self._decodes_as_bundled)
-        ):
-            results = None
+        recipe = self.task.recipe
+        results = ranks.from_rank_zero(
+            lambda: finishing.standing_results(self.run, checkpoint, recipe)
+        )
         return earlier, changes, results
-
-    def _decodes_as_bundled(self) -> bool:
-        try:
-            files = folder.read(self.run.bundle).files
-        except DamageError:  # it is then written again
-            return False
-        bundled = stored_task(files, self.run.bundle).recipe.as_dict().get("decode")
-        return bundled == self.task.recipe.as_dict().get("decode")
-
-    def _is_over(self, checkpoint: Checkpoint, results: dict[str, Any]) -> bool:
-        train = self.task.recipe.train
-        if results["step"] != checkpoint.record.iteration:
-            return False
-        if "patience" in results:  # it stopped early, and would again unless given more
-            return (train.patience or math.inf) <= results["patience"]
-        if train.stop.unit == "second":
-            return checkpoint.skeleton[TRAINER]["elapsed"][1] >= train.stop.seconds
-        return getattr(checkpoint.record, train.stop.unit) >= train.stop.count
 
     def _prepare(self, earlier: Earlier | None) -> Prepared:
         """The data, with the files of the run's first start if it has had one."""
@@ -175,19 +154,16 @@ class Job:
         """Record the defaults that depend on this start, so that later ones keep them."""
         recipe = self.task.recipe.with_values("train", microbatches=microbatches)
         stop, total = recipe.train.stop, recipe.schedule.total
-        if stop.unit != "second":
-            last = stop.steps(steps_per_epoch)
-            recipe = recipe.with_values("schedule", total=total or Interval(last, "step"))
-            if (
-                isinstance(recipe.schedule, WarmupCosine)
-                and total
-                and total.steps(steps_per_epoch) < last
-            ):
-                log.warning(
-                    "the schedule ends after %s, and stays at its floor until train.stop. Set "
-                    "schedule.total to stretch it.",
-                    total,
-                )
+        last = 0 if stop.unit == "second" else stop.steps(steps_per_epoch)
+        if last and not total:
+            recipe = recipe.with_values("schedule", total=Interval(last, "step"))
+        ends_sooner = total and total.steps(steps_per_epoch) < last
+        if ends_sooner and isinstance(recipe.schedule, WarmupCosine):
+            log.warning(
+                "the schedule ends after %s, and stays at its floor until train.stop. Set "
+                "schedule.total to stretch it.",
+                total,
+            )
         if recipe.train.precision != "fp32" and not device.on_gpu():
             log.warning(
                 "train.precision is %s, but a CPU computes in fp32.", recipe.train.precision
@@ -223,14 +199,5 @@ class Job:
     def _alert(self, event: str, from_any_rank: bool = False) -> None:
         if rank() != 0 and not from_any_rank:
             return
-        step = f" at step {self._built.updater.state.iteration}" if self._built else ""
-        text, ranking = (
-            f"Run {self.run.path.absolute().name}{step} {event}",
-            self._snapshot.retention,
-        )
-        with suppress(InputError, OSError, IndexError):  # it may have no checkpoint to speak of
-            best = ranking.ranked(self.run.store.records())[0]
-            value = best.metrics[ranking.metric or ""]
-            text += f"\nBest {ranking.metric}: {value:.4g} at step {best.iteration}"
-        with signals.handled(lambda number: None):  # the launcher repeats its SIGTERM
-            alerts.send(text)
+        step = self._built.updater.state.iteration if self._built else None
+        alerts.announce(self.run.store, self._snapshot.retention, step, event)

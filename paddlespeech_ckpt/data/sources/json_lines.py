@@ -33,7 +33,7 @@ def read_json_lines(path: Path, lines: Lines) -> list[Utterance]:
 
 def _flatten(row: dict[str, Any]) -> dict[str, Any]:
     """PaddleSpeech's formatted manifests nest the audio and the text."""
-    match row:
+    match row if "input" in row else None:
         case {"input": [{"feat": audio} as source, *_], "output": [{"text": text}, *_]}:
             return row | {"audio": audio, "text": text, "duration": source.get("shape")}
     return row
