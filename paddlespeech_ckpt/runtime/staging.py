@@ -1,7 +1,7 @@
 """Copies live tensors into host buffers that are reused from one snapshot to the next."""
 
 import ctypes
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -10,70 +10,78 @@ import paddle
 
 from .environment import cores
 
-_PIECE_BYTES = 1 << 22
+_PIECE_BYTES = 1 << 24
 _COPY_THREADS = 4
+
+
+class _Buffer:
+    """Host memory for one tensor; page-locked for a GPU's, which then fills it at full speed."""
+
+    def __init__(self, tensor: paddle.Tensor) -> None:
+        self.layout = _layout(tensor)
+        name = str(tensor.dtype).removeprefix("paddle.")
+        self.array = np.empty(tensor.shape, "uint16" if name == "bfloat16" else name)
+        self.address = self.array.ctypes.data
+        self.pinned = None
+        if tensor.place.is_gpu_place() and self.array.size:
+            self.pinned = tensor.detach().pin_memory()
+            memory = (ctypes.c_byte * self.array.nbytes).from_address(self.pinned.data_ptr())
+            self.array = np.frombuffer(memoryview(memory), self.array.dtype).reshape(tensor.shape)
+
+    def pieces(self, source: int) -> Iterator[tuple[int, int, int]]:
+        """Arguments for `memmove`."""
+        for at in range(0, size := self.array.nbytes, _PIECE_BYTES):
+            yield self.address + at, source + at, min(_PIECE_BYTES, size - at)
+
+
+def _layout(tensor: paddle.Tensor) -> tuple[Any, ...]:
+    return tensor.shape, tensor.dtype, tensor.place.is_gpu_place()
 
 
 class Staging:
     def __init__(self) -> None:
-        self._buffers: dict[str, np.ndarray] = {}
-        self._pinned: dict[str, paddle.Tensor] = {}
+        self._buffers: dict[str, _Buffer] = {}
 
     def copy(self, values: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """Copies of tensors and arrays, which stay valid until the next call."""
-        arrays, pieces, devices = {}, [], set()
-        for name, value in values.items():
-            if isinstance(value, paddle.Tensor):
-                value = value.detach() if value.is_contiguous() else value.detach().contiguous()
-                if value.place.is_gpu_place():
-                    devices.add(value.place.gpu_device_id())
-                    arrays[name] = self._download(name, value)
-                    continue
-            source = (
-                _view(value) if isinstance(value, paddle.Tensor) else np.asarray(value, order="C")
-            )
-            buffer = self._buffers.get(name)
-            if buffer is None or (buffer.shape, buffer.dtype) != (source.shape, source.dtype):
-                buffer = np.empty_like(source)
-            arrays[name] = self._buffers[name] = buffer
-            step = _PIECE_BYTES // source.itemsize
-            to, of = buffer.reshape(-1), source.reshape(-1)
-            pieces += [(to[at : at + step], of[at : at + step]) for at in range(0, of.size, step)]
+        tensors = {
+            name: value if value.is_contiguous() else value.detach().contiguous()
+            for name, value in values.items()
+            if isinstance(value, paddle.Tensor)
+        }
+        self._buffers = {name: self._buffer_for(name, tensor) for name, tensor in tensors.items()}
+        pieces: list[tuple[int, int, int]] = []
+        for name, tensor in tensors.items():
+            buffer = self._buffers[name]
+            if buffer.pinned is not None:
+                buffer.pinned.copy_(tensor.detach(), False)
+            elif tensor.place.is_cpu_place() and buffer.array.size:
+                pieces += buffer.pieces(tensor.data_ptr())
+            else:
+                buffer.array[...] = tensor.numpy()
         _copy_in_parallel(pieces)
-        for number in devices:
-            paddle.device.synchronize(f"gpu:{number}")
-        self._buffers = {name: self._buffers[name] for name in values if name in self._buffers}
-        return arrays
+        if any(buffer.pinned is not None for buffer in self._buffers.values()):
+            paddle.device.synchronize()
+        return {
+            name: self._buffers[name].array if name in tensors else np.array(value, order="C")
+            for name, value in values.items()
+        }
 
-    def _download(self, name: str, tensor: paddle.Tensor) -> np.ndarray:
-        """Queue a copy into page-locked memory, which a GPU fills at the bus's full speed."""
-        pinned = self._pinned.get(name)
-        if pinned is None or (pinned.shape, pinned.dtype) != (tensor.shape, tensor.dtype):
-            pinned = self._pinned[name] = tensor.pin_memory()
-        else:
-            pinned.copy_(tensor, False)
-        return _view(pinned)
+    def _buffer_for(self, name: str, tensor: paddle.Tensor) -> _Buffer:
+        known = self._buffers.get(name)
+        return known if known and known.layout == _layout(tensor) else _Buffer(tensor)
 
 
-def _copy_in_parallel(pieces: list[tuple[np.ndarray, np.ndarray]]) -> None:
-    """One core cannot fill the memory bus."""
-    workers = min(_COPY_THREADS, cores())
+def _copy_in_parallel(pieces: list[tuple[int, int, int]]) -> None:
+    """One core cannot fill the memory bus. Each takes the next piece, since their sizes differ."""
+    waiting = iter(pieces)
 
-    def copy_share(worker: int) -> None:
-        for destination, source in pieces[worker::workers]:
-            np.copyto(destination, source)
+    def copy() -> None:
+        for piece in waiting:
+            ctypes.memmove(*piece)
 
-    with ThreadPoolExecutor(workers) as pool:
-        list(pool.map(copy_share, range(workers)))
-
-
-def _view(tensor: paddle.Tensor) -> np.ndarray:
-    """A dense host tensor's memory as an array. DLPack would need Paddle 3 and lacks bfloat16."""
-    name = str(tensor.dtype).removeprefix("paddle.")
-    dtype = np.dtype("uint16" if name == "bfloat16" else name)
-    size = int(np.prod(tensor.shape)) * dtype.itemsize
-    if not size or not (tensor.place.is_cpu_place() or tensor.place.is_cuda_pinned_place()):
-        return tensor.numpy()
-    memory = (ctypes.c_byte * size).from_address(tensor.data_ptr())
-    memory.owner = tensor  # type: ignore[attr-defined]
-    return np.frombuffer(memoryview(memory), dtype).reshape(tensor.shape)
+    helpers = min(_COPY_THREADS, cores()) - 1
+    with ThreadPoolExecutor(helpers or 1) as pool:
+        for _ in range(helpers):
+            pool.submit(copy)
+        copy()
