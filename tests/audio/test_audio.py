@@ -68,13 +68,17 @@ def test_the_number_of_frames_is_known_ahead(length, rate):
         assert len(features(SPEECH[:length])) == features.frames(length)
 
 
-def test_the_mel_spectrogram_is_librosas(monkeypatch):
+def test_the_mel_filters_are_librosas(monkeypatch):
     monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")  # compiling would take a minute
     librosa = pytest.importorskip("librosa")
     filters = librosa.filters.mel(sr=16000, n_fft=800, n_mels=80, fmin=60, fmax=7000)
     np.testing.assert_allclose(Mel(16000, 800, 200, 80, 60, 7000).filters, filters.T, atol=1e-7)
-    spectrum = librosa.stft(np.pad(SPEECH[:8000], 300), n_fft=800, hop_length=200, center=False)
-    np.testing.assert_allclose(MEL.stft(SPEECH[:8000]), spectrum.T, atol=1e-3)
+
+
+def test_the_spectrum_is_scipys():
+    signal = pytest.importorskip("scipy.signal")
+    *_, spectrum = signal.stft(np.pad(SPEECH[:8000], 300), nperseg=800, noverlap=600, boundary=None)
+    np.testing.assert_allclose(MEL.stft(SPEECH[:8000]), spectrum.T * 400, atol=1e-3)
 
 
 def test_the_way_back_from_a_spectrogram():

@@ -84,11 +84,13 @@ def test_a_signal_finishes_the_step_and_saves(recipe, unbroken, out, number):
     assert_same_run(out, unbroken())
 
 
-@pytest.mark.parametrize("call", [2, 6], ids=["at an epoch's end", "after the last step"])
-def test_a_signal_cuts_validation_short_and_the_rerun_does_it(recipe, unbroken, out, call):
+@pytest.mark.parametrize(
+    ("call", "step"), [(2, 5), (8, 12)], ids=["at an epoch's end", "after the last step"]
+)
+def test_a_signal_cuts_validation_short_and_the_rerun_does_it(recipe, unbroken, out, call, step):
     train(recipe, out, faults=[Before(TALLY, call, Signal(signal.SIGTERM, times=2))]).expect(75)
     manifest = json.loads((checkpoints(out)[-1] / "manifest.json").read_text())
-    assert manifest["iteration"] in (5, 12)
+    assert manifest["iteration"] == step
     assert "dev/loss" not in manifest["metrics"]
     train(recipe, out).expect(0)
     assert_same_run(out, unbroken())
