@@ -23,6 +23,7 @@ import torch
 import transformers
 
 RATE = 16_000
+DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 Judge = Callable[[np.ndarray], str]
 
 
@@ -37,7 +38,9 @@ def whisper(name: str, language: str) -> Judge:
     def hear(samples: np.ndarray) -> str:
         features = processor(samples, sampling_rate=RATE, return_tensors="pt").input_features
         tokens = model.generate(features, language=language, task="transcribe", max_new_tokens=130)
-        return processor.batch_decode(tokens, skip_special_tokens=True)[0]
+        text = processor.batch_decode(tokens, skip_special_tokens=True)[0]
+        # Whisper writes spoken digits as figures.
+        return re.sub(r"\d", lambda d: f" {DIGITS[int(d[0])]} ", text) if language == "en" else text
 
     return hear
 
