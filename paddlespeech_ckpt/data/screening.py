@@ -111,9 +111,9 @@ def segment_key(utterance: Utterance) -> tuple[float, float | None] | None:
 
 def _locate(utterance: Utterance) -> os.stat_result | None:
     """Find the file, also where its name is stored with accents in the other Unicode form."""
-    listed, forms = utterance.audio, () if utterance.audio.isascii() else ("NFC", "NFD")
-    others = (native_path(unicodedata.normalize(form, path_as_text(listed))) for form in forms)
-    for path in (listed, *others):
+    listed = path_as_text(utterance.audio)
+    forms = (listed, unicodedata.normalize("NFC", listed), unicodedata.normalize("NFD", listed))
+    for path in map(native_path, dict.fromkeys(forms)):
         with suppress(OSError, ValueError):
             if stat.S_ISREG((status := os.stat(path)).st_mode):
                 utterance.audio = path

@@ -62,7 +62,7 @@ def pronounce(text: str, kind: str, lexicon: Lexicon) -> list[str]:
 
 def _words(text: str, lexicon: Lexicon) -> list[str]:
     """Words and punctuation marks. A listed word stays whole, whatever it is written with."""
-    words = []
+    words: list[str] = []
     for token in text.split():
         before, core, after = token.partition(
             token.strip("".join(filter(is_punctuation, token))) or token

@@ -33,7 +33,7 @@ def add_default_extensions(profiler_options: str | None) -> Callable[["Trainer"]
             raise InputError(
                 "a Trainer takes one Snapshot. Give it keep_best, keep_every or a callable trigger."
             )
-        if not (found := [*filter(None, ranks.gather(own and (own[0].name, own[0].priority)))]):
+        if not (found := max(ranks.gather([(entry.name, entry.priority) for entry in own]))):
             return
         if not own:  # scripts often add it on rank zero alone, and the others have to resume too
             trainer.extend(Snapshot(), found[0][0], priority=found[0][1])

@@ -80,7 +80,8 @@ def _cells(line: str, delimiter: str, quoted: bool = True, most: int = 0) -> lis
     """Quotation marks count only around a whole cell. The `most`-th cell takes the rest."""
     if not quoted or '"' not in line:
         return line.split(delimiter, most - 1)
-    cells, at = [], 0
+    cells: list[str] = []
+    at = 0
     while at < len(line) and len(cells) != most - 1:
         if match := _quoted_cell(delimiter).match(line, at):
             cell, at = match[1].replace('""', '"'), match.end()
