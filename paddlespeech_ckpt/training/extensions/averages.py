@@ -43,9 +43,6 @@ class Averages(Extension):
                     rate = self.row[f"speed/{amount}"] / self.row["speed/batch_cost"]
                     self.row[f"speed/{amount}_per_second"] = rate
 
-    def has_row(self, trainer: "Trainer") -> bool:
-        return self.row is not None
-
     def state_dict(self) -> dict[str, Any]:
         return self._summary.state_dict()
 
