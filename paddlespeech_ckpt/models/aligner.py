@@ -12,8 +12,8 @@ from paddle import Tensor, nn
 
 from ..runtime.spans import span
 from . import monotonic
+from .layers import Linear, TimeConv
 from .masks import zero_padding
-from .transformer import TimeConv
 
 _WIDTH = 64
 _SHARPNESS = 0.3  # neighbouring frames are far from independent, so their evidence is discounted
@@ -25,7 +25,7 @@ class Aligner(nn.Layer):
         self.embedding = nn.Embedding(tokens, _WIDTH, weight_attr=nn.initializer.Normal())
         self.context = TimeConv(_WIDTH, _WIDTH // 4, 3)
         # Zero weights make all tokens alike, so that the prior alone decides at first.
-        self.gaussians = nn.Linear(_WIDTH + _WIDTH // 4, 2 * features, nn.initializer.Constant(0))
+        self.gaussians = Linear(_WIDTH + _WIDTH // 4, 2 * features, nn.initializer.Constant(0))
 
     def forward(
         self, tokens: Tensor, token_lengths: Tensor, frames: Tensor, frame_lengths: Tensor

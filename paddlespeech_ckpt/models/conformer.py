@@ -4,19 +4,20 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
+from .layers import Dropout, LayerNorm, Linear, TimeConv
 from .masks import real_frames, zero_padding
 from .settings import ConformerSettings
 from .subsampling import Subsampling
-from .transformer import Attention, TimeConv, add_positions, future_bias, padding_bias
+from .transformer import Attention, add_positions, future_bias, padding_bias
 
 
 def _feed_forward(settings: ConformerSettings) -> nn.Layer:
     return nn.Sequential(
-        nn.LayerNorm(settings.width),
-        nn.Linear(settings.width, settings.feed_forward),
+        LayerNorm(settings.width),
+        Linear(settings.width, settings.feed_forward),
         nn.Silu(),
-        nn.Linear(settings.feed_forward, settings.width),
-        nn.Dropout(settings.dropout),
+        Linear(settings.feed_forward, settings.width),
+        Dropout(settings.dropout),
     )
 
 
@@ -25,10 +26,10 @@ class Convolution(nn.Layer):
 
     def __init__(self, width: int, kernel: int) -> None:
         super().__init__()
-        self.norm, self.inner_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.gate = nn.Linear(width, 2 * width)
-        self.depthwise = TimeConv(width, width, kernel, groups=width)
-        self.output = nn.Linear(width, width)
+        self.norm, self.inner_norm = LayerNorm(width), LayerNorm(width)
+        self.gate = Linear(width, 2 * width)
+        self.depthwise = TimeConv(width, width, kernel, depthwise=True)
+        self.output = Linear(width, width)
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
         x = self.depthwise(zero_padding(F.glu(self.gate(self.norm(x))), lengths))
@@ -39,10 +40,10 @@ class EncoderBlock(nn.Layer):
     def __init__(self, settings: ConformerSettings) -> None:
         super().__init__()
         self.before, self.after = _feed_forward(settings), _feed_forward(settings)
-        self.attention_norm, self.norm = nn.LayerNorm(settings.width), nn.LayerNorm(settings.width)
+        self.attention_norm, self.norm = LayerNorm(settings.width), LayerNorm(settings.width)
         self.attention = Attention(settings.width, settings.heads, rotary=True)
         self.convolution = Convolution(settings.width, settings.kernel)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def forward(self, x: Tensor, lengths: Tensor, bias: Tensor) -> Tensor:
         x = x + 0.5 * self.before(x)
@@ -55,10 +56,10 @@ class EncoderBlock(nn.Layer):
 class DecoderBlock(nn.Layer):
     def __init__(self, settings: ConformerSettings) -> None:
         super().__init__()
-        self.text_norm, self.audio_norm = nn.LayerNorm(settings.width), nn.LayerNorm(settings.width)
+        self.text_norm, self.audio_norm = LayerNorm(settings.width), LayerNorm(settings.width)
         self.to_text, self.to_audio = (Attention(settings.width, settings.heads) for _ in range(2))
         self.feed_forward = _feed_forward(settings)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def forward(self, x: Tensor, audio: Tensor, audio_bias: Tensor) -> Tensor:
         y = self.text_norm(x)
@@ -75,8 +76,8 @@ class Decoder(nn.Layer):
         self.edge = tokens - 1
         self.embedding = nn.Embedding(tokens, settings.width, weight_attr=nn.initializer.Normal())
         self.blocks = nn.LayerList(DecoderBlock(settings) for _ in range(settings.decoder_layers))
-        self.norm = nn.LayerNorm(settings.width)
-        self.output = nn.Linear(settings.width, tokens)
+        self.norm = LayerNorm(settings.width)
+        self.output = Linear(settings.width, tokens)
 
     def forward(
         self,
@@ -105,9 +106,9 @@ class Conformer(nn.Layer):
     def __init__(self, settings: ConformerSettings, features: int, tokens: int) -> None:
         super().__init__()
         self.subsampling = Subsampling(features, settings.width, settings.subsampling)
-        self.input_norm = nn.LayerNorm(settings.width)
+        self.input_norm = LayerNorm(settings.width)
         self.blocks = nn.LayerList(EncoderBlock(settings) for _ in range(settings.layers))
-        self.output = nn.Linear(settings.width, tokens)
+        self.output = Linear(settings.width, tokens)
         self.decoder = Decoder(settings, tokens)
 
     def encode(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:

@@ -5,6 +5,7 @@ LayerNorm takes the place of the paper's BatchNorm, whose result depends on the 
 
 from paddle import Tensor, nn
 
+from .layers import Dropout, LayerNorm, Linear
 from .settings import DeepSpeech2Settings
 from .subsampling import Subsampling
 
@@ -14,13 +15,13 @@ class DeepSpeech2(nn.Layer):
         super().__init__()
         widths = [settings.channels] + [2 * settings.hidden] * settings.layers
         self.subsampling = Subsampling(features, settings.channels, settings.subsampling)
-        self.norms = nn.LayerList(nn.LayerNorm(width) for width in widths)
+        self.norms = nn.LayerList(LayerNorm(width) for width in widths)
         # Single layers: on a GPU a stacked GRU keeps a dropout state that no seed resets.
         self.grus = nn.LayerList(
             nn.GRU(width, settings.hidden, direction="bidirectional") for width in widths[:-1]
         )
-        self.dropout = nn.Dropout(settings.dropout)
-        self.output = nn.Linear(widths[-1], tokens)
+        self.dropout = Dropout(settings.dropout)
+        self.output = Linear(widths[-1], tokens)
 
     def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """[batch, frames, features], [batch] -> logits [batch, fewer frames, tokens], [batch]."""

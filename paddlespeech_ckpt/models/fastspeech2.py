@@ -8,9 +8,10 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from .aligner import Aligner
+from .layers import Dropout, LayerNorm, Linear, TimeConv
 from .masks import zero_padding
 from .settings import FastSpeech2Settings
-from .transformer import Attention, TimeConv, padding_bias
+from .transformer import Attention, padding_bias
 
 
 class Prosody(NamedTuple):
@@ -25,11 +26,11 @@ class Block(nn.Layer):
     def __init__(self, settings: FastSpeech2Settings) -> None:
         super().__init__()
         width = settings.width
-        self.attention_norm, self.convolution_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.attention_norm, self.convolution_norm = LayerNorm(width), LayerNorm(width)
         self.attention = Attention(width, settings.heads, rotary=True)
         self.widen = TimeConv(width, settings.feed_forward, settings.kernel)
-        self.narrow = nn.Linear(settings.feed_forward, width)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.narrow = Linear(settings.feed_forward, width)
+        self.dropout = Dropout(settings.dropout)
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
         y = self.attention_norm(x)
@@ -42,7 +43,7 @@ class Stack(nn.Layer):
     def __init__(self, settings: FastSpeech2Settings, layers: int) -> None:
         super().__init__()
         self.blocks = nn.LayerList(Block(settings) for _ in range(layers))
-        self.norm = nn.LayerNorm(settings.width)
+        self.norm = LayerNorm(settings.width)
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
         for block in self.blocks:
@@ -56,9 +57,9 @@ class Predictor(nn.Layer):
     def __init__(self, inputs: int, width: int, dropout: float) -> None:
         super().__init__()
         self.convolutions = nn.LayerList(TimeConv(size, width, 3) for size in (inputs, width))
-        self.norms = nn.LayerList(nn.LayerNorm(width) for _ in range(2))
-        self.dropout = nn.Dropout(dropout)
-        self.output = nn.Linear(width, 1)
+        self.norms = nn.LayerList(LayerNorm(width) for _ in range(2))
+        self.dropout = Dropout(dropout)
+        self.output = Linear(width, 1)
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
         for number, convolution in enumerate(self.convolutions):
@@ -81,10 +82,10 @@ class FastSpeech2(nn.Layer):
             Predictor(width, settings.predictor_width, settings.dropout) for _ in range(3)
         )
         self.prosody = TimeConv(3, width, 3)
-        self.progress = nn.Linear(2, width)
-        self.merge = nn.Linear(width * self.reduction, width)
+        self.progress = Linear(2, width)
+        self.merge = Linear(width * self.reduction, width)
         self.decoder = Stack(settings, settings.decoder_layers)
-        self.output = nn.Linear(width, bins * self.reduction)
+        self.output = Linear(width, bins * self.reduction)
 
     def encode(self, tokens: Tensor, lengths: Tensor, speakers: Tensor) -> tuple[Tensor, Prosody]:
         """[batch, tokens] -> [batch, tokens, width], and predictions, durations as log(1 + n)."""

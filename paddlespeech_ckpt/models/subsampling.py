@@ -3,6 +3,7 @@
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
+from .layers import TimeConv
 from .masks import zero_padding
 
 
@@ -13,14 +14,13 @@ class Subsampling(nn.Layer):
         super().__init__()
         self.strides = (2, 2) if factor == 4 else (factor, 1)
         self.convolutions = nn.LayerList(
-            nn.Conv1D(inputs, width, kernel_size=5, stride=stride, padding=2)
+            TimeConv(inputs, width, 5, stride=stride, gain=2**0.5)
             for inputs, stride in zip((features, width), self.strides, strict=True)
         )
 
     def forward(self, x: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """[batch, frames, features], [batch] -> [batch, fewer frames, width], [batch]."""
         for number, stride in enumerate(self.strides):
-            x = self.convolutions[number](zero_padding(x, lengths).transpose([0, 2, 1]))
-            x = F.relu(x).transpose([0, 2, 1])
+            x = F.relu(self.convolutions[number](zero_padding(x, lengths)))
             lengths = (lengths + (stride - 1)) // stride
         return x, lengths

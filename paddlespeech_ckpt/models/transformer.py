@@ -6,6 +6,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
+from .layers import Linear, add_constant, rotate
 from .masks import real_frames
 
 _UNSEEN = -1e4  # added to a score; finite in fp16, and its exponential is exactly 0
@@ -41,37 +42,18 @@ class Attention(nn.Layer):
     def __init__(self, width: int, heads: int, rotary: bool = False) -> None:
         super().__init__()
         self.heads, self.size, self.rotary = heads, width // heads, rotary
-        self.query, self.key, self.value, self.output = (nn.Linear(width, width) for _ in range(4))
+        self.query, self.key, self.value, self.output = (Linear(width, width) for _ in range(4))
 
     def forward(self, x: Tensor, memory: Tensor, bias: Tensor) -> Tensor:
         """[batch, n, width] attends to [batch, m, width] -> [batch, n, width]."""
         query, key = self._split(self.query(x)), self._split(self.key(memory))
         if self.rotary:
-            query, key = self._rotate(query), self._rotate(key)
+            table = angles(x.shape[1], self.size)
+            query, key = rotate(query, table), rotate(key, table)
         scores = paddle.matmul(query * self.size**-0.5, key, transpose_y=True)
-        mixed = paddle.matmul(F.softmax(scores + bias), self._split(self.value(memory)))
+        weights = F.softmax(add_constant(scores, bias))
+        mixed = paddle.matmul(weights, self._split(self.value(memory)))
         return self.output(mixed.transpose([0, 2, 1, 3]).reshape([0, 0, self.heads * self.size]))
 
     def _split(self, x: Tensor) -> Tensor:
         return x.reshape([0, 0, self.heads, self.size]).transpose([0, 2, 1, 3])
-
-    def _rotate(self, x: Tensor) -> Tensor:
-        table = angles(x.shape[2], self.size)
-        cos, sin = table.cos().astype(x.dtype), table.sin().astype(x.dtype)
-        a, b = x.split(2, axis=-1)
-        return paddle.concat([a * cos - b * sin, a * sin + b * cos], axis=-1)
-
-
-class TimeConv(nn.Layer):
-    """A convolution over [batch, frames, channels] that keeps the number of frames."""
-
-    def __init__(self, inputs: int, outputs: int, kernel: int, groups: int = 1) -> None:
-        super().__init__()
-        spread = nn.initializer.Normal(std=(inputs // groups * kernel) ** -0.5)
-        self.reach, self.groups = kernel // 2, groups
-        self.weight = self.create_parameter([outputs, inputs // groups, kernel], spread)
-        self.bias = self.create_parameter([outputs], is_bias=True)
-
-    def forward(self, x: Tensor) -> Tensor:
-        y = F.conv1d(x.transpose([0, 2, 1]), self.weight, self.bias, 1, self.reach, 1, self.groups)
-        return y.transpose([0, 2, 1])

@@ -5,9 +5,9 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from ..audio.mel import Mel
+from .layers import LayerNorm, Linear, TimeConv
 from .settings import VocosSettings
 from .spectra import InverseStft, constant
-from .transformer import TimeConv
 
 _LOUDEST = 1e3
 _TYPICAL, _SPREAD = -5.0, 2.5  # of log mel values; no corpus is far from them
@@ -16,10 +16,10 @@ _TYPICAL, _SPREAD = -5.0, 2.5  # of log mel values; no corpus is far from them
 class ConvNeXt(nn.Layer):
     def __init__(self, settings: VocosSettings) -> None:
         super().__init__()
-        self.depthwise = TimeConv(settings.width, settings.width, 7, groups=settings.width)
-        self.norm = nn.LayerNorm(settings.width)
-        self.widen = nn.Linear(settings.width, settings.feed_forward)
-        self.narrow = nn.Linear(settings.feed_forward, settings.width)
+        self.depthwise = TimeConv(settings.width, settings.width, 7, depthwise=True)
+        self.norm = LayerNorm(settings.width)
+        self.widen = Linear(settings.width, settings.feed_forward)
+        self.narrow = Linear(settings.feed_forward, settings.width)
         self.scale = settings.layers**-0.5
 
     def forward(self, x: Tensor) -> Tensor:
@@ -33,9 +33,9 @@ class Vocos(nn.Layer):
         frequencies = mel.n_fft // 2 + 1
         self.input = TimeConv(mel.mel_bins, settings.width, 7)
         self.blocks = nn.Sequential(*(ConvNeXt(settings) for _ in range(settings.layers)))
-        self.norm = nn.LayerNorm(settings.width)
-        self.gain = nn.Linear(settings.width, frequencies, nn.initializer.Constant(0))
-        self.phase = nn.Linear(settings.width, frequencies)
+        self.norm = LayerNorm(settings.width)
+        self.gain = Linear(settings.width, frequencies, nn.initializer.Constant(0))
+        self.phase = Linear(settings.width, frequencies)
         self.inverse_stft = InverseStft(mel)
         constant(self, "inverse_filters", mel.inverse_filters)
 

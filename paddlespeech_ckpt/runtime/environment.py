@@ -1,8 +1,10 @@
 """What the process knows before Paddle is imported: its rank, its cores, its launcher."""
 
+import ctypes
 import importlib.util
 import math
 import os
+import platform
 import sys
 import warnings
 from collections.abc import Mapping
@@ -12,6 +14,10 @@ from pathlib import Path
 from ..errors import INSTALL_PADDLE, InputError
 
 _FIRST_PARENT = os.getppid()
+
+# glibc's variable -> (its number for mallopt, bytes). Left alone, glibc hands each large tensor
+# back to the kernel, and every step then pays again for its pages.
+MALLOC = {"MALLOC_MMAP_THRESHOLD_": (-3, 32 << 20), "MALLOC_TRIM_THRESHOLD_": (-1, 1 << 30)}
 
 
 def rank() -> int:
@@ -69,6 +75,12 @@ def threads() -> int:
     return int(os.environ.get("OMP_NUM_THREADS", 1))
 
 
+def _keep_freed_memory() -> None:
+    if platform.libc_ver()[0] == "glibc" and not MALLOC.keys() & os.environ.keys():
+        for option, size in MALLOC.values():
+            ctypes.CDLL(None).mallopt(option, size)
+
+
 def import_paddle() -> None:
     """Import Paddle, tuned for this machine. A program that has imported it keeps its settings."""
     if sys.modules.get("paddle"):
@@ -81,6 +93,7 @@ def import_paddle() -> None:
     os.environ.update(settings, OMP_NUM_THREADS="1")
     os.environ.setdefault("GLOG_minloglevel", "1")
     warnings.filterwarnings("ignore", "No ccache found")
+    _keep_freed_memory()
     import paddle
 
     os.environ.update(settings)

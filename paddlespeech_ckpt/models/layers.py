@@ -1,0 +1,75 @@
+"""The basic layers. Each has a standard form, and the same function in a faster one for CPUs."""
+
+import paddle
+import paddle.nn.functional as F
+from paddle import Tensor, nn
+
+from . import cpu_forms
+
+
+class Linear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        if cpu_forms.applies_to(x):
+            return cpu_forms.linear(x, self.weight, self.bias)
+        return F.linear(x, self.weight, self.bias)
+
+
+class LayerNorm(nn.LayerNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        if cpu_forms.applies_to(x):
+            return cpu_forms.layer_norm(x, self.weight, self.bias, epsilon=self._epsilon)
+        return F.layer_norm(x, self._normalized_shape, self.weight, self.bias, self._epsilon)
+
+
+class Dropout(nn.Dropout):
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.p):
+            return x
+        return cpu_forms.dropout(x, self.p) if cpu_forms.applies_to(x) else F.dropout(x, self.p)
+
+
+class TimeConv(nn.Layer):
+    """A convolution over [batch, frames, channels] that gives ceil(frames / stride) frames.
+
+    The kernel is odd. With `depthwise`, each channel sees only itself.
+    """
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: int,
+        *,
+        stride: int = 1,
+        depthwise: bool = False,
+        gain: float = 1,
+    ) -> None:
+        super().__init__()
+        self.reach, self.stride, self.groups = kernel // 2, stride, inputs if depthwise else 1
+        seen = inputs // self.groups
+        spread = nn.initializer.Normal(std=gain * (seen * kernel) ** -0.5)
+        self.weight = self.create_parameter([outputs, seen, kernel], spread)
+        self.bias = self.create_parameter([outputs], is_bias=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if cpu_forms.applies_to(x) and self.groups == 1:
+            return cpu_forms.convolution(x, self.weight, self.bias, self.stride)
+        if cpu_forms.applies_to(x) and self.stride == 1:
+            return cpu_forms.depthwise(x, self.weight, self.bias)
+        x = x.transpose([0, 2, 1])
+        y = F.conv1d(x, self.weight, self.bias, self.stride, self.reach, 1, self.groups)
+        return y.transpose([0, 2, 1])
+
+
+def add_constant(x: Tensor, constant: Tensor) -> Tensor:
+    """`constant` is broadcast to the shape of `x`, and takes no gradient."""
+    return cpu_forms.add_constant(x, constant=constant) if cpu_forms.applies_to(x) else x + constant
+
+
+def rotate(x: Tensor, angles: Tensor) -> Tensor:
+    """Turn each pair of [..., n, i] and [..., n, i + half] by `angles[n, i]`."""
+    if cpu_forms.applies_to(x):
+        return cpu_forms.rotate(x, angles=angles)
+    cos, sin = angles.cos().astype(x.dtype), angles.sin().astype(x.dtype)
+    a, b = x.split(2, axis=-1)
+    return paddle.concat([a * cos - b * sin, a * sin + b * cos], axis=-1)

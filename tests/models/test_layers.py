@@ -1,0 +1,109 @@
+"""The CPU forms against Paddle's own kernels, which a GPU and an exported model use."""
+
+import gc
+from unittest import mock
+
+import numpy as np
+import paddle
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from paddlespeech_ckpt.models import cpu_forms, layers
+from paddlespeech_ckpt.runtime.device import default_dtype, peak_memory
+
+SHAPES = st.tuples(st.integers(1, 3), st.integers(1, 9), st.sampled_from([2, 4, 6]))
+
+
+def result_and_gradients(operation, values, parameters):
+    x = paddle.to_tensor(values, stop_gradient=False)
+    result = operation(x)
+    np.testing.assert_array_equal(x.numpy(), values)
+    weights = np.random.default_rng(1).normal(size=result.shape).astype(values.dtype)
+    (result * paddle.to_tensor(weights)).sum().backward()
+    arrays = [tensor.numpy() for tensor in (result, x.grad, *(p.grad for p in parameters))]
+    for parameter in parameters:
+        parameter.clear_gradient()
+    return arrays
+
+
+def assert_forms_agree(operation, shape, dtype="float32"):
+    rng = np.random.default_rng(0)
+    parameters = operation.parameters() if isinstance(operation, paddle.nn.Layer) else []
+    for parameter in parameters:
+        parameter.set_value(rng.normal(size=parameter.shape).astype(dtype))
+    values = rng.normal(size=shape).astype(dtype)
+    assert cpu_forms.applies_to(paddle.to_tensor(values))
+    fast = result_and_gradients(operation, values, parameters)
+    with mock.patch.object(cpu_forms, "applies_to", lambda x: False):
+        standard = result_and_gradients(operation, values, parameters)
+    for ours, paddles in zip(fast, standard, strict=True):
+        assert (ours.dtype, ours.shape) == (paddles.dtype, paddles.shape)
+        np.testing.assert_allclose(ours, paddles, rtol=1e-3, atol=1e-3)
+
+
+@given(SHAPES, st.sampled_from(["float32", "float64"]))
+def test_linear_and_norm_agree(shape, dtype):
+    with default_dtype(dtype):
+        built = layers.Linear(shape[-1], 3), layers.LayerNorm(shape[-1])
+    for layer in built:
+        assert_forms_agree(layer, shape, dtype)
+
+
+@given(SHAPES, st.sampled_from([1, 3, 5, 15]), st.integers(1, 3), st.booleans())
+def test_convolutions_agree(shape, kernel, stride, depthwise):
+    outputs = shape[-1] if depthwise else 3
+    layer = layers.TimeConv(shape[-1], outputs, kernel, stride=stride, depthwise=depthwise)
+    assert_forms_agree(layer, shape)
+
+
+@given(SHAPES)
+def test_rotation_and_bias_agree(shape):
+    angles, bias = paddle.randn([shape[1], shape[2] // 2]), paddle.randn([shape[0], 1, shape[2]])
+    assert_forms_agree(lambda x: layers.rotate(x, angles), shape)
+    assert_forms_agree(lambda x: layers.add_constant(x, bias), shape)
+
+
+def test_frozen_parameters_and_plain_inputs_take_no_gradient():
+    layer, x = layers.Linear(4, 3), paddle.randn([2, 5, 4])
+    layer.weight.stop_gradient = True
+    layer(x).sum().backward()
+    assert (x.grad, layer.weight.grad, layer.bias.grad.tolist()) == (None, None, [10] * 3)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5])
+def test_dropout_drops_its_share_keeps_the_mean_and_follows_paddles_seed(share):
+    layer, x = layers.Dropout(share), paddle.ones([7, 101, 99])
+    x.stop_gradient = False
+    paddle.seed(3)
+    first, second = layer(x), layer(x)
+    paddle.seed(3)
+    np.testing.assert_array_equal(layer(x).numpy(), first.numpy())
+    assert not np.array_equal(first.numpy(), second.numpy())
+    assert (first.numpy() == 0).mean() == pytest.approx(share, abs=0.01)
+    assert np.unique(first.numpy()).tolist() == pytest.approx([0, 1 / (1 - share)], rel=1e-4)
+    first.sum().backward()
+    np.testing.assert_array_equal(x.grad.numpy(), first.numpy())
+    layer.eval()
+    assert layer(x).numpy().all()
+
+
+def test_what_is_not_finite_passes_without_a_warning(recwarn):
+    result = layers.LayerNorm(2)(paddle.to_tensor([[[np.inf, 1]]], "float32"))
+    assert np.isnan(result.numpy()).all()
+    assert not [warning for warning in recwarn if warning.category is RuntimeWarning]
+
+
+@pytest.mark.parametrize("with_backward", [True, False])
+def test_what_a_gradient_needs_is_let_go_without_the_collector(with_backward):
+    model = paddle.nn.Sequential(layers.LayerNorm(1000), layers.Linear(1000, 1))
+    x, before = paddle.ones([1, 2000, 1000]), peak_memory()["max_mem_resident"]  # 8 MB
+    gc.disable()
+    try:
+        for _ in range(100):
+            loss = model(x).sum()
+            if with_backward:
+                loss.backward()
+    finally:
+        gc.enable()
+    assert peak_memory()["max_mem_resident"] - before < 200
