@@ -16,12 +16,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import xxhash
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
 from ..errors import DamageError, InputError
 from ..files import checksum, fsync, partial_path
-from . import tree
+from . import tensor_file, tree
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -110,14 +108,9 @@ def _write_tensors(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:
     groups: dict[str, dict[str, np.ndarray]] = {WEIGHTS: {}}
     for path, array in arrays.items():
         name = WEIGHTS if any(map(is_weights, path.split("/"))) else OTHER_TENSORS
-        groups.setdefault(name, {})[path] = np.asarray(array, order="C")
+        groups.setdefault(name, {})[path] = array
     for name, group in groups.items():
-        try:
-            save_file(group, folder / name)
-        except SafetensorError as error:
-            raise OSError(str(error)) from None
-        # safetensors makes its files private; colleagues read runs as the umask allows.
-        (folder / name).chmod(folder.stat().st_mode & 0o666)
+        tensor_file.write(folder / name, group)
 
 
 def _write_manifest(folder: Path, checkpoint: Checkpoint) -> None:
@@ -167,7 +160,7 @@ def _reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: permission denied. Give yourself read access.") from None
     except FileNotFoundError:
         raise DamageError(f"{path} is missing") from None
-    except (OSError, ValueError, LookupError, TypeError, RecursionError, SafetensorError) as error:
+    except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
         raise DamageError(f"{path} cannot be read ({error})") from None
 
 
@@ -191,29 +184,36 @@ def record_of(manifest: Mapping[str, Any]) -> Record:
     return Record(manifest["iteration"], manifest["epoch"], manifest["metrics"], manifest["time"])
 
 
+def _check(path: Path, expected: Mapping[str, Any], content: np.ndarray | None = None) -> None:
+    if (size := path.stat().st_size) != expected["size"]:
+        raise DamageError(f"{path} has {size} bytes instead of {expected['size']}")
+    found = checksum(path) if content is None else xxhash.xxh3_64_hexdigest(content.data)
+    if found != expected["xxh3"]:
+        raise DamageError(f"{path} does not match its checksum")
+
+
 def verify(folder: Path) -> dict[str, Any]:
     """The manifest of a folder whose every file is as it was written."""
     manifest = read_manifest(folder)
     for name, expected in manifest["files"].items():
-        path = folder / name
-        with _reading(path):
-            if (size := path.stat().st_size) != expected["size"]:
-                raise DamageError(f"{path} has {size} bytes instead of {expected['size']}")
-            if checksum(path) != expected["xxh3"]:
-                raise DamageError(f"{path} does not match its checksum")
+        with _reading(folder / name):
+            _check(folder / name, expected)
     return manifest
 
 
 def read(folder: Path, weights_only: bool = False) -> Checkpoint:
     """Verify and load a folder. After `weights_only`, ask it for `weights()` and not `state()`."""
-    manifest = verify(folder)
+    manifest = read_manifest(folder)
     checkpoint = Checkpoint(record_of(manifest), manifest["state"], {})
     skipped = {PDZ, OTHER_TENSORS} if weights_only else {PDZ}
-    for name in sorted(manifest["files"].keys() - skipped):
-        with _reading(folder / name):
+    for name, expected in sorted(manifest["files"].items()):
+        with _reading(path := folder / name):
+            content = None if name in skipped else np.fromfile(path, np.uint8)
+            _check(path, expected, content)
+            if content is None:
+                continue
             if name in (WEIGHTS, OTHER_TENSORS):
-                with safe_open(folder / name, "numpy") as file:
-                    checkpoint.arrays |= {key: file.get_tensor(key) for key in file.offset_keys()}
+                checkpoint.arrays |= tensor_file.views_of(content)
             else:
-                checkpoint.files[name] = (folder / name).read_bytes()
+                checkpoint.files[name] = content.tobytes()
     return checkpoint

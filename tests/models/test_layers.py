@@ -35,7 +35,7 @@ def assert_forms_agree(operation, shape, dtype="float32"):
     values = rng.normal(size=shape).astype(dtype)
     assert cpu_forms.applies_to(paddle.to_tensor(values))
     fast = result_and_gradients(operation, values, parameters)
-    with mock.patch.object(cpu_forms, "applies_to", lambda x: False):
+    with mock.patch.object(cpu_forms, "applies_to", return_value=False):
         standard = result_and_gradients(operation, values, parameters)
     for ours, paddles in zip(fast, standard, strict=True):
         assert (ours.dtype, ours.shape) == (paddles.dtype, paddles.shape)

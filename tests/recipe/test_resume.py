@@ -21,6 +21,7 @@ from tests.support.processes import Process, command, on_ranks, wait_until
 from tests.support.runs import assert_same_run, checkpoints, contents, saved_steps, train
 
 FOLDER = "paddlespeech_ckpt.checkpoint.folder"
+SAVE_FILE = "paddlespeech_ckpt.checkpoint.tensor_file:save_file"
 STORE = "paddlespeech_ckpt.checkpoint.store"
 TALLY = "paddlespeech_ckpt.tasks.base:Task.tally"
 
@@ -30,8 +31,8 @@ KILLS = {
     "at an epoch's end": kill_at_step(6),
     "mid-epoch": kill_at_step(9),
     "in validation": [Before(TALLY, 3, KILL)],
-    "before the tensors are written": [Before(f"{FOLDER}:save_file", 3, KILL)],
-    "between two tensor files": [Before(f"{FOLDER}:save_file", 4, KILL)],
+    "before the tensors are written": [Before(SAVE_FILE, 3, KILL)],
+    "between two tensor files": [Before(SAVE_FILE, 4, KILL)],
     "before the manifest": [Before(f"{FOLDER}:_write_manifest", 2, KILL)],
     "before the rename": [Before(f"{FOLDER}:_swap_in", 2, KILL)],
     "before the index": [Before(f"{STORE}:Store.write_index", 2, KILL)],
@@ -163,7 +164,7 @@ def test_a_newer_format_is_refused(recipe, finished):
 
 
 def test_a_full_disk_is_a_clear_error_and_the_run_resumes(recipe, unbroken, out):
-    full = Before(f"{FOLDER}:save_file", 3, LimitFileSize(6000))
+    full = Before(SAVE_FILE, 3, LimitFileSize(6000))
     quiet = "train.log_every=100 steps"
     failed = train(recipe, out, quiet, faults=[full]).expect(1)
     assert "error: cannot" in failed.stderr

@@ -1,0 +1,38 @@
+"""Named arrays as a safetensors file."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import save_file
+
+_LENGTH_BYTES = 8
+
+
+def write(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    try:
+        save_file({name: np.asarray(array, order="C") for name, array in arrays.items()}, path)
+    except SafetensorError as error:
+        raise OSError(str(error)) from None
+    # safetensors makes its files private; colleagues read runs as the umask allows.
+    path.chmod(path.parent.stat().st_mode & 0o666)
+
+
+def views_of(content: np.ndarray) -> dict[str, np.ndarray]:
+    """The arrays inside a file's bytes. The library's own readers would copy each of them."""
+    start = _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES].tobytes(), "little")
+    header = json.loads(content[_LENGTH_BYTES:start].tobytes())
+    header.pop("__metadata__", None)
+    return {
+        name: content[start:][slice(*entry["data_offsets"])]
+        .view(_dtype(entry["dtype"]))
+        .reshape(entry["shape"])
+        for name, entry in header.items()
+    }
+
+
+def _dtype(code: str) -> np.dtype:
+    """From a code such as F32, I64 or U8."""
+    return np.dtype(bool if code == "BOOL" else f"<{code[0].lower()}{int(code[1:]) // 8}")
