@@ -4,7 +4,6 @@ import os
 import re
 import runpy
 import shlex
-import shutil
 
 import pytest
 
@@ -40,7 +39,7 @@ def run_in(folder, words):
 
 def test_the_examples_run(tmp_path):
     runs.write_recipe(tmp_path)
-    shutil.copy(runs.SAMPLE / "audio/test_000.ogg", tmp_path / "speech.ogg")
+    (tmp_path / "audio").symlink_to(runs.SAMPLE / "audio")
     for page in (ROOT / f"docs/{name}.md" for name in IN_ORDER):
         for block in blocks(page, "python", "yaml"):
             (tmp_path / block.split()[1]).write_text(block)
@@ -53,6 +52,7 @@ def test_the_examples_run(tmp_path):
         "own",
         "counting",
     }
+    assert runs.history(tmp_path / "runs/counting")[-1]["train/hours"] > 0
     assert runs.saved_steps(tmp_path / "runs/script") == [10, 15]
 
 

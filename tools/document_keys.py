@@ -9,6 +9,7 @@ from typing import Literal, get_args, get_origin
 
 from pydantic import BaseModel
 
+from paddlespeech_ckpt.data.corpora import CORPORA
 from paddlespeech_ckpt.data.settings import DataSettings
 from paddlespeech_ckpt.recipe.schema import CheckpointSettings, Recipe, TrainSettings
 from paddlespeech_ckpt.tasks.asr import AsrTask
@@ -45,26 +46,31 @@ def section(title: str, schema: Schema, shared: Schema | None = None) -> str:
     return "\n".join([f"## {title}", "", *table, ""])
 
 
+def choices(title: str, schemas: Mapping[str, Schema], shared: Schema | None = None) -> list[str]:
+    return [
+        section(f"{title}, `name: {name}`" + " (the default)" * (number == 0), schema, shared)
+        for number, (name, schema) in enumerate(schemas.items())
+    ]
+
+
 def page() -> str:
     parts = [
         "# Recipe keys\n\nGenerated from the schema by `tools/document_keys.py`. "
-        "[Recipes](recipes.md) explains how files combine.\n",
+        "[Recipes](recipes.md) explains `extends`, and how files combine.\n",
         section("Top level", Recipe),
         section("`train`", TrainSettings),
         section("`checkpoint`", CheckpointSettings),
         section("`data`", DataSettings),
+        f"The known corpora: {', '.join(f'`{name}`' for name in CORPORA)}.\n",
         section("`optimizer`", OptimizerSettings),
-        *(
-            section(f"`optimizer`, `name: {n}`", s, OptimizerSettings)
-            for n, s in OPTIMIZERS.items()
-        ),
+        *choices("`optimizer`", OPTIMIZERS, OptimizerSettings),
         section("`schedule`", Schedule),
-        *(section(f"`schedule`, `name: {n}`", s, Schedule) for n, s in SCHEDULES.items()),
+        *choices("`schedule`", SCHEDULES, Schedule),
     ]
     for name, task in (("asr", AsrTask), ("tts", TtsTask), ("vocoder", VocoderTask)):
         assert isinstance(task.Model, Mapping)
         parts.append(section(f"Task `{name}`: `data`", task.Data, DataSettings))
-        parts += [section(f"Task `{name}`: `model`, `name: {n}`", s) for n, s in task.Model.items()]
+        parts += choices(f"Task `{name}`: `model`", task.Model)
         parts += [section(f"Task `{name}`: `{key}`", s) for key, s in task.extra_sections.items()]
     return "\n".join(parts)
 

@@ -1,9 +1,11 @@
-"""SpecAugment's masks (Park et al. 2019, arXiv 1904.08779)."""
+"""SpecAugment's warps and masks (Park et al. 2019, arXiv 1904.08779)."""
 
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from ..config.section import Section
+
+_KNOT_FRAMES = 30  # about a syllable
 
 
 class SpecAugment(Section):
@@ -17,9 +19,17 @@ class SpecAugment(Section):
     """The longest such stretch, in frames."""
     time_share: float = Field(0.1, ge=0, le=1)
     """The longest such stretch, as a share of the utterance. The lower limit applies."""
+    freq_warp: float = Field(0, ge=0, lt=1)
+    """Stretch or squeeze each third of the bins by up to this share, as another voice would."""
+    time_warp: float = Field(0, ge=0, lt=1)
+    """Stretch or squeeze each 0.3 seconds by up to this share. The length stays."""
 
     def __call__(self, features: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """A masked copy of normalised [frames, bins] features, in which 0 is the mean."""
+        """A changed copy of normalised [frames, bins] features, in which 0 is the mean."""
+        if self.freq_warp:
+            features = _warp(features.T, 3, self.freq_warp, rng).T
+        if self.time_warp:
+            features = _warp(features, 1 + len(features) // _KNOT_FRAMES, self.time_warp, rng)
         masked = features.copy()
         longest = min(self.time_width, int(self.time_share * len(features)))
         for rows, count, widest in (
@@ -31,3 +41,13 @@ class SpecAugment(Section):
                 start = rng.integers(len(rows) - width + 1)
                 rows[start : start + width] = 0
         return masked
+
+
+def _warp(rows: np.ndarray, parts: int, share: float, rng: np.random.Generator) -> np.ndarray:
+    """Resample each of `parts` at a pace of its own. The first and the last row stay."""
+    knots = np.cumsum([0, *rng.uniform(1 - share, 1 + share, parts)])
+    last = len(rows) - 1
+    places = np.interp(np.linspace(0, parts, len(rows)), range(parts + 1), knots * last / knots[-1])
+    below = places.astype(int)
+    weights = (places - below).astype(rows.dtype)[:, None]
+    return rows[below] * (1 - weights) + rows[np.minimum(below + 1, last)] * weights

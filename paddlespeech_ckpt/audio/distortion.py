@@ -1,27 +1,44 @@
-"""Mel-cepstral distortion between two renditions of one text."""
+"""Other recording conditions, imitated on log filterbanks."""
 
 import math
 
 import numpy as np
+from pydantic import Field, NonNegativeFloat
 
-from .mel import cepstra
+from ..config.section import Section
 
-_COEFFICIENTS = 13
-_DECIBELS = 10 * math.sqrt(2) / math.log(10)
-
-
-def mel_cepstral_distortion(log_mel: np.ndarray, other: np.ndarray) -> float:
-    """In dB, over coefficients 1 to 13, after dynamic time warping. Loudness does not count."""
-    a, b = (cepstra(x, _COEFFICIENTS + 1)[:, 1:].astype(np.float64) for x in (log_mel, other))
-    squares = (a**2).sum(1)[:, None] + (b**2).sum(1) - 2 * a @ b.T
-    return _DECIBELS * warped_mean(np.sqrt(np.maximum(squares, 0)))
+_DECIBEL = math.log(10) / 10  # in the filterbanks' unit
+_SWELL_FRAMES = 30  # about a syllable
 
 
-def warped_mean(costs: np.ndarray) -> float:
-    """The mean cost on the cheapest path from corner to corner. A diagonal move counts twice."""
-    above = np.concatenate([[0], np.full(costs.shape[1], np.inf)])
-    for row in costs:
-        entering = np.minimum(above[1:] + row, above[:-1] + 2 * row)
-        sums = row.cumsum()  # moves along the row, all at once
-        above = np.concatenate([[np.inf], sums + np.minimum.accumulate(entering - sums)])
-    return float(above[-1] / sum(costs.shape))
+class Distortion(Section):
+    noise: float = Field(0, ge=0, le=1)
+    """The share of training utterances that get coloured noise."""
+    noise_db: tuple[float, float] = (27, 51)
+    """The range of how far that noise lies below the speech's peaks."""
+    contrast: float = Field(0, ge=0, lt=1)
+    """Widen or narrow the dynamic range by up to this share."""
+    swell_db: NonNegativeFloat = 0
+    """The standard deviation of a volume that changes every 0.3 seconds."""
+
+    def __call__(self, features: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Takes log [frames, bins] features before normalisation, and writes nothing to them."""
+        frames, bins = features.shape
+        if self.noise and rng.random() < self.noise:
+            peaks = float(features.max(axis=0).mean())
+            level = peaks - _DECIBEL * rng.uniform(*sorted(self.noise_db))
+            flicker = rng.random(features.shape, np.float32) * 2 - 1
+            features = np.log(np.exp(features) + np.exp(level + _curve(bins, 5, rng) + flicker))
+        if self.contrast:
+            mean = features.mean(axis=0)
+            features = mean + (features - mean) * rng.uniform(1 - self.contrast, 1 + self.contrast)
+        if self.swell_db:
+            swell = _curve(frames, 2 + frames // _SWELL_FRAMES, rng)
+            features = features + _DECIBEL * self.swell_db * swell[:, None]
+        return features
+
+
+def _curve(length: int, knots: int, rng: np.random.Generator) -> np.ndarray:
+    """Straight lines between standard normal values."""
+    places = np.linspace(0, knots - 1, length)
+    return np.interp(places, range(knots), rng.normal(size=knots)).astype(np.float32)

@@ -10,7 +10,7 @@ from . import folder
 from .folder import Checkpoint, Record
 
 
-def weights_of(path: Path) -> Checkpoint:
+def read_weights(path: Path) -> Checkpoint:
     """A checkpoint reduced to what inference needs: the weights and the files beside them."""
     full = folder.read(path, weights_only=True)
     if not (weights := full.weights()):
@@ -23,7 +23,7 @@ def average(paths: Sequence[Path]) -> Checkpoint:
     sums: dict[str, np.ndarray] = {}
     for path in paths:
         last = None  # let go of the previous one before the next is read
-        last = weights_of(path)
+        last = read_weights(path)
         floats = {name: array for name, array in last.arrays.items() if _is_float(array)}
         sums = sums or {name: np.zeros(array.shape) for name, array in floats.items()}
         if _shapes(floats) != _shapes(sums):

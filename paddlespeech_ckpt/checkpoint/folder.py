@@ -71,6 +71,11 @@ class Checkpoint:
         source = averaged or self.skeleton
         return tree.join({key: source[key] for key in source if is_weights(key)}, self.arrays)
 
+    def models(self) -> list[dict[str, np.ndarray]]:
+        """Each model's arrays by path, as they were trained. The first is the product."""
+        models = [tensors for key, tensors in self.state().items() if is_weights(key)]
+        return [{name: tensor.value for name, tensor in tensors.items()} for tensors in models]
+
 
 def is_weights(key: str) -> bool:
     return key.endswith("_params")

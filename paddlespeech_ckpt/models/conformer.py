@@ -7,7 +7,7 @@ from paddle import Tensor, nn
 from .layers import Dropout, LayerNorm, Linear, TimeConv
 from .masks import real_frames, zero_padding
 from .settings import ConformerSettings
-from .subsampling import Subsampling
+from .subsampling import front_end
 from .transformer import Attention, add_positions, future_bias, padding_bias
 
 
@@ -44,6 +44,9 @@ class EncoderBlock(nn.Layer):
         self.attention = Attention(settings.width, settings.heads, rotary=True)
         self.convolution = Convolution(settings.width, settings.kernel)
         self.dropout = Dropout(settings.dropout)
+        # The block starts as its convolution alone, with which CTC finds an alignment far sooner.
+        for last in (self.before[3], self.attention.output, self.after[3]):
+            nn.initializer.Constant(0)(last.weight)
 
     def forward(self, x: Tensor, lengths: Tensor, bias: Tensor) -> Tensor:
         x = x + 0.5 * self.before(x)
@@ -105,7 +108,9 @@ class Decoder(nn.Layer):
 class Conformer(nn.Layer):
     def __init__(self, settings: ConformerSettings, features: int, tokens: int) -> None:
         super().__init__()
-        self.subsampling = Subsampling(features, settings.width, settings.subsampling)
+        self.subsampling = front_end(
+            features, settings.width, settings.subsampling, settings.planes
+        )
         self.input_norm = LayerNorm(settings.width)
         self.blocks = nn.LayerList(EncoderBlock(settings) for _ in range(settings.layers))
         self.output = Linear(settings.width, tokens)

@@ -56,13 +56,14 @@ def _differentiable(rule: Callable[..., Result]) -> Callable[..., Tensor]:
 
 @_differentiable
 def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Result:
-    shape, rows, needs_gradient = x.shape, x.flatten(0, -2), not x.stop_gradient
+    shape, rows = x.shape, x.flatten(0, -2)
+    for_x, for_weight = not x.stop_gradient, not weight.stop_gradient
 
     def gradients(gradient: Tensor) -> Sequence[Any]:
         gradient = gradient.flatten(0, -2)
         return (
-            needs_gradient and paddle.matmul(gradient, weight, transpose_y=True).reshape_(shape),
-            paddle.matmul(rows, gradient, transpose_x=True),
+            for_x and paddle.matmul(gradient, weight, transpose_y=True).reshape_(shape),
+            for_weight and paddle.matmul(rows, gradient, transpose_x=True),
             paddle.matmul(paddle.ones([gradient.shape[0]], gradient.dtype), gradient),
         )
 
@@ -102,7 +103,7 @@ def dropout(x: Tensor, share: float) -> Tensor:
     seed, count = paddle.randint(0, 2**31 - 1, [2]).tolist(), int(np.prod(x.shape))
     levels = np.random.SFC64(seed).random_raw(-(-count // 4)).view(np.uint16)[:count]
     dropped = min(round(share * _DROPOUT_LEVELS), _DROPOUT_LEVELS - 1)
-    mask = (levels >= dropped).astype(np.float32 if x.dtype == paddle.float32 else np.float64)
+    mask = (levels >= dropped).astype("float32" if x.dtype == paddle.float32 else "float64")
     mask *= _DROPOUT_LEVELS / (_DROPOUT_LEVELS - dropped)
     return x * _tensor(mask.reshape(x.shape))
 

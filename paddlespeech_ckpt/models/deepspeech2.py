@@ -7,14 +7,16 @@ from paddle import Tensor, nn
 
 from .layers import Dropout, LayerNorm, Linear
 from .settings import DeepSpeech2Settings
-from .subsampling import Subsampling
+from .subsampling import front_end
 
 
 class DeepSpeech2(nn.Layer):
     def __init__(self, settings: DeepSpeech2Settings, features: int, tokens: int) -> None:
         super().__init__()
         widths = [settings.channels] + [2 * settings.hidden] * settings.layers
-        self.subsampling = Subsampling(features, settings.channels, settings.subsampling)
+        self.subsampling = front_end(
+            features, settings.channels, settings.subsampling, settings.planes
+        )
         self.norms = nn.LayerList(LayerNorm(width) for width in widths)
         # Single layers: on a GPU a stacked GRU keeps a dropout state that no seed resets.
         self.grus = nn.LayerList(

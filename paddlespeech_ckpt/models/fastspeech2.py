@@ -32,9 +32,9 @@ class Block(nn.Layer):
         self.narrow = Linear(settings.feed_forward, width)
         self.dropout = Dropout(settings.dropout)
 
-    def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
+    def forward(self, x: Tensor, lengths: Tensor, bias: Tensor) -> Tensor:
         y = self.attention_norm(x)
-        x = x + self.dropout(self.attention(y, y, padding_bias(lengths, x)))
+        x = x + self.dropout(self.attention(y, y, bias))
         y = self.widen(zero_padding(self.convolution_norm(x), lengths))
         return x + self.dropout(self.narrow(F.relu(y)))
 
@@ -46,8 +46,9 @@ class Stack(nn.Layer):
         self.norm = LayerNorm(settings.width)
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
+        bias = padding_bias(lengths, x)
         for block in self.blocks:
-            x = block(x, lengths)
+            x = block(x, lengths, bias)
         return self.norm(x)
 
 
@@ -114,7 +115,8 @@ class FastSpeech2(nn.Layer):
     ) -> tuple[Tensor, Tensor]:
         """Synthesis: normalised log mel [batch, frames, bins], and each one's frames [batch]."""
         x, predicted = self.encode(tokens, lengths, speakers)
-        wanted = paddle.expm1(predicted.durations.astype("float32")).clip(0, 1000) / speed
+        wanted = paddle.expm1(predicted.durations.astype("float32")).clip(0, 1000)
+        wanted = wanted / speed.astype("float32")
         # The ends are rounded, not the lengths, so that the errors do not add up.
         ends = wanted.cumsum(1).round().clip(min=1)
         durations = (ends - F.pad(ends, [0, 0, 1, 0])[:, :-1]).astype("int64")

@@ -9,7 +9,7 @@ from . import cpu_forms
 
 class Linear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
-        if cpu_forms.applies_to(x):
+        if cpu_forms.applies_to(x) and self.bias is not None:
             return cpu_forms.linear(x, self.weight, self.bias)
         return F.linear(x, self.weight, self.bias)
 

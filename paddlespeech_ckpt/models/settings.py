@@ -13,8 +13,10 @@ class DeepSpeech2Settings(Section):
     name: str = "deepspeech2"
     subsampling: Literal[1, 2, 3, 4] = 2
     """Feature frames for each output frame."""
+    planes: PositiveInt | None = None
+    """Subsample with so many 2-D filters over time and frequency; `null` is over time alone."""
     channels: PositiveInt = 128
-    """Width of the two convolutions."""
+    """Width of the subsampled frames."""
     layers: PositiveInt = 2
     """Bidirectional GRU layers."""
     hidden: PositiveInt = 128
@@ -53,6 +55,8 @@ class _Attending(Section):
 class ConformerSettings(_Attending):
     subsampling: Literal[1, 2, 3, 4] = 4
     """Feature frames for each output frame."""
+    planes: PositiveInt | None = None
+    """Subsample with so many 2-D filters over time and frequency; `null` is over time alone."""
     layers: PositiveInt = 12
     """Encoder blocks."""
     decoder_layers: PositiveInt = 6

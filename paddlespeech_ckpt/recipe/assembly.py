@@ -147,6 +147,8 @@ class Assembly:
             validation, trigger=triggers.AnyTrigger(every(recipe.train.validate_every), self.limit)
         )
         self._add_logging()
+        for extension in self._task.extensions():
+            extend(extension)
         extend(snapshot, trigger=every(recipe.checkpoint.every))
 
     def _add_logging(self) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..checkpoint import folder
-from ..checkpoint.average import weights_of
+from ..checkpoint.average import read_weights
 from ..checkpoint.folder import Checkpoint
 from ..checkpoint.maintenance import examine
 from ..checkpoint.retention import Retention
@@ -51,7 +51,7 @@ def locate(path: Path) -> Path:
 def read_bundle(path: Path) -> Checkpoint:
     location = locate(path)
     try:
-        bundle = product_of(weights_of(location))
+        bundle = product_of(read_weights(location))
     except DamageError as error:
         raise InputError(f"the model is damaged: {error}. Copy or export it again.") from None
     if location.absolute().parent.name == "checkpoints":
@@ -78,8 +78,7 @@ def product_of(weights: Checkpoint) -> Checkpoint:
 def load_into(model: Any, bundle: Checkpoint) -> None:
     from ..runtime.weights import load_weights
 
-    tensors = next(iter(bundle.state().values()))
-    load_weights(model, {name: tensor.value for name, tensor in tensors.items()})
+    load_weights(model, bundle.models()[0])
 
 
 def open_model(

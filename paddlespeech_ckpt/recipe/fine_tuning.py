@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..checkpoint.folder import Checkpoint, is_weights
+from ..checkpoint.folder import Checkpoint
 from ..config.document import flatten
 from ..errors import InputError, abridge
 from ..runtime.weights import load_weights, weights_of
@@ -19,7 +19,8 @@ from .loading import CONFIG, stored_values
 _CURE = "Give the recipe the same settings."
 # Settings that give weights their meaning without showing in any shape.
 _UNSEEN = ("model.heads", "data.n_fft", "data.hop_length", "data.fmin", "data.fmax")
-_ADAPTABLE = ("model.subsampling", "data.sample_rate")  # which fine-tuning is often there to change
+# Those that fine-tuning is often there to change.
+_ADAPTABLE = ("model.subsampling", "data.sample_rate", "data.subtract_mean")
 
 
 def initialise(
@@ -31,11 +32,7 @@ def initialise(
 ) -> None:
     """Load the weights of `source`. Rows for tokens and speakers follow their names."""
     _compare_settings(task, source)
-    saved = [
-        {name: tensor.value for name, tensor in tensors.items()}
-        for key, tensors in source.state().items()
-        if is_weights(key)
-    ]
+    saved = source.models()
     tables = {
         name: (Tokens.symbols_in(source.files[name]), Tokens.symbols_in(files[name]))
         for name in (TOKENS, SPEAKERS)

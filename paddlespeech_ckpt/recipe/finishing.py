@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..checkpoint import folder
-from ..checkpoint.average import average, weights_of
+from ..checkpoint.average import average, read_weights
 from ..checkpoint.folder import Checkpoint
 from ..checkpoint.maintenance import examine
 from ..checkpoint.retention import badness
@@ -66,7 +66,7 @@ def _choose(run: RunFolder, model: Any, dev: Examples) -> tuple[list[int], Check
 
     def read_candidates() -> list[tuple[list[int], Checkpoint]]:
         path, why = bundle.best_or_latest(run.store, ranking)
-        single = bundle.product_of(weights_of(path))
+        single = bundle.product_of(read_weights(path))
         log.info("%s is the %s.", path.name, why)
         best = ranking.best_of(run.store.records())[:_MOST_AVERAGED]
         sound = sorted(

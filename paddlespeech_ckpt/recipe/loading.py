@@ -106,8 +106,8 @@ def _task_class(document: Document) -> type[Task]:
     except ModuleNotFoundError as error:
         raise document.error(
             "task",
-            f"cannot import {module_name}: {error}. Install it, or put it beside the recipe, in "
-            "the current folder or on PYTHONPATH.",
+            f"cannot import {module_name}: {error}. Install it, or put it in the current folder "
+            "or on PYTHONPATH.",
         ) from None
     if not (isinstance(kind, type) and issubclass(kind, Task)):
         raise document.error(

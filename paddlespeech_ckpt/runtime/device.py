@@ -80,6 +80,12 @@ def upload(value: Any) -> Any:
     return pinned.cuda(int(paddle.get_device().partition(":")[2]), blocking=False)
 
 
+def input_for(model: paddle.nn.Layer, value: Any) -> paddle.Tensor:
+    """Numbers as a tensor on the model's device, with any floats in its precision."""
+    like, array = model.parameters()[0], np.asarray(value)
+    return paddle.to_tensor(array, like.dtype if array.dtype.kind == "f" else None, like.place)
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or "out of memory" in str(error).lower()
 

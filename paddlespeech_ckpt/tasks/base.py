@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from ..audio.augment import SpecAugment
+from ..audio.distortion import Distortion
 from ..audio.fbank import Fbank
 from ..audio.statistics import Statistics
 from ..config.section import Section
@@ -30,8 +31,12 @@ class FbankData(DataSettings):
     """Filterbank channels."""
     speeds: tuple[Annotated[float, Field(ge=0.5, le=2)], ...] = Field((1.0,), min_length=1)
     """Speed perturbation, such as `[0.9, 1.0, 1.1]`: each epoch hears an utterance at one."""
+    subtract_mean: bool = False
+    """Take from each bin its mean over the utterance, and so the microphone and the volume."""
+    distortion: Distortion = Distortion()
+    """Noise and changes of volume on training features."""
     spec_augment: SpecAugment | None = SpecAugment()
-    """Masks on training features; `null` turns them off."""
+    """Warps and masks on training features; `null` turns them off."""
 
 
 class Task:
@@ -107,11 +112,17 @@ class Task:
     def load_inference_files(self, files: Mapping[str, bytes]) -> None:
         pass
 
+    def normalise(self, features: np.ndarray) -> np.ndarray:
+        features = self.statistics.normalise(features)
+        return features - features.mean(axis=0) if self.data.subtract_mean else features
+
     def example(
         self, utterance: Utterance, features: np.ndarray, rng: np.random.Generator | None
     ) -> dict[str, Any]:
         """Arrays, which a batch pads, and numbers. `rng` is None outside training."""
-        features = self.statistics.normalise(features)
+        if rng:
+            features = self.data.distortion(features, rng)
+        features = self.normalise(features)
         if rng and self.data.spec_augment:
             features = self.data.spec_augment(features, rng)
         return {"features": features, "tokens": np.array(self.tokens.encode(utterance.text), int)}
@@ -124,6 +135,10 @@ class Task:
 
     def is_trained(self, model_name: str, step: int) -> bool:
         return True
+
+    def extensions(self) -> Iterable[Any]:
+        """Extensions of your own, for the recipe's Trainer. Every rank runs them."""
+        return ()
 
     def losses(self, model: Any, batch: Batch) -> dict[str, Any]:
         losses = self.loss(model, batch)

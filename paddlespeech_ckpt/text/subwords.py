@@ -11,13 +11,14 @@ from .tokens import Tokens
 _WORD_START = "\u2581"
 
 
-def train_subwords(texts: Iterable[str], size: int) -> bytes:
-    """A unigram model of at most `size` pieces, which covers every character."""
+def train_subwords(texts: Iterable[str], size: int, whole_words: bool = False) -> bytes:
+    """At most `size` pieces: a unigram model that covers every character, or the top words."""
     model = io.BytesIO()
     try:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(texts),
             model_writer=model,
+            model_type="word" if whole_words else "unigram",
             vocab_size=size,
             hard_vocab_limit=False,
             character_coverage=1.0,

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paddlespeech_ckpt.audio.augment import SpecAugment
-from paddlespeech_ckpt.audio.distortion import mel_cepstral_distortion, warped_mean
+from paddlespeech_ckpt.audio.cepstral import mel_cepstral_distortion, warped_mean
 from paddlespeech_ckpt.audio.fbank import Fbank
 from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.audio.mel import Mel
@@ -102,6 +102,19 @@ def test_spec_augment_masks_a_copy_within_its_limits():
     np.testing.assert_array_equal(masked[0], masked[1])
     for axis in (0, 1):
         assert 5 < max((~matrix.any(axis)).sum() for matrix in masked) <= 10
+
+
+@given(st.integers(1, 200), st.integers(0, 99))
+def test_warps_keep_the_size_the_order_and_the_ends(frames, seed):
+    times, bins = np.mgrid[:frames, :40].astype("float32")
+    for key, ramp, axis in (("time_warp", times, 0), ("freq_warp", bins, 1)):
+        augment = SpecAugment(freq_masks=0, time_masks=0, **{key: 0.2})
+        warped = augment(ramp, np.random.default_rng(seed))
+        assert (warped.shape, warped.dtype) == (ramp.shape, ramp.dtype)
+        np.testing.assert_allclose(warped.take([0, -1], axis), ramp.take([0, -1], axis), atol=1e-3)
+        paces = np.diff(warped, axis=axis)
+        assert ((paces > 0.8 / 1.2 - 1e-3) & (paces < 1.2 / 0.8 + 1e-3)).all()
+        assert ramp.shape[axis] < 40 or not np.allclose(warped, ramp)
 
 
 def test_statistics_standardise():

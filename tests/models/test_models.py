@@ -22,13 +22,17 @@ def evaluating(*arguments):
     paddle.seed(0)
     model = build(*arguments)
     model.eval()
+    for name, weight in model.named_parameters():  # what starts at zero would hide its inputs
+        if name.startswith("blocks.") and weight.ndim == 2 and not weight.numpy().any():
+            weight.set_value(paddle.randn(weight.shape) / 4)
     return model
 
 
+@pytest.mark.parametrize("planes", [None, 3])
 @pytest.mark.parametrize("subsampling", [1, 2, 3, 4])
 @pytest.mark.parametrize("name", ["deepspeech2", "conformer"])
-def test_padding_does_not_change_a_recognisers_output(name, subsampling):
-    keys = {"name": name, "subsampling": subsampling, "layers": 2}
+def test_padding_does_not_change_a_recognisers_output(name, subsampling, planes):
+    keys = {"name": name, "subsampling": subsampling, "planes": planes, "layers": 2}
     chosen = (
         settings.ConformerSettings(**keys, **SMALL)
         if name == "conformer"

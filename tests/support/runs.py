@@ -119,8 +119,10 @@ checkpoint: {every: 2 steps, keep_latest: 2}
 TINY_BY_TASK = {
     "conformer": f"""\
 extends: asr/conformer_small
-data: {{{_FILES}, mel_bins: 12, batch_seconds: 3.4, tokens: sentencepiece, vocabulary_size: 30}}
-model: {{width: 8, layers: 1, feed_forward: 8, kernel: 3}}
+data: {{{_FILES}, mel_bins: 12, batch_seconds: 3.4, tokens: sentencepiece, vocabulary_size: 30,
+  subtract_mean: true, distortion: {{noise: 0.5, swell_db: 1}},
+  spec_augment: {{freq_warp: 0.1, time_warp: 0.2}}}}
+model: {{width: 8, planes: 2, layers: 1, feed_forward: 8, kernel: 3}}
 decode: {{words: train, lm: train, beam_size: 3}}{_BRIEF}""",
     "tts": f"""\
 extends: tts/fastspeech2_small

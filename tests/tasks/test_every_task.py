@@ -134,7 +134,7 @@ VOCOS = (
         ("librispeech/conformer", CONFORMER, "s"),
         ("aishell/conformer", CONFORMER, "界"),
         ("festvox_ru/tts", FASTSPEECH, "л"),
-        ("an4/conformer", CONFORMER, "g"),
+        ("an4/conformer", CONFORMER, "▁go"),
     ],
 )
 def test_a_corpus_recipe_trains_on_its_published_layout(tmp_path, out, recipe, smaller, token):

@@ -66,6 +66,14 @@ def test_subwords_round_trip_and_are_shorter():
     assert len(tokens.encode("seven nine")) < 5
 
 
+def test_whole_words_are_one_token_each_however_rare():
+    tokens = Subwords(train_subwords(["seven nine"] * 900 + ["b seventeen"], 99, whole_words=True))
+    assert len(tokens) == 4 + len(["blank", "unknown", "end"])
+    assert tokens.decode(encoded := tokens.encode("b seven seventeen")) == "b seven seventeen"
+    assert len(encoded) == 3
+    assert tokens.decode(tokens.encode("nine even b")) == "nine b"
+
+
 @pytest.mark.parametrize(
     ("written", "spoken"),
     [

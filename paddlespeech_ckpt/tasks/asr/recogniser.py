@@ -13,6 +13,7 @@ from ...audio.fbank import FRAME_SECONDS
 from ...audio.segments import segments
 from ...data.plan import ordered_batches
 from ...data.probe import is_silent
+from ...runtime.device import input_for
 from ...text import scoring
 from ...text.ctc_search import Hypothesis, Prefix, token_frames
 from ..base import Batch
@@ -103,13 +104,7 @@ class Recogniser:
         return found[int(np.argmax(scores))]
 
     def _upload(self, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
-        like = self.model.parameters()[0]
-        return {
-            name: paddle.to_tensor(
-                array, like.dtype if array.dtype.kind == "f" else None, like.place
-            )
-            for name, array in arrays.items()
-        }
+        return {name: input_for(self.model, array) for name, array in arrays.items()}
 
     def _groups_of_pieces(self, paths: list[str]) -> Iterator[list[_Piece]]:
         data, extract = self.task.data, self.task.extractor()
@@ -120,7 +115,7 @@ class Recogniser:
             ):
                 if is_silent(samples):
                     continue
-                features = self.task.statistics.normalise(extract(samples))
+                features = self.task.normalise(extract(samples))
                 group.append(_Piece(number, start, len(samples) / data.sample_rate, features))
                 if (held := held + group[-1].seconds) >= _SORTED_BATCHES * data.batch_seconds:
                     yield group

@@ -22,10 +22,10 @@ SUBWORDS = "subwords.model"
 
 
 class AsrData(FbankData):
-    tokens: Literal["characters", "sentencepiece"] = "characters"
-    """What the model predicts."""
+    tokens: Literal["characters", "sentencepiece", "words"] = "characters"
+    """What the model predicts. `words` suits a small, closed vocabulary."""
     vocabulary_size: PositiveInt = 5000
-    """The most SentencePiece tokens to learn."""
+    """The most pieces or words to learn."""
 
 
 class AsrTask(Task):
@@ -65,8 +65,9 @@ class AsrTask(Task):
 
     def learn_text(self, train: Sequence[Utterance]) -> None:
         texts = [utterance.text for utterance in train if utterance.text]
-        if self.data.tokens == "sentencepiece" and texts and self._subwords is None:
-            self._subwords = Subwords(train_subwords(texts, self.data.vocabulary_size))
+        if self.data.tokens != "characters" and texts and self._subwords is None:
+            size, whole_words = self.data.vocabulary_size, self.data.tokens == "words"
+            self._subwords = Subwords(train_subwords(texts, size, whole_words))
 
     def symbols_of(self, utterance: Utterance) -> list[str]:
         return (

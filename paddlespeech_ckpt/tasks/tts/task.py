@@ -7,8 +7,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from ...audio.distortion import mel_cepstral_distortion
-from ...audio.io import wav_bytes
+from ...audio.cepstral import mel_cepstral_distortion
 from ...audio.statistics import Statistics
 from ...config.section import Section
 from ...data.utterance import Utterance
@@ -18,9 +17,9 @@ from ...models.settings import FastSpeech2Settings
 from ...terminal import log
 from ...text.pronunciation import Lexicon, UnknownWords, parse_lexicon, pronounce
 from ...text.tokens import UNKNOWN, Tokens
-from ...training.media import Picture, Sound
-from ..base import LEXICON, SPEAKERS, STATISTICS, TOKENS, Batch, Scores, Task
-from ..mel_data import MelData
+from ...training.media import Picture
+from ..base import LEXICON, SPEAKERS, STATISTICS, TOKENS, Batch, Scores
+from ..mel_task import MelData, MelTask
 from .frames import ENERGY, PITCH, VoiceFeatures, aligner_features, aligner_width, given_durations
 
 _UNNAMED = "default"
@@ -34,7 +33,7 @@ class TtsData(MelData):
     """Lines of `word phone phone ...`, for `text: lexicon`; with `english`, your own additions."""
 
 
-class TtsTask(Task):
+class TtsTask(MelTask):
     Data = TtsData
     Model: ClassVar[Mapping[str, type[Section]]] = {"fastspeech2": FastSpeech2Settings}
     metric = "dev/mcd"
@@ -46,7 +45,6 @@ class TtsTask(Task):
 
     def __init__(self, recipe: Any) -> None:
         super().__init__(recipe)
-        self.mel = self.data.mel()
         self._lexicon_text: str | None = None
         self._lexicon: Lexicon | None = None
 
@@ -182,11 +180,10 @@ class TtsTask(Task):
 
     def preview(self, model: Any, batch: Batch) -> dict[str, Any]:
         shown: dict[str, Any] = {}
-        durations, rate = self.align(model, batch)[0].numpy(), self.data.sample_rate
+        durations = self.align(model, batch)[0].numpy()
         for n, (spoken, real) in enumerate(self._spoken_and_real(model, batch)):
             own = durations[n, : int(batch["tokens_lengths"][n])]
-            shown[f"audio/{n}"] = Sound(wav_bytes(self.mel.griffin_lim(spoken, 16), rate), rate)
-            shown[f"predicted_and_real/{n}"] = Picture.heat_map(spoken, real)
+            shown |= self.show(n, self.mel.griffin_lim(spoken, 16), spoken, real)
             shown[f"alignment/{n}"] = Picture.heat_map(np.eye(len(own)).repeat(own, axis=0))
         return shown
 

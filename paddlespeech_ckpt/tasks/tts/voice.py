@@ -8,6 +8,7 @@ import numpy as np
 import paddle
 
 from ...errors import InputError, abridge, suggest
+from ...runtime.device import input_for
 from ...terminal import log
 from ...text.normal_form import normalise
 from ...text.pronunciation import UnknownWords, is_punctuation, sentences
@@ -89,8 +90,7 @@ class Voice:
     def _log_mel(self, symbols: list[str], speaker: int, speed: float, pitch: float) -> np.ndarray:
         tokens = self.task.encode(symbols)
         shift = math.log(pitch) / float(self.task.statistics.deviation[PITCH])
-        place = self.model.parameters()[0].place
         values = (tokens[None], [len(tokens)], [speaker], [float(speed)], [shift])
         with paddle.no_grad():
-            mel, _ = self.model(*(paddle.to_tensor(value, place=place) for value in values))
+            mel, _ = self.model(*(input_for(self.model, value) for value in values))
         return self.task.log_mel(mel[0])

@@ -7,15 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 
-from ...audio.io import wav_bytes
 from ...audio.mel import FLOOR, Mel
 from ...config.section import Section
 from ...data.utterance import Utterance
 from ...models import build
 from ...models.settings import VocosSettings
-from ...training.media import Picture, Sound
-from ..base import Batch, Scores, Task
-from ..mel_data import MelData
+from ..base import Batch, Scores
+from ..mel_task import MelData, MelTask
 
 
 class VocoderData(MelData):
@@ -42,15 +40,11 @@ class MelAndSamples:
         return np.concatenate([self.mel(samples), hops.reshape(-1, self.mel.hop_length)], axis=1)
 
 
-class VocoderTask(Task):
+class VocoderTask(MelTask):
     Data = VocoderData
     Model: ClassVar[Mapping[str, type[Section]]] = {"vocos": VocosSettings}
     extra_sections: ClassVar[Mapping[str, type[Section]]] = {"gan": GanSettings}
     metric = "dev/mel_distance"
-
-    def __init__(self, recipe: Any) -> None:
-        super().__init__(recipe)
-        self.mel = self.data.mel()
 
     def reject(self, utterance: Utterance, speed: float | None) -> str | None:
         return None  # it needs no text
@@ -114,10 +108,7 @@ class VocoderTask(Task):
     def preview(self, model: Any, batch: Batch) -> dict[str, Any]:
         shown: dict[str, Any] = {}
         for n, (samples, real) in enumerate(self._copies(model, batch)):
-            shown[f"audio/{n}"] = Sound(
-                wav_bytes(samples, self.mel.sample_rate), self.mel.sample_rate
-            )
-            shown[f"predicted_and_real/{n}"] = Picture.heat_map(self.mel(samples), real)
+            shown |= self.show(n, samples, self.mel(samples), real)
         return shown
 
     def _copies(self, model: Any, batch: Batch) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -4,6 +4,7 @@ import numpy as np
 import paddle
 
 from ...audio.mel import Mel
+from ...runtime.device import input_for
 
 
 class Vocoder:
@@ -14,7 +15,6 @@ class Vocoder:
 
     def __call__(self, log_mel: np.ndarray) -> np.ndarray:
         """[frames, mel_bins], as `self.mel(samples)` gives them -> samples."""
-        like = self.model.parameters()[0]
         with paddle.no_grad():
-            samples = self.model(paddle.to_tensor(log_mel[None], like.dtype, like.place))
+            samples = self.model(input_for(self.model, log_mel[None]))
         return samples[0].astype("float32").numpy()

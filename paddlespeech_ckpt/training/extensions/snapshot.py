@@ -7,8 +7,10 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import paddle
 
+from ... import __version__
 from ...checkpoint import folder, tree
 from ...checkpoint.folder import TRAINER, Checkpoint, Record
 from ...checkpoint.retention import Mode, Retention
@@ -33,7 +35,7 @@ class Snapshot(Extension):
     """Keeps the latest `max_size` checkpoints, the `keep_best` by `metric`, and the milestones.
 
     The last step is always saved. `snapshot_on_error` also saves when training fails; `pdz` adds
-    a file for PaddleSpeech's scripts; `files` are stored in every checkpoint.
+    a file for PaddleSpeech's scripts.
     """
 
     trigger = (1, "epoch")
@@ -50,10 +52,9 @@ class Snapshot(Extension):
         mode: Mode = "min",
         keep_every: tuple[int, str] | None = None,
         pdz: bool = False,
-        files: Mapping[str, bytes] | None = None,
     ) -> None:
         self.retention = Retention(max_size, keep_best, metric, mode, keep_every)
-        self.files = dict(files or {})
+        self.files: dict[str, bytes] = {}  # stored in every checkpoint
         self._milestone = IntervalTrigger(*keep_every) if keep_every else None
         self._snapshot_on_error = snapshot_on_error
         self._pdz = pdz
@@ -233,11 +234,14 @@ def _setup() -> dict[str, Any]:
         "threads": threads(),
         "device": device,
         "Paddle": paddle.__version__,
+        "NumPy": np.__version__,
+        "paddlespeech_ckpt": __version__,
     }
 
 
 def _note_other_setup(then: Mapping[str, Any]) -> None:
-    if changes := [f"{k} {then[k]} -> {now}" for k, now in _setup().items() if then[k] != now]:
+    now = _setup()
+    if changes := [f"{k} {was} -> {now[k]}" for k, was in then.items() if was != now.get(k, was)]:
         log.warning(
             "the setup has changed (%s), so this run will not match an unbroken one bit for bit.",
             ", ".join(changes),

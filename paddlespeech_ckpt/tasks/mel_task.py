@@ -1,9 +1,15 @@
-"""The keys under `data:` that a voice and its vocoder have to agree on."""
+"""What a voice and its vocoder share: the features that they have to agree on, and previews."""
 
+from typing import Any
+
+import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
+from ..audio.io import wav_bytes
 from ..audio.mel import Mel
 from ..data.settings import DataSettings
+from ..training.media import Picture, Sound
+from .base import Task
 
 
 class MelData(DataSettings):
@@ -29,3 +35,19 @@ class MelData(DataSettings):
     def mel(self) -> Mel:
         fmax = self.fmax or self.sample_rate / 2
         return Mel(self.sample_rate, self.n_fft, self.hop_length, self.mel_bins, self.fmin, fmax)
+
+
+class MelTask(Task):
+    def __init__(self, recipe: Any) -> None:
+        super().__init__(recipe)
+        self.mel: Mel = self.data.mel()
+
+    def show(
+        self, n: int, samples: np.ndarray, made: np.ndarray, real: np.ndarray
+    ) -> dict[str, Any]:
+        """The n-th preview: its sound, and its log mel beside the recording's."""
+        rate = self.mel.sample_rate
+        return {
+            f"audio/{n}": Sound(wav_bytes(samples, rate), rate),
+            f"predicted_and_real/{n}": Picture.heat_map(made, real),
+        }
