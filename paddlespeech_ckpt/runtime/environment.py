@@ -19,6 +19,12 @@ _FIRST_PARENT = os.getppid()
 # back to the kernel, and every step then pays again for its pages.
 MALLOC = {"MALLOC_MMAP_THRESHOLD_": (-3, 32 << 20), "MALLOC_TRIM_THRESHOLD_": (-1, 1 << 30)}
 
+# MKL takes a slow path on AMD unless it is told another. The fastest first, with what each needs.
+_MKL_PATHS = {
+    "7": {"avx512f", "avx512cd", "avx512bw", "avx512dq", "avx512vl"},
+    "5": {"avx2", "fma"},
+}
+
 
 def rank() -> int:
     return int(os.environ.get("PADDLE_TRAINER_ID", 0))
@@ -50,9 +56,10 @@ def cpu_settings(environ: Mapping[str, str], cpuinfo: str, cores: int) -> dict[s
     share = max(1, cores // int(environ.get("PADDLE_LOCAL_SIZE", 1)))
     asked = (environ.get(name, "") for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"))
     settings = {"OMP_NUM_THREADS": next((n for n in asked if n.isdigit() and int(n)), str(share))}
-    # MKL takes a slow path on AMD unless told to use AVX2, which the CPU then has to have.
-    if "AuthenticAMD" in cpuinfo and {"avx2", "fma"} <= set(cpuinfo.split()):
-        settings["MKL_DEBUG_CPU_TYPE"] = environ.get("MKL_DEBUG_CPU_TYPE", "5")
+    features = set(cpuinfo.split())
+    paths = [path for path, needed in _MKL_PATHS.items() if needed <= features]
+    if "AuthenticAMD" in features and paths:
+        settings["MKL_DEBUG_CPU_TYPE"] = environ.get("MKL_DEBUG_CPU_TYPE", paths[0])
     return settings
 
 

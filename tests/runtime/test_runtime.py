@@ -1,4 +1,6 @@
+import platform
 import random
+import resource
 
 import numpy as np
 import paddle
@@ -12,12 +14,15 @@ from paddlespeech_ckpt.runtime.weights import weights_of
 from tests.support.processes import on_ranks
 
 AMD = "vendor_id : AuthenticAMD\nflags : sse avx2 fma"
+AVX512 = "avx512f avx512cd avx512bw avx512dq avx512vl"
 
 
 @pytest.mark.parametrize(
     ("environ", "cpu", "expected"),
     [
         ({}, AMD, {"OMP_NUM_THREADS": "8", "MKL_DEBUG_CPU_TYPE": "5"}),
+        ({}, f"{AMD} {AVX512}", {"OMP_NUM_THREADS": "8", "MKL_DEBUG_CPU_TYPE": "7"}),
+        ({}, f"{AMD} avx512f", {"OMP_NUM_THREADS": "8", "MKL_DEBUG_CPU_TYPE": "5"}),
         ({"PADDLE_LOCAL_SIZE": "3"}, "GenuineIntel avx2 fma", {"OMP_NUM_THREADS": "2"}),
         ({"PADDLE_LOCAL_SIZE": "16"}, "AuthenticAMD sse avx", {"OMP_NUM_THREADS": "1"}),
         (
@@ -30,6 +35,17 @@ AMD = "vendor_id : AuthenticAMD\nflags : sse avx2 fma"
 )
 def test_cores_are_shared_and_the_users_settings_win(environ, cpu, expected):
     assert cpu_settings(environ, cpu, cores=8) == expected
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="tunes glibc's allocator")
+def test_freed_memory_is_kept_for_the_next_step():
+    def page_faults_after_filling(megabytes):
+        blocks = [bytearray(1 << 20) for _ in range(megabytes)]
+        blocks.clear()
+        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+
+    first, second = (page_faults_after_filling(256) for _ in range(2))
+    assert (second - first) * resource.getpagesize() < 16 << 20
 
 
 def test_the_generators_come_back():
