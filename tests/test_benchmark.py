@@ -1,0 +1,34 @@
+"""The benchmark's arithmetic, and that it can still drive `train`. No test here judges a time."""
+
+import itertools
+
+import pytest
+import soundfile
+
+from tests.support.runs import read_jsonl
+from tools.benchmarks import figures
+from tools.benchmarks.bench import Bench, Run
+
+
+def test_sides_take_turns_and_ratios_are_paired():
+    ticks = itertools.count(1)
+    ours, theirs = figures.alternate(3, ticks.__next__, ticks.__next__)
+    assert (ours, theirs) == ([1, 3, 5], [2, 4, 6])
+    expected = "| A | 3 (1 to 5) | B | 4 (2 to 6) | 0.75 (0.5 to 0.833) |"
+    assert figures.row("A", ours, "B", theirs) == expected
+
+
+def test_speed_leaves_out_the_start_and_the_warm_up():
+    pairs = [(110, 99), (115, 99), (116, 30), (119, 10)]
+    run = Run(100, [{"time": time, "seconds": seconds} for time, seconds in pairs])
+    assert (run.first_step, run.speed) == (10, 10)
+
+
+def test_the_stopwatch_notes_every_step_of_a_real_run(recipe, tmp_path):
+    bench = Bench(tmp_path, tmp_path, None, "cpu", rounds=1)
+    steps = bench.run_ours(recipe, "train.stop=1 epoch").steps
+    rows = read_jsonl(recipe.parent / "train.jsonl")
+    heard = sum(soundfile.info(recipe.parent / row["audio"]).duration for row in rows)
+    assert len(steps) == 5
+    assert sum(step["seconds"] for step in steps) == pytest.approx(heard, rel=0.05)
+    assert all(0 <= step["padding"] < step["frames"] for step in steps)
