@@ -1,6 +1,16 @@
-# DeepSpeech2 on CMU AN4, decoded with the training text's words and trigram.
+# DeepSpeech2 on CMU AN4. Its 38 minutes of speech need whole words and much augmentation.
 extends: asr/deepspeech2_small
-data: {corpus: an4, batch_seconds: 24, spec_augment: {time_width: 20}}
-model: {subsampling: 4}
-train: {stop: 22 epochs}
-decode: {method: beam, words: train, lm: train, segment_seconds: 10}
+data:
+  corpus: an4
+  tokens: words
+  mel_bins: 80
+  subtract_mean: true
+  speeds: [0.9, 1.0, 1.1, 1.2]
+  distortion: {noise: 0.7, contrast: 0.2, swell_db: 3}
+  spec_augment: {freq_width: 10, time_masks: 3, time_width: 8, freq_warp: 0.15, time_warp: 0.35}
+  batch_seconds: 16
+model: {subsampling: 4, planes: 12, dropout: 0.2}
+optimizer: {weight_decay: 0.2}
+train: {stop: 130 epochs, validate_every: 2 epochs}
+checkpoint: {every: 2 epochs, keep_best: 10}
+decode: {method: beam, lm: train, lm_weight: 0.3, word_bonus: 0.5, segment_seconds: 10}
