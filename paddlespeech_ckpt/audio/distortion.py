@@ -26,7 +26,7 @@ class Distortion(Section):
         frames, bins = features.shape
         if self.noise and rng.random() < self.noise:
             peaks = float(features.max(axis=0).mean())
-            level = peaks - _DECIBEL * rng.uniform(*sorted(self.noise_db))
+            level = peaks - _DECIBEL * rng.uniform(min(self.noise_db), max(self.noise_db))
             flicker = rng.random(features.shape, np.float32) * 2 - 1
             features = np.log(np.exp(features) + np.exp(level + _curve(bins, 5, rng) + flicker))
         if self.contrast:
