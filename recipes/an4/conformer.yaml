@@ -14,4 +14,4 @@ optimizer: {lr: 2e-3, weight_decay: 0.2}
 schedule: {warmup: 300 steps}
 train: {stop: 170 epochs, validate_every: 2 epochs}
 checkpoint: {every: 2 epochs, keep_best: 10}
-decode: {method: beam, lm: train, lm_weight: 0.3, word_bonus: 1.5}
+decode: {lm: train, lm_weight: 0.3, word_bonus: 1.5}
