@@ -14,6 +14,8 @@ import paddle
 from numpy.lib.stride_tricks import sliding_window_view
 from paddle import Tensor
 
+from ..runtime.device import host_tensor
+
 Result = tuple[Any, Callable[[Tensor], Sequence[Any]]]
 
 _DROPOUT_LEVELS = 1 << 16
@@ -26,7 +28,7 @@ def applies_to(x: Tensor) -> bool:
 
 
 def _tensor(value: Tensor | np.ndarray) -> Tensor:
-    return value if isinstance(value, Tensor) else Tensor(value, paddle.CPUPlace())
+    return value if isinstance(value, Tensor) else host_tensor(value)
 
 
 class _Rule(paddle.autograd.PyLayer):

@@ -70,12 +70,19 @@ def autocast(precision: str) -> AbstractContextManager[Any]:
     return paddle.amp.auto_cast(dtype={"fp16": "float16", "bf16": "bfloat16"}[precision])
 
 
+def host_tensor(array: np.ndarray) -> paddle.Tensor:
+    """A copy in host memory, made without `to_tensor`, which in Paddle 3.3 leaks at each call."""
+    tensor = paddle.empty([0])
+    tensor.get_tensor().set(array, paddle.CPUPlace())
+    return tensor
+
+
 def upload(value: Any) -> Any:
     """An array as a tensor on the device, without waiting for a GPU; anything else unchanged."""
     if not isinstance(value, np.ndarray):
         return value
     if not on_gpu():
-        return paddle.to_tensor(value)
+        return host_tensor(value)
     pinned = paddle.to_tensor(value, place=paddle.CUDAPinnedPlace())
     return pinned.cuda(int(paddle.get_device().partition(":")[2]), blocking=False)
 

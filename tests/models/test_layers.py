@@ -1,6 +1,7 @@
 """The CPU forms against Paddle's own kernels, which a GPU and an exported model use."""
 
 import gc
+import sys
 from unittest import mock
 
 import numpy as np
@@ -10,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paddlespeech_ckpt.models import cpu_forms, layers
-from paddlespeech_ckpt.runtime.device import default_dtype, peak_memory
+from paddlespeech_ckpt.runtime.device import default_dtype, peak_memory, upload
 
 SHAPES = st.tuples(st.integers(1, 3), st.integers(1, 9), st.sampled_from([2, 4, 6]))
 
@@ -107,3 +108,16 @@ def test_what_a_gradient_needs_is_let_go_without_the_collector(with_backward):
     finally:
         gc.enable()
     assert peak_memory()["max_mem_resident"] - before < 200
+
+
+def test_the_cpu_forms_leave_no_objects_behind():
+    model = paddle.nn.Sequential(layers.Linear(4, 4), layers.LayerNorm(4), layers.Dropout(0.1))
+
+    def objects_after(steps):
+        for _ in range(steps):
+            model(upload(np.ones((2, 3, 4), "float32"))).sum().backward()
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    before = objects_after(100)
+    assert objects_after(500) - before < 100

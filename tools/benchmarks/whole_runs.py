@@ -39,7 +39,7 @@ def fastspeech2(bench: Bench) -> Iterator[str]:
 
 
 def ranks(bench: Bench) -> Iterator[str]:
-    loads = Workloads(bench.corpus, bench.folder, 400)
+    loads = Workloads(bench.corpus, bench.folder, 850)
     run = partial(bench.run_ours, loads.ours("asr", 16 * loads.mean_seconds / _FULLNESS))
     two, one = alternate(bench.rounds, partial(run, ranks=2), partial(run, ranks=1))
     yield row("Conformer on two ranks, audio seconds a second", _speeds(two), "One", _speeds(one))
