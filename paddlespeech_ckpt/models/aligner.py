@@ -10,6 +10,7 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
+from ..runtime.device import upload
 from ..runtime.spans import span
 from . import monotonic
 from .layers import Linear, TimeConv
@@ -45,10 +46,10 @@ class Aligner(nn.Layer):
         with span("search"):
             durations = monotonic.search(guided, *lengths)
         # This has the value of the forward sum and, the posteriors being constants, its gradient.
-        expected = (scores * paddle.to_tensor(posteriors)).sum()
+        expected = (scores * upload(posteriors)).sum()
         total = expected - expected.detach() + float(totals.sum())
         count = float(np.sum(lengths[0])) * frames.shape[2] * _SHARPNESS
-        return paddle.to_tensor(durations), -total / count
+        return upload(durations), -total / count
 
 
 def _log_likelihoods(frames: Tensor, means: Tensor, spreads: Tensor) -> Tensor:

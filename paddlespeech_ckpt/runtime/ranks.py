@@ -12,10 +12,10 @@ from contextlib import contextmanager, suppress
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
-import paddle
 import paddle.distributed as dist
 
 from ..errors import InputError, RunError
+from .device import host_tensor
 from .environment import rank, world_size
 
 T = TypeVar("T")
@@ -43,15 +43,11 @@ def host_group() -> Any:
     return None if dist.get_backend().lower() == "gloo" else dist.new_group(backend="gloo")
 
 
-def _host(array: np.ndarray) -> paddle.Tensor:
-    return paddle.to_tensor(array, place=paddle.CPUPlace())
-
-
 def highest(values: Sequence[float]) -> list[float]:
     """Each value's maximum over the ranks."""
     if world_size() == 1:
         return list(values)
-    tensor = _host(np.array(values, np.float64))
+    tensor = host_tensor(np.array(values, np.float64))
     dist.all_reduce(tensor, dist.ReduceOp.MAX, host_group())
     return tensor.numpy().tolist()
 
@@ -75,8 +71,8 @@ def gather(value: T) -> list[T]:
     data = pickle.dumps(value)
     padded = data.ljust(int(highest([len(data)])[0]), b"\0")
     # Given no tensors to fill, Paddle 2.6 would make them on the GPU.
-    parts = [_host(np.empty(len(padded), np.uint8)) for _ in range(world_size())]
-    dist.all_gather(parts, _host(np.frombuffer(padded, np.uint8)), host_group())
+    parts = [host_tensor(np.empty(len(padded), np.uint8)) for _ in range(world_size())]
+    dist.all_gather(parts, host_tensor(np.frombuffer(padded, np.uint8)), host_group())
     return [pickle.loads(part.numpy().tobytes()) for part in parts]
 
 
@@ -94,7 +90,7 @@ def broadcast(value: T) -> T:
         parts = [np.empty(size, np.uint8) for size in sizes]
     for part in parts:
         for start in range(0, len(part), _CHUNK_BYTES):
-            piece = _host(part[start : start + _CHUNK_BYTES])
+            piece = host_tensor(part[start : start + _CHUNK_BYTES])
             dist.broadcast(piece, 0, host_group())
             if rank() != 0:
                 part[start : start + _CHUNK_BYTES] = piece.numpy()
