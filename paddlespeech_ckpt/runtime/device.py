@@ -71,7 +71,10 @@ def autocast(precision: str) -> AbstractContextManager[Any]:
 
 
 def host_tensor(array: np.ndarray) -> paddle.Tensor:
-    """A copy in host memory, made without `to_tensor`, which in Paddle 3.3 leaks at each call."""
+    """A copy in host memory."""
+    if on_gpu():
+        return paddle.to_tensor(array, place=paddle.CPUPlace())
+    # In Paddle 3.3 `to_tensor` leaks at each call, and a step on a CPU makes hundreds of these.
     tensor = paddle.empty([0])
     tensor.get_tensor().set(array, paddle.CPUPlace())
     return tensor

@@ -33,8 +33,8 @@ class FbankData(DataSettings):
     """Speed perturbation, such as `[0.9, 1.0, 1.1]`: each epoch hears an utterance at one."""
     subtract_mean: bool = False
     """Take from each bin its mean over the utterance, and so the microphone and the volume."""
-    distortion: Distortion = Distortion()
-    """Noise and changes of volume on training features."""
+    distortion: Distortion | None = Distortion()
+    """Noise and changes of volume on training features; `null` turns them off."""
     spec_augment: SpecAugment | None = SpecAugment()
     """Warps and masks on training features; `null` turns them off."""
 
@@ -120,7 +120,7 @@ class Task:
         self, utterance: Utterance, features: np.ndarray, rng: np.random.Generator | None
     ) -> dict[str, Any]:
         """Arrays, which a batch pads, and numbers. `rng` is None outside training."""
-        if rng:
+        if rng and self.data.distortion:
             features = self.data.distortion(features, rng)
         features = self.normalise(features)
         if rng and self.data.spec_augment:
