@@ -5,7 +5,7 @@ from pydantic import Field, NonNegativeInt
 
 from ..config.section import Section
 
-_KNOT_FRAMES = 30  # about a syllable
+SYLLABLE_FRAMES = 30
 
 
 class SpecAugment(Section):
@@ -29,7 +29,7 @@ class SpecAugment(Section):
         if self.freq_warp:
             features = _warp(features.T, 3, self.freq_warp, rng).T
         if self.time_warp:
-            features = _warp(features, 1 + len(features) // _KNOT_FRAMES, self.time_warp, rng)
+            features = _warp(features, 1 + len(features) // SYLLABLE_FRAMES, self.time_warp, rng)
         masked = features.copy()
         longest = min(self.time_width, int(self.time_share * len(features)))
         for rows, count, widest in (

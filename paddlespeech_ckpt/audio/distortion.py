@@ -6,9 +6,9 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat
 
 from ..config.section import Section
+from .augment import SYLLABLE_FRAMES
 
 _DECIBEL = math.log(10) / 10  # in the filterbanks' unit
-_SWELL_FRAMES = 30  # about a syllable
 
 
 class Distortion(Section):
@@ -33,7 +33,7 @@ class Distortion(Section):
             mean = features.mean(axis=0)
             features = mean + (features - mean) * rng.uniform(1 - self.contrast, 1 + self.contrast)
         if self.swell_db:
-            swell = _curve(frames, 2 + frames // _SWELL_FRAMES, rng)
+            swell = _curve(frames, 2 + frames // SYLLABLE_FRAMES, rng)
             features = features + _DECIBEL * self.swell_db * swell[:, None]
         return features
 
