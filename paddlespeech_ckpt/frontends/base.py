@@ -41,8 +41,13 @@ class Frontend:
         )
 
     def fit(self, features: Iterable[np.ndarray]) -> "Frontend":
-        """A frontend that normalises with the statistics of these extracted features."""
-        return type(self)(self.data, Statistics.measure(features)) if self.is_normalised else self
+        """A frontend that normalises with the statistics of these extracted features.
+
+        One that has statistics already, which are a pretrained model's, keeps them.
+        """
+        if not self.is_normalised or self.statistics is not NEUTRAL:
+            return self
+        return type(self)(self.data, Statistics.measure(features))
 
     def files(self) -> dict[str, bytes]:
         """What checkpoints and bundles store of it."""

@@ -11,9 +11,11 @@ from ..config.section import Section
 from ..data.settings import DataSettings
 from ..data.utterance import Utterance
 from ..frontends.base import Frontend
-from ..pretrained.settings import PretrainedFormat, pretrained_files
+from ..pretrained.settings import PREFIX, PretrainedFormat, pretrained_files
 from ..schema import Recipe
-from ..tokenizers.table import Tokenizer, read_table
+from ..tokenizers.table import TOKENS, Tokenizer, read_table
+
+TABLES = (TOKENS, SPEAKERS)  # the files that name the rows of tensors
 
 # (recipe, utterance, its symbols, its frames) -> why the model cannot learn from it, or None.
 LengthRule = Callable[[Recipe, Utterance, Sequence[str], int], str | None]
@@ -36,7 +38,7 @@ class ModelSpec:
     length_rule: LengthRule = any_length
     sections: Mapping[str, type[Section]] = field(default_factory=dict)  # such as `decode:`
     has_speakers: bool = False
-    pretrained: PretrainedFormat | None = None  # for a model that starts from `model.pretrained`
+    pretrained: PretrainedFormat | None = None  # if it can start from `model.pretrained`
     # What `doctor --train` extends. The model has to train on a CPU, without a download.
     small_config: str = ""
     # For that, a pretrained model names a "module:function" that writes a tiny random one into a
@@ -51,10 +53,16 @@ class ModelSpec:
 
     def learn_assets(self, recipe: Recipe, train: Sequence[Utterance]) -> Assets:
         """Assets for screening a new run's data. Their frontend does not normalise yet."""
-        if self.pretrained:
+        if self.pretrained and getattr(recipe.model, "pretrained", None):
             files = self.pretrained.fetch(recipe)
-            tokenizer = self.tokenizer.from_pretrained(recipe, files, train)
-            return Assets(self.frontend.load(recipe.data, files), tokenizer, pretrained_files=files)
+            # Fine-tuning may change the tables. The old ones then tell which row is whose.
+            files |= {PREFIX + name: files[name] for name in TABLES if name in files}
+            return Assets(
+                self.frontend.load(recipe.data, files),
+                self.tokenizer.from_pretrained(recipe, files, train),
+                tuple(read_table(files[SPEAKERS])) if SPEAKERS in files else (),
+                pretrained_files=pretrained_files(files),
+            )
         tokenizer = self.tokenizer.learn(recipe, train)
         return Assets(self.frontend(recipe.data), tokenizer, self.speakers_of(train))
 

@@ -1,1 +1,1 @@
-"""Pretrained models in the layout of Hugging Face, from its hub or from a folder."""
+"""Pretrained models from Hugging Face's hub, from a folder in its layout, or from PaddleSpeech."""

@@ -3,11 +3,14 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from ..config.section import Section
 from ..errors import InputError
 from ..schema import Recipe
 from ..terminal import log
+from .paddlespeech import PaddleSpeechSource, is_paddlespeech_model
 from .source import CONFIG, Source
 
 PREFIX = "pretrained/"  # of those files in a checkpoint or a bundle
@@ -21,6 +24,11 @@ class PretrainedKeys(Section):
     """Its branch, tag or commit. The run records the commit that this was at its first start."""
 
 
+class PaddleSpeechKeys(Section):
+    pretrained: str | None = None
+    """A PaddleSpeech release archive or experiment folder to start from. It sets the sizes."""
+
+
 @dataclass(frozen=True)
 class PretrainedFormat:
     """What a row of the model table takes from a pretrained model, beside its weights."""
@@ -32,32 +40,66 @@ class PretrainedFormat:
     def fetch(self, recipe: Recipe) -> dict[str, bytes]:
         """The small files of the recipe's model, under the names by which a run stores them."""
         source = open_source(recipe)
-        if (found := source.config.get("model_type")) != self.model_type:
+        if source.model_type != self.model_type:
             raise recipe.error(
                 "model.pretrained",
-                f"{source.name} is a model of the type '{found}', and this recipe trains "
-                f"'{self.model_type}'. Name such a model, or extend the config for the other type.",
+                f"{source.name} is a model of the type '{source.model_type}', and this recipe "
+                f"trains '{self.model_type}'. Name such a model, or extend the config for the "
+                "other type.",
             )
+        files = self.read_files(source)
+        if source.revision:
+            log.info("Using %s at revision %s.", source.name, source.revision)
+        origin = {"name": source.name, "revision": source.revision}
+        return files | {ORIGIN: json.dumps(origin).encode()}
+
+    def read_files(self, source: Any) -> dict[str, bytes]:
         paths = {name: source.require(name) for name in (CONFIG, *self.required)}
         paths |= {name: path for name in self.optional if (path := source.find(name))}
         files = {PREFIX + name: path.read_bytes() for name, path in paths.items()}
         for name, path in paths.items():
             if name.endswith(".json") and not _is_json(files[PREFIX + name]):
                 raise InputError(f"{path.resolve()} is cut off. Delete it, and download it again.")
-        if source.revision:
-            log.info("Using %s at revision %s.", source.name, source.revision)
-        origin = {"name": source.name, "revision": source.revision}
-        return files | {ORIGIN: json.dumps(origin).encode()}
+        return files
 
 
-def open_source(recipe: Recipe, files: Mapping[str, bytes] | None = None) -> Source:
+class PaddleSpeechFormat(PretrainedFormat):
+    """The base for one of PaddleSpeech's models. `model_type` is from `paddlespeech_types`."""
+
+    def recipe_keys(self, source: PaddleSpeechSource) -> dict[str, Any]:
+        """The keys that describe this model and its features, by section.
+
+        They replace the built-in config's values, and the user's own keys replace them.
+        """
+        raise NotImplementedError
+
+    def read_files(self, source: PaddleSpeechSource) -> dict[str, bytes]:
+        """Its tables and statistics, as our frontend and tokenizer store theirs.
+
+        The run also keeps each file whose name begins with `PREFIX`.
+        """
+        raise NotImplementedError
+
+
+def open_named(
+    name: str, revision: str | None = None, relative_to: Path = Path()
+) -> Source | PaddleSpeechSource:
+    """The pretrained model that `model.pretrained` or a command's MODEL names."""
+    path = relative_to / Path(name).expanduser()
+    if not (path / CONFIG).is_file() and is_paddlespeech_model(path):
+        return PaddleSpeechSource(name, relative_to)
+    return Source(name, revision, relative_to)
+
+
+def open_source(
+    recipe: Recipe, files: Mapping[str, bytes] | None = None
+) -> Source | PaddleSpeechSource:
     """The recipe's pretrained model. With the `files` of `fetch`, at the same revision as those."""
-    keys = recipe.section("model", PretrainedKeys)
-    revision = json.loads(files[ORIGIN])["revision"] if files else keys.revision
+    keys = dict(recipe.model)
+    revision = json.loads(files[ORIGIN])["revision"] if files else keys.get("revision")
+    folder = recipe.document.origin("model", "pretrained").folder
     try:
-        return Source(
-            keys.pretrained, revision, recipe.document.origin("model", "pretrained").folder
-        )
+        return open_named(keys["pretrained"], revision, folder)
     except InputError as error:
         raise recipe.error("model.pretrained", str(error)) from None
 

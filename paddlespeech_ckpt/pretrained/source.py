@@ -1,4 +1,4 @@
-"""Finds the files of a pretrained model."""
+"""Finds the files of a pretrained model in the layout of Hugging Face."""
 
 import json
 import logging
@@ -40,6 +40,7 @@ class Source:
             )
         config = self.require(CONFIG)
         self.config = _read_json(config)
+        self.model_type = self.config.get("model_type")
         # The cache names a snapshot's folder by its commit. All later files come from that commit.
         self.revision = None if self._folder else config.parent.name
 

@@ -8,14 +8,17 @@ from safetensors import SafetensorError, safe_open
 
 from ..errors import InputError
 from ..extras import import_extra
+from .paddlespeech import PaddleSpeechSource
 from .source import Source
 
 WEIGHTS = "model.safetensors"
 _INDEX = "model.safetensors.index.json"
 
 
-def read_weights(source: Source) -> dict[str, np.ndarray]:
+def read_weights(source: Source | PaddleSpeechSource) -> dict[str, np.ndarray]:
     """Every tensor by its name in the files. Those of a floating-point type are given in fp32."""
+    if isinstance(source, PaddleSpeechSource):
+        return source.read_weights()
     import_extra("ml_dtypes", "pretrained", f"reading {source.name}")  # It gives NumPy bfloat16.
     return {name: array for path in _files(source) for name, array in _read(path).items()}
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import paddle
 
-from ..assets import SPEAKERS
 from ..checkpoint.folder import Checkpoint
 from ..config.document import flatten
 from ..config.rules import OnInitFrom, rule_for
 from ..errors import InputError, abridge
+from ..models.spec import TABLES
 from ..modules.lora import add_adapter
 from ..modules.recompute import recompute_blocks
 from ..runtime import randomness
@@ -34,14 +34,9 @@ def initialise(
 ) -> None:
     """Load the weights of `source`. Rows for tokens and speakers follow their names."""
     _compare_settings(task, source)
-    saved, files = source.models(), task.assets.files()
-    tables = {
-        name: (read_table(source.files[name]), read_table(files[name]))
-        for name in (TOKENS, SPEAKERS)
-        if name in files and source.files.get(name, files[name]) != files[name]
-    }
+    saved, tables = source.models(), changed_tables(source.files, task)
     for (role, model), weights in zip(models.items(), saved, strict=False):
-        resized = _follow_names(model, weights, task, tables)
+        resized = follow_names(model, weights, task, tables)
         load_weights(model, weights, f"--init-from {path} does not fit the model", _CURE)
         log.info("From %s: loaded %d tensors of %s.", path, len(weights) - len(resized), role)
         if resized:
@@ -55,7 +50,17 @@ def initialise(
         log.info("Left new: all of %s, which %s does not hold.", role, path)
 
 
-def _follow_names(
+def changed_tables(old: Mapping[str, bytes], task: Task) -> dict[str, tuple[list[str], list[str]]]:
+    """The old and the new symbols of each table that differs between `old` and the task."""
+    new = task.assets.files()
+    return {
+        name: (read_table(old[name]), read_table(new[name]))
+        for name in TABLES
+        if name in new and old.get(name, new[name]) != new[name]
+    }
+
+
+def follow_names(
     model: Any, weights: dict[str, np.ndarray], task: Task, tables: Mapping[str, Any]
 ) -> list[str]:
     """Rebuild, in `weights`, the tensors whose table has changed, and return their names."""

@@ -10,7 +10,10 @@ from pydantic import create_model
 from ..config.document import Document, Layer
 from ..config.section import Section
 from ..config.yaml_reader import parse_yaml
-from ..errors import suggest
+from ..errors import InputError, suggest
+from ..models.table import MODELS
+from ..pretrained.paddlespeech import PaddleSpeechSource
+from ..pretrained.settings import PaddleSpeechFormat
 from ..schema import CheckedSection, Recipe
 from ..tasks.base import Task
 from ..training.step.optimizer_settings import OPTIMIZERS
@@ -40,7 +43,26 @@ def load_recipe(
         document.add_override(override)
     if corpus:
         document.add(Layer({"data": {"corpus_dir": corpus}}, lambda key: "--corpus", Path.cwd()))
+    document = _with_pretrained_keys(document)
     return parse_recipe(document, find_task(document) if name else Task)
+
+
+def _with_pretrained_keys(document: Document) -> Document:
+    """Put the keys that a PaddleSpeech model sets between the built-in and the user's layers."""
+    model = document.section("model")
+    spec, name = MODELS.get(str(model.get("name")).lower()), model.get("pretrained")
+    if not (spec and isinstance(spec.pretrained, PaddleSpeechFormat) and isinstance(name, str)):
+        return document
+    try:
+        source = PaddleSpeechSource(name, document.origin("model", "pretrained").folder)
+    except InputError:
+        return document  # A new run reports this later. A resumed run has the keys stored.
+    if source.model_type != spec.pretrained.model_type:
+        return document
+    keys = spec.pretrained.recipe_keys(source)
+    implied = Layer(keys, lambda key: str(source.config_file), Path.cwd(), STORED)
+    layers = sorted([*document.layers, implied], key=lambda layer: not layer.builtin)
+    return Document(document.name, layers)
 
 
 def stored_values(files: Mapping[str, bytes]) -> dict[str, Any]:

@@ -7,11 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from ..checkpoint import tensor_file
+from ..checkpoint.folder import is_checkpoint
+from ..checkpoint.store import Store
 from ..errors import InputError, abridge
 from ..files import move_into_place, partial_folder, real_path
+from ..models.spec import ModelSpec
 from ..models.table import MODELS
-from ..pretrained.settings import open_source
-from ..pretrained.source import CONFIG, Source, is_hub_name
+from ..pretrained.paddlespeech import PaddleSpeechSource, is_paddlespeech_model
+from ..pretrained.settings import PREFIX, PaddleSpeechFormat, open_named, open_source
+from ..pretrained.source import CONFIG, is_hub_name
 from ..pretrained.weights import WEIGHTS, read_weights
 from ..tasks.base import Task
 from ..terminal import log
@@ -21,12 +25,16 @@ from .task_lookup import find_task
 
 def names_a_pretrained_model(path: Path) -> bool:
     """Whether a command's MODEL is what `model.pretrained` takes, and not one of ours."""
-    return (path / CONFIG).is_file() or is_hub_name(str(path))
+    if (path / CONFIG).is_file() or is_hub_name(str(path)):
+        return True
+    # A run of ours may have gone on from PaddleSpeech's checkpoints, in their folder.
+    is_ours = path.is_dir() and (is_checkpoint(path) or bool(Store(path).records()))
+    return not is_ours and is_paddlespeech_model(path)
 
 
 def untuned_task(name: str, overrides: Sequence[str] = ()) -> Task:
     """The task that uses a pretrained model as it is, with the built-in config for its type."""
-    model_type = Source(name).config.get("model_type")
+    model_type = open_named(name).model_type
     known = {spec.pretrained.model_type: key for key, spec in MODELS.items() if spec.pretrained}
     if model_type not in known:
         raise InputError(
@@ -43,20 +51,24 @@ def untuned_task(name: str, overrides: Sequence[str] = ()) -> Task:
 def load_pretrained_weights(task: Task, network: Any) -> None:
     """Give a fresh network the weights of `model.pretrained`. Every tensor is accounted for."""
     from ..runtime.weights import load_weights, weights_of
+    from .fine_tuning import changed_tables, follow_names
 
     source = open_source(task.recipe, task.assets.pretrained_files)
+    config = source.config_file.name if isinstance(source, PaddleSpeechSource) else CONFIG
     try:
         weights = task.definition.from_pretrained(read_weights(source))
     except KeyError as error:
-        problem = f"{source.name} has no tensor {error}. Is its config.json the right one?"
+        problem = f"{source.name} has no tensor {error}. Is its {config} the right one?"
         raise task.recipe.error("model.pretrained", problem) from None
+    old = {name.removeprefix(PREFIX): data for name, data in task.assets.pretrained_files.items()}
+    follow_names(network, weights, task, changed_tables(old, task))
     # Only the tensors with a row for each token may be new, as they are for a new token table.
     live = weights_of(network)
     new = [name for name in task.definition.named_rows if name in live and name not in weights]
     load_weights(
         network,
         weights | {name: live[name].numpy() for name in new},
-        f"the weights of {source.name} do not fit its config.json",
+        f"the weights of {source.name} do not fit its {config}",
         "Download it again, or name another model.",
     )
     log.info("Loaded %d tensors; left new: %s.", len(weights), abridge(new) or "none")
@@ -64,8 +76,8 @@ def load_pretrained_weights(task: Task, network: Any) -> None:
 
 def export_for_transformers(task: Task, weights: dict[str, Any], out: Path) -> None:
     """Write a folder that `from_pretrained` in transformers opens."""
-    if not task.model_spec.pretrained:
-        exportable = ", ".join(name for name, spec in MODELS.items() if spec.pretrained)
+    if not _is_from_transformers(task.model_spec):
+        exportable = ", ".join(name for name in MODELS if _is_from_transformers(MODELS[name]))
         raise InputError(
             f"transformers has no form of this model, only of {exportable}. Use --format inference."
         )
@@ -76,3 +88,7 @@ def export_for_transformers(task: Task, weights: dict[str, Any], out: Path) -> N
         for name, content in task.definition.pretrained_files().items():
             (partial / name).write_bytes(content)
         move_into_place(partial, out, last=CONFIG)
+
+
+def _is_from_transformers(spec: ModelSpec) -> bool:
+    return spec.pretrained is not None and not isinstance(spec.pretrained, PaddleSpeechFormat)

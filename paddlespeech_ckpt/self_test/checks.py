@@ -79,7 +79,7 @@ def _model_section(name: str, spec: ModelSpec, scratch: Path) -> dict[str, objec
     section: dict[str, object] = {"name": name}
     if "dropout" in spec.settings.model_fields:
         section["dropout"] = 0  # Each kind of device draws its own masks.
-    if spec.pretrained:
+    if spec.write_sample:
         section["pretrained"] = str(sample := scratch / f"{name}_pretrained")
         spec.write_sample_to(sample)
     return section
