@@ -125,7 +125,8 @@ class Job:
         # Nothing refuses the input from here on, so the run folder may change.
         start.log_changes()
         course = setup.course
-        if setup.task.model_spec.pretrained and not (start.previous or self._options.init_from):
+        is_new = not (start.previous or self._options.init_from)
+        if setup.task.assets.pretrained_files and is_new:
             untuned = finishing.score_untuned(built.model, setup.data)
             course = course.model_copy(update={"untuned": untuned})
         config = recipe.as_yaml()
@@ -168,7 +169,7 @@ class Job:
         elif init_from:
             source = ranks.from_rank_zero(lambda: bundle.read_all_weights(init_from))
             fine_tuning.initialise(models, task, source, init_from)
-        elif task.model_spec.pretrained and not is_resumed:
+        elif task.assets.pretrained_files and not is_resumed:
             network = next(iter(models.values()))
             ranks.from_rank_zero(lambda: load_pretrained_weights(task, network))
         built = assembly.Assembly(setup, self._run, models, self._options.profiler_options)
