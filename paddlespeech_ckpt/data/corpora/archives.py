@@ -1,21 +1,32 @@
-"""Unpacks tar archives safely, into folders that appear only when they are complete."""
+"""Unpacks tar and zip archives safely, into folders that appear only when they are complete."""
 
 import gzip
 import lzma
 import shutil
 import tarfile
+import zipfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import IO
 
 import filelock
 
 from ...errors import InputError, RunError
 from ..cache import key_of
 
+_DAMAGE = (
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    EOFError,
+    gzip.BadGzipFile,
+    zlib.error,
+    lzma.LZMAError,
+)
+
 
 class DamagedArchive(Exception):
-    """The file is not a tar archive, is cut short, or has a member with an unsafe name."""
+    """The file is not an archive, is cut short, or has a member with an unsafe name."""
 
 
 def build_once(destination: Path, build: Callable[[Path], None]) -> Path:
@@ -44,7 +55,7 @@ def build_once(destination: Path, build: Callable[[Path], None]) -> Path:
                 shutil.rmtree(work)
     except OSError as error:
         raise RunError(
-            f"cannot unpack the corpus into {destination}: {error.strerror or error}. Free some "
+            f"cannot unpack into {destination}: {error.strerror or error}. Free some "
             "space, or point data.cache at another folder."
         ) from error
     return destination
@@ -57,8 +68,9 @@ def unpack_into_cache(archive: Path, cache: Path) -> Path:
         try:
             unpack(archive, folder)
         except DamagedArchive as error:
+            kind = "zip" if archive.suffix == ".zip" else "tar"
             raise InputError(
-                f"{archive} is not a sound tar archive: {error}. Get a new copy of it."
+                f"{archive} is not a sound {kind} archive: {error}. Get a new copy of it."
             ) from None
 
     try:
@@ -73,21 +85,35 @@ def unpack_into_cache(archive: Path, cache: Path) -> Path:
 def unpack(archive: Path, folder: Path) -> None:
     """Write the plain files of `archive` inside `folder`, or raise `DamagedArchive`."""
     try:
-        with tarfile.open(archive) as tar:
-            for member in tar:
-                name = Path(member.name)
-                if name.is_absolute() or ".." in name.parts:
-                    raise DamagedArchive(f"'{member.name}' would land outside its folder")
-                if member.isfile() and (content := tar.extractfile(member)):
-                    (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                    with (folder / name).open("wb") as file:
-                        shutil.copyfileobj(content, file)
-            # gzip compares its own checksum only at the end, which tarfile does not reach.
-            while tar.fileobj and tar.fileobj.read(1 << 16):
-                pass
-    except (tarfile.TarError, EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError) as error:
+        (_unpack_zip if archive.suffix == ".zip" else _unpack_tar)(archive, folder)
+    except _DAMAGE as error:
         raise DamagedArchive(str(error).splitlines()[0].rstrip(":")) from None
     except OSError as error:
         if error.errno is None:  # bz2 has no exception of its own for damaged data
             raise DamagedArchive(str(error)) from None
         raise
+
+
+def _unpack_tar(archive: Path, folder: Path) -> None:
+    with tarfile.open(archive) as tar:
+        for member in tar:
+            _write(folder, member.name, tar.extractfile(member) if member.isfile() else None)
+        # gzip compares its own checksum only at the end, which tarfile does not reach.
+        while tar.fileobj and tar.fileobj.read(1 << 16):
+            pass
+
+
+def _unpack_zip(archive: Path, folder: Path) -> None:
+    with zipfile.ZipFile(archive) as members:
+        for member in members.infolist():
+            _write(folder, member.filename, None if member.is_dir() else members.open(member))
+
+
+def _write(folder: Path, name: str, content: IO[bytes] | None) -> None:
+    """`content` is None for a member that is not a plain file."""
+    if Path(name).is_absolute() or ".." in Path(name).parts:
+        raise DamagedArchive(f"'{name}' would land outside its folder")
+    if content:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        with content, (folder / name).open("wb") as file:
+            shutil.copyfileobj(content, file)
