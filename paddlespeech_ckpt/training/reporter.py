@@ -1,8 +1,9 @@
 """Collects the values that a step reports, for the extensions that log them."""
 
 import math
+import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from numbers import Real
 from typing import Any
@@ -12,10 +13,13 @@ _observations: ContextVar[dict[str, Any] | None] = ContextVar("observations", de
 
 @contextmanager
 def scope(observations: dict[str, Any]) -> Iterator[None]:
-    """Collect in `observations` what is reported inside the block."""
+    """Collect in `observations` what is reported inside the block, also through PaddleSpeech."""
+    # Its updaters and evaluators call its own `report`, which writes to its own scope.
+    theirs = sys.modules.get("paddlespeech.t2s.training.reporter")
     token = _observations.set(observations)
     try:
-        yield
+        with theirs.scope(observations) if theirs else nullcontext():
+            yield
     finally:
         _observations.reset(token)
 

@@ -20,6 +20,7 @@ from .entries import Entry, reconcile
 from .extension import EVERY_STEP, PRIORITY_READER
 from .extensions.profiler import Profiler
 from .reporter import numbers_in, scope
+from .scripts.paddlespeech import adopt, logging_to_worker_file
 from .triggers import TriggerLike, follows_progress, get_stop_trigger, get_trigger
 from .updater import UpdaterBase, UpdaterState
 
@@ -28,7 +29,7 @@ class Trainer:
     """Calls `updater.update()` until `stop_trigger` fires, and after each step the extensions.
 
     Args:
-        updater: does one training step.
+        updater: does one training step. It may derive from PaddleSpeech's classes.
         stop_trigger: a callable, `(count, "iteration")` or `(count, "epoch")`. None never stops.
         out: the run's folder.
         extensions: added with their own names, triggers and priorities; see `extend`.
@@ -43,6 +44,7 @@ class Trainer:
         extensions: Iterable[Any] | None = None,
         profiler_options: str | None = None,
     ) -> None:
+        adopt(updater)
         self.updater = updater
         self.stop_trigger = get_stop_trigger(stop_trigger)
         self.out = Path(out)
@@ -110,6 +112,10 @@ class Trainer:
             raise RuntimeError("a Trainer runs once. Make a new one to train further.")
         self._has_run = True
         show_log()
+        with logging_to_worker_file(self.updater):
+            self._run_and_finalize()
+
+    def _run_and_finalize(self) -> None:
         try:
             with ranks.naming_lost_peers():  # The updater may call Paddle's collectives itself.
                 self._start()

@@ -1,7 +1,6 @@
 """Saves an updater's position in a user's loader, and restores it after a restart."""
 
 import itertools
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, Protocol
@@ -13,6 +12,7 @@ from ...runtime import randomness
 from ...terminal import log
 from .. import stateful
 from ..updater import UpdaterState
+from .loader_workers import detach_process_group
 
 _END = object()
 
@@ -147,16 +147,6 @@ class LoaderPosition:
         self._count, self._epoch = 0, self._updater.state.epoch
         self._generators = randomness.capture()
         self._updater.new_epoch()
-
-
-def detach_process_group(iterator: Any) -> None:
-    """Give each worker of a loader's iterator its own process group.
-
-    The launcher and Ctrl-C signal a whole process group, and a dead worker would fail the step.
-    """
-    for worker in getattr(iterator, "_workers", ()):
-        with suppress(OSError):
-            os.setpgid(worker.pid, worker.pid)
 
 
 def _uses_generators_on_a_thread(loader: Any) -> bool:

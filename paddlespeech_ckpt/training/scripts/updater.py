@@ -1,7 +1,6 @@
 """The updater that a script uses or derives from."""
 
 import math
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -10,14 +9,14 @@ import paddle
 from ...errors import InputError, abridge
 from ...runtime import randomness, ranks
 from ...runtime.spans import span
-from ..guard import StepGuard
+from ..model_updater import ModelUpdater
 from ..reporter import report, to_float
-from ..state import models_and_optimizers, updater_state
-from ..updater import UpdaterBase, UpdaterState
+from ..state import updater_state
+from ..updater import UpdaterState
 from .loader_position import LoaderPosition, length_of
 
 
-class StandardUpdater(UpdaterBase):
+class StandardUpdater(ModelUpdater):
     """One model, one optimizer, one loader. Override `update_core` for a step of your own.
 
     A subclass may skip this `__init__` and set `models`, `optimizers`, `dataloader`, `state` and
@@ -26,11 +25,8 @@ class StandardUpdater(UpdaterBase):
 
     msg = ""  # text for the log line
     train_iterator: Iterator[Any] | None = None
-    reader_cost = 0.0  # seconds that the latest step waited for its batch
-    batch_cost = 0.0  # seconds that the latest step took in total
     batch_size = 0
     _loader_position: LoaderPosition | None = None
-    _guard: StepGuard | None = None
 
     def __init__(
         self,
@@ -57,28 +53,10 @@ class StandardUpdater(UpdaterBase):
         self._loader_position = self._loader_position or LoaderPosition(self)
         return self._loader_position
 
-    @property
-    def guard(self) -> StepGuard:
-        self._guard = self._guard or StepGuard()
-        return self._guard
-
-    def update(self) -> None:
-        for model in self.models.values():
-            if not model.training:
-                model.train()
-        start = time.perf_counter()
-        self.is_reading = True
-        with span("read"):
-            batch = self.read_batch()
-        self.is_reading = False
-        self.reader_cost = time.perf_counter() - start
+    def _count_batch(self, batch: Any) -> None:
         self.batch_size = _size_of(batch)
-        with span("update", is_traced=False):  # VisualDL finds no stages inside another range
-            self.update_core(batch)
-        self.state.iteration += 1
         if self._epoch_has_ended():
             self.state.epoch += 1
-        self.batch_cost = time.perf_counter() - start
 
     def _epoch_has_ended(self) -> bool:
         if length := self.updates_per_epoch:
@@ -121,17 +99,9 @@ class StandardUpdater(UpdaterBase):
         if "generators" in place:
             randomness.restore(place["generators"], paddle_only=loader_uses_generators)
 
-    def state_dict(self) -> dict[str, Any]:
-        state = super().state_dict() | models_and_optimizers.state_of(self.models, self.optimizers)
-        if self.guard.skipped:
-            state["guard"] = self.guard.state_dict()
-        return state
-
     @updater_state.built_in
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        models_and_optimizers.restore(self.models, self.optimizers, state_dict)
         super().set_state_dict(state_dict)
-        self.guard.set_state_dict(state_dict.get("guard", {}))
         self._loader_position = None  # The position in the data is derived from the iteration.
 
 

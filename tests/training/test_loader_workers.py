@@ -1,0 +1,47 @@
+"""A DataLoader's workers end with their run."""
+
+import multiprocessing
+import time
+from pathlib import Path
+
+import paddle
+import psutil
+
+from tests.support.processes import PATIENCE, Process, wait_until
+from tests.support.runs import saved_steps
+from tests.support.scripts import Points, make_updater, run
+
+
+def hang_in_the_second_epoch(out):
+    def hang(trainer):
+        if trainer.updater.state.iteration == 5:
+            print("hanging", flush=True)
+            time.sleep(PATIENCE)
+
+    multiprocessing.set_start_method("fork", force=True)
+    early, loader = (paddle.io.DataLoader(Points(), batch_size=4, num_workers=1) for _ in range(2))
+    _started_before_the_trainer = iter(early)
+    run(out, 100, make_updater(loader), extensions=[hang])
+
+
+def is_running(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_workers_die_with_a_killed_run_and_leave_it_free_to_resume(out):
+    process = Process(hang_in_the_second_epoch, out)
+    wait_until(lambda: "hanging" in process.read("stdout") and saved_steps(out))
+    workers = psutil.Process(process.pid).children()
+    process.kill()
+    try:
+        assert len(workers) == 2
+        wait_until(lambda: not any(map(is_running, workers)))
+    finally:
+        for worker in filter(is_running, workers):
+            worker.kill()
+    for worker in workers:
+        assert not list(Path("/dev/shm").glob(f"paddle_{worker.pid}_*"))
+    assert run(out, 6).updater.state.iteration == 6
