@@ -1,0 +1,197 @@
+"""Files in object storage or on a disk, through fsspec.
+
+Every call has one of three outcomes: its result; `FileNotFoundError`, when the store has answered
+that the file is not there; or `StoreError`, when it has not answered, or has refused. No message
+shows a credential.
+"""
+
+import errno
+import logging
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+from urllib.parse import unquote
+
+from .errors import InputError
+from .extras import import_extra
+from .files import replacing
+
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
+# A secret key may hold a slash. Where hosts have ports, `host:9000/a@b` is not a password.
+_S3_KEYS = re.compile(r"\b(s3a?://)([^\s/:@]*):(\S*)@", re.IGNORECASE)
+_PASSWORD = re.compile(r"(://)[^\s/:@]*:(?!\d+/)\S*@")
+_HTTP_TOKEN = re.compile(r"\b(https?://)[^\s/@]*@", re.IGNORECASE)
+_QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*")
+_SECRET_VARIABLE = re.compile(r"(AWS|AZURE|FSSPEC|GOOGLE)_.*(KEY|SECRET|TOKEN|PASSWORD|STRING).*")
+_MIN_SECRET_LENGTH = 8  # shorter values are switches, such as "true"
+
+_S3 = ("s3", "s3a")
+# A request fails within seconds. The caller knows whether to try again, and for how long.
+_S3_PATIENCE = {"connect_timeout": 5, "read_timeout": 30, "retries": {"total_max_attempts": 2}}
+
+
+class StoreError(OSError):
+    """A store cannot be reached, or refuses. This says nothing about whether a file is there."""
+
+
+def is_url(name: object) -> bool:
+    """Whether `name` is a string such as `s3://bucket/key`, and not a path."""
+    return isinstance(name, str) and _URL.match(name) is not None
+
+
+def without_credentials(text: str) -> str:
+    """Return `text` without the passwords, tokens and signed queries of the URLs in it."""
+    for pattern in (_S3_KEYS, _PASSWORD, _HTTP_TOKEN, _QUERY):
+        text = pattern.sub(r"\1", text)
+    return text
+
+
+@dataclass(frozen=True)
+class Location:
+    """A file or a folder, named by a URL or a path. It prints without credentials.
+
+    It holds no connection, so it can be pickled, and used by any thread or process.
+    """
+
+    url: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return without_credentials(self.url)
+
+    def __truediv__(self, name: str) -> "Location":
+        base, mark, query = self.url.partition("?") if is_url(self.url) else (self.url, "", "")
+        return Location(f"{base.rstrip('/')}/{name}{mark}{query}")
+
+    @property
+    def local_path(self) -> Path | None:
+        """The path, if this is on a disk of this machine."""
+        name = self.url.removeprefix("file://")
+        return None if is_url(name) else Path(name)
+
+    def read(self, start: int | None = None, end: int | None = None) -> bytes:
+        """Return the file's bytes from `start` up to `end`, in one request. Default: all."""
+        with self.file_system() as (system, path):
+            return system.cat_file(path, start=start, end=end)
+
+    def size(self) -> int:
+        """Return the file's size in bytes."""
+        with self.file_system() as (system, path):
+            return system.size(path)
+
+    def files(self) -> dict[str, int]:
+        """Return the size of every file below this folder, by its relative name, in sorted order.
+
+        Object stores have no empty folders, so a folder that is not there has no files.
+        """
+        with self.file_system() as (system, path):
+            found = system.find(path, detail=True)
+        prefix = path.rstrip("/") + "/"
+        return {
+            name.removeprefix(prefix): found[name]["size"]
+            for name in sorted(found)
+            if name.startswith(prefix) and not name.endswith("/")
+        }
+
+    @contextmanager
+    def open(self, block_size: int | None = None) -> Iterator[BinaryIO]:
+        """Open the file for reading and seeking. A request fetches `block_size` bytes.
+
+        Every error in the block counts as the store's, so catch those of a parser inside it.
+        """
+        with self.file_system() as (system, path), system.open(path, "rb", block_size) as file:
+            yield file
+
+    def download(self, destination: Path) -> None:
+        """Copy the file to `destination`, which is incomplete if this fails."""
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        with self.file_system() as (system, path):
+            system.get_file(path, str(destination))
+
+    def write(self, content: bytes) -> None:
+        """Replace the file with `content`. On a disk and in an object store, this is atomic."""
+        with self.file_system() as (system, path):
+            if self.local_path:
+                with replacing(self.local_path) as file:
+                    file.write(content)
+            else:
+                system.pipe_file(path, content)
+
+    def upload(self, source: Path) -> None:
+        """Like `write`, with the content of the file `source`, which must not be changing."""
+        with self.file_system() as (system, path):
+            if self.local_path:
+                with source.open("rb") as content, replacing(self.local_path) as file:
+                    shutil.copyfileobj(content, file, 1 << 20)
+            else:
+                system.put_file(str(source), path)
+
+    def remove(self) -> None:
+        """Delete the file. An object store does not complain if it is not there."""
+        with self.file_system() as (system, path):
+            system.rm_file(path)
+
+    @contextmanager
+    def file_system(self) -> Iterator[tuple[Any, str]]:
+        """Yield the fsspec file system and the path in it, and translate the errors of the block.
+
+        Raises:
+            InputError: No library for this kind of URL is installed.
+        """
+        try:
+            yield self._connect()
+        except (InputError, StoreError):
+            raise
+        except FileNotFoundError as error:
+            # fsspec's HTTP client reports every failure like this, with the true one as the cause.
+            cause = error.__cause__
+            if cause and self.url.startswith("http") and getattr(cause, "status", 0) != 404:
+                raise StoreError(f"{self}: {self._describe(cause)}") from None
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self)) from None
+        except Exception as error:  # each store's library has errors of its own
+            raise StoreError(f"{self}: {self._describe(error)}") from None
+
+    def _connect(self) -> tuple[Any, str]:
+        import fsspec
+
+        if self.local_path:
+            return fsspec.filesystem("file"), str(self.local_path.absolute())
+        url, protocol = self.url, self.url.partition("://")[0]
+        # Other machines change the store, so a listing is never remembered.
+        options: dict[str, Any] = {"use_listings_cache": False}
+        if protocol in _S3:
+            import_extra("s3fs", "s3", str(self))
+            for name in ("botocore", "aiobotocore"):  # Paddle turns on every library's messages.
+                if logging.getLogger(name).level == logging.NOTSET:
+                    logging.getLogger(name).setLevel(logging.WARNING)
+            configured = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
+            options["config_kwargs"] = _S3_PATIENCE | configured
+            if keys := _S3_KEYS.match(url):
+                url = keys[1] + url[keys.end() :]
+                options |= {"key": unquote(keys[2]), "secret": unquote(keys[3])}
+        try:
+            fsspec.get_filesystem_class(protocol)
+        except ImportError as error:
+            raise InputError(f"{self} needs another package. {error}.") from None
+        except ValueError:
+            raise InputError(
+                f"{self}: fsspec knows no storage called '{protocol}'. Use a path, or a URL such "
+                "as s3://bucket/folder."
+            ) from None
+        return fsspec.url_to_fs(url, **options)
+
+    def _describe(self, error: BaseException) -> str:
+        """The error's own words, without any secret of this URL or of the environment."""
+        text = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        text = without_credentials(text)
+        secrets = [value for name, value in os.environ.items() if _SECRET_VARIABLE.fullmatch(name)]
+        if keys := _S3_KEYS.match(self.url):
+            secrets += [unquote(keys[2]), unquote(keys[3])]
+        for secret in secrets:
+            if len(secret) >= _MIN_SECRET_LENGTH:
+                text = text.replace(secret, "[hidden]")
+        return " ".join(text.split()).rstrip(".")
