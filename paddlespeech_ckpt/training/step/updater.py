@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import time
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -16,9 +15,9 @@ from ...runtime import device, fused_adam, randomness, ranks
 from ...runtime.batch_norm import RunningStatistics, freeze_statistics
 from ...runtime.spans import span
 from ..guard import StepGuard
+from ..model_updater import ModelUpdater
 from ..reporter import report
-from ..state import models_and_optimizers, updater_state
-from ..updater import UpdaterBase
+from ..state import updater_state
 from .gradients import Gradients
 from .loss_scaler import LossScaler
 from .optimizer_settings import OptimizerSettings
@@ -26,7 +25,7 @@ from .optimizer_settings import OptimizerSettings
 Losses = dict[str, paddle.Tensor]
 
 
-class RecipeUpdater(UpdaterBase):
+class RecipeUpdater(ModelUpdater):
     """Accumulates this rank's microbatches, sums over the ranks, and steps every optimizer.
 
     `losses(batch)` returns means over the batch's utterances, and "loss" is minimised.
@@ -50,7 +49,7 @@ class RecipeUpdater(UpdaterBase):
     ) -> None:
         super().__init__()
         self.models = models
-        self.guard = StepGuard(max_skipped)
+        self._guard = StepGuard(max_skipped)
         self._loader = loader
         self._steps: Generator[Step, None, None] | None = None
         # What takes no gradient by itself, such as a running mean, may change all the same.
@@ -97,24 +96,19 @@ class RecipeUpdater(UpdaterBase):
             self._steps.close()
 
     def update(self) -> None:
-        for model in self.models.values():
-            if not model.training:
-                model.train()
-        start = time.perf_counter()
-        self.is_reading = True
-        with span("read"):
-            # Begun here, since a checkpoint may have moved `state` on since the construction.
-            self._steps = self._steps or self._loader.steps(self.state.iteration)
-            batch = next(self._steps)
-        self.is_reading = False
-        report("speed/reader_cost", time.perf_counter() - start)
-        with span("update", is_traced=False):  # VisualDL finds no stages inside another range.
-            self._train_on(batch)
-        self.state.iteration += 1
-        self.state.epoch = self._loader.epochs_after(self.state.iteration)
-        report("speed/batch_cost", time.perf_counter() - start)
+        super().update()
+        report("speed/reader_cost", self.reader_cost)
+        report("speed/batch_cost", self.batch_cost)
 
-    def _train_on(self, batch: Step) -> None:
+    def read_batch(self) -> Step:
+        # Begun here, since a checkpoint may have moved `state` on since the construction.
+        self._steps = self._steps or self._loader.steps(self.state.iteration)
+        return next(self._steps)
+
+    def _count_batch(self, batch: Step) -> None:
+        self.state.epoch = self._loader.epochs_after(self.state.iteration)
+
+    def update_core(self, batch: Step) -> None:
         step, scale = self.state.iteration + 1, self.scaler.scale if self.scaler else 1.0
         self._statistics.begin_step()
         # On CPUs the gradients travel over gloo, and a rank may have far less to do than another.
@@ -182,18 +176,14 @@ class RecipeUpdater(UpdaterBase):
         return {}
 
     def state_dict(self) -> dict[str, Any]:
-        state = super().state_dict() | models_and_optimizers.state_of(self.models, self.optimizers)
-        if self.guard.skipped:
-            state["guard"] = self.guard.state_dict()
+        state = super().state_dict()
         if self.scaler:
             state["loss_scaler"] = dataclasses.asdict(self.scaler)
         return state
 
     @updater_state.built_in
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        models_and_optimizers.restore(self.models, self.optimizers, state_dict)
         super().set_state_dict(state_dict)
-        self.guard.set_state_dict(state_dict.get("guard", {}))
         if self.scaler:
             self.scaler = LossScaler(**state_dict.get("loss_scaler", {}))
 
