@@ -1,9 +1,10 @@
-"""A DataLoader's workers end with their run."""
+"""A DataLoader's workers neither crash nor outlive their run."""
 
 import multiprocessing
 import time
 from pathlib import Path
 
+import numpy as np
 import paddle
 import psutil
 
@@ -45,3 +46,22 @@ def test_workers_die_with_a_killed_run_and_leave_it_free_to_resume(out):
     for worker in workers:
         assert not list(Path("/dev/shm").glob(f"paddle_{worker.pid}_*"))
     assert run(out, 6).updater.state.iteration == 6
+
+
+def read_batches_of_tensors():
+    def collate(rows):
+        return [
+            paddle.to_tensor(np.stack(column)).transpose([1, 0])
+            for column in zip(*rows, strict=True)
+        ]
+
+    multiprocessing.set_start_method("fork", force=True)
+    points = Points()
+    loader = paddle.io.DataLoader(points, batch_size=2, num_workers=1, collate_fn=collate)
+    for _ in range(5):
+        read = np.concatenate([inputs.numpy().T for inputs, _ in loader])
+        np.testing.assert_array_equal(read, points.rows[:, :4])
+
+
+def test_a_worker_survives_a_collate_function_that_returns_tensors():
+    Process(read_batches_of_tensors).wait().expect(0)
