@@ -1,9 +1,11 @@
 """Listings as other speech tools write them."""
 
 import gzip
+import io
 import json
 import logging
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -11,9 +13,11 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
+from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.data.screening import screen
 from paddlespeech_ckpt.data.settings import DataSettings
 from paddlespeech_ckpt.data.sources import read_source
+from paddlespeech_ckpt.data.sources.clip import Clip
 from paddlespeech_ckpt.data.sources.commands import decoded_file
 from paddlespeech_ckpt.data.sources.rules import Rules
 from paddlespeech_ckpt.data.splits import read_listings, read_new_source
@@ -83,6 +87,15 @@ def cut(name, speaker, text, **changes):
     return {"id": name, "start": 0, "duration": 2.0, "channel": 0} | parts | changes
 
 
+def mixed_cut(*offsets):
+    tracks = [
+        {"type": "MonoCut", "cut": cut(*person), "offset": offset}
+        for person, offset in zip(PEOPLE, offsets, strict=True)
+    ]
+    padding = {"type": "PaddingCut", "cut": {"id": "silence", "duration": 0.5}, "offset": 2.0}
+    return {"id": "both", "tracks": [*tracks, padding], "type": "MixedCut"}
+
+
 SPEECHBRAIN = {
     name: {"wav": f"{{data_root}}/wavs/{name}.wav", "length": 2.0, "spk_id": who, "words": text}
     for name, who, text in PEOPLE
@@ -109,6 +122,16 @@ LAYOUTS = {
         [{"audio": {"path": a}, "sentence": t, "speaker": s} for a, t, s in RIGHT], indent=1
     ),
     "Lhotse's cuts": jsonl(cut(*person) for person in PEOPLE),
+    "Lhotse's padded and appended cuts": jsonl([mixed_cut(0, 2.5)]),
+    "a row of totals": table("wavs/{id}.wav|1.5|{who}|{text}") + "Total|3.0||\n",
+    "units and totals under a header": table(
+        "{text},wavs/{id}.wav,{who},1.5", "text,audio,speaker,duration\n,,,s"
+    )
+    + "TOTAL:,,,3.0\n",
+    "JSON Lines with comments and commas": "// exported\n"
+    + table('{{"audio": "wavs/{id}.wav", "text": "{text}", "speaker": "{who}",}}, # checked'),
+    "JSON with comments and commas": "/* exported */\n"
+    + json.dumps(SPEECHBRAIN, indent=2).replace("\n  }", ", /* two\nlines */ // more\n  }"),
 }
 
 
@@ -159,6 +182,31 @@ def test_the_key_settles_them_and_the_reading_is_reported(read, messages):
         read(content, columns=columns | {"text": "sad"})
 
 
+def test_a_guess_at_the_speaker_that_may_be_wrong_is_a_warning(read, messages):
+    assert read(LAYOUTS["Piper"]) == read(LAYOUTS["the speaker last"], columns={"speaker": 3})
+    assert "WARNING" not in messages.text
+    remarks = table("{id}|{text}|checked")
+    assert read(remarks, "speaker")[0][1] == "checked"
+    assert "column 3 (checked) is taken for the speaker. Set data.columns.speaker" in messages.text
+    assert read(remarks, columns={"speaker": None}) == [(a, text, None) for a, text, _ in RIGHT]
+    assert read(f"u0|0.0|{ONE}\nu1|1.0|{TWO}", "speaker")[0][1] is None
+    assert "column 2 (0.0, 1.0) is not used, but may be the speaker" in messages.text
+
+
+def test_only_rows_without_audio_and_text_are_skipped_and_they_are_named(read, messages):
+    content = "audio,text,votes\n,,-\ntotal,Total,1\n,one,1\nb.wav,,1\nTotal,,3"
+    assert read(content, "line") == [("total", 3), ("", 4), ("b.wav", 5)]
+    assert "neither audio nor text, and are skipped: 2, 6" in messages.text
+
+
+def test_a_comment_inside_a_json_string_is_text_and_errors_keep_their_line(read):
+    text = 'a // b /* c */ # d ",] \\'
+    row = json.dumps({"audio": "a.wav", "text": text})
+    assert read(f"[\n{row}, // the last\n]", "text") == [("a.wav", text)]
+    with pytest.raises(InputError, match=":6: this is not JSON"):
+        read(f"[\n// one\n{row}, /* two\nthree */\n{row},\nfour]")
+
+
 def test_a_missing_text_column_is_one_error(read, folder):
     assert read("audio,label\nwavs/u0.wav,a", "text") == [("wavs/u0.wav", "")]  # for a vocoder
     with pytest.raises(InputError, match=r"only audio, label\. .*data\.columns\.text"):
@@ -183,6 +231,7 @@ def test_audio_is_found_where_the_tools_keep_it(read, folder, tmp_path):
         "audio,Start (ms),End (ms)\nwavs/u0.wav,500,1500",
         "audio,begin_time,end_time\nwavs/u0.wav,0.5,1.5",
         "audio,start,stop\nwavs/u0.wav,00:00:00.500,0:01.5",
+        'audio,start,end\nwavs/u0.wav,0.500s,"1,500 ms"',
         jsonl([{"audio_filepath": "wavs/u0.wav", "offset": 0.5, "duration": 1}]),
     ],
 )
@@ -200,6 +249,15 @@ def test_an_uncertain_unit_is_refused_and_settled(read):
     with pytest.raises(InputError, match=r"data\.time_unit"):
         read(grouped)
     assert read(grouped, "duration", time_unit="samples") == [("wavs/u0.wav", 1.5)]
+
+
+def test_points_between_thousands_are_not_read_as_decimals(read):
+    with pytest.raises(InputError, match=r":3: end_ms is 2\.750 milliseconds, .* without it: 2750"):
+        read("audio;start_ms;end_ms\na.wav;250;900\na.wav;1.520;2.750")
+    with pytest.raises(InputError, match="without it: 24320"):
+        read("audio;start;stop\na.wav;0;24.320", time_unit="samples")
+    exact = read("audio;start_ms;end_ms\na.wav;62.500;562.500", "start duration")
+    assert exact == [("a.wav", 0.0625, 0.5)]
 
 
 def test_nemo_reads_only_the_duration_and_may_keep_text_in_a_file(read, folder, tmp_path):
@@ -239,7 +297,7 @@ def test_channels_come_from_columns_segments_and_commands(read, folder):
     ],
 )
 def test_a_command_that_only_decodes_is_understood(command, file, channel):
-    assert decoded_file(command) == (file, channel)
+    assert decoded_file(command) == Clip(file, channel)
 
 
 @pytest.mark.parametrize(
@@ -250,8 +308,10 @@ def test_a_command_that_only_decodes_is_understood(command, file, channel):
         "sox -r 8000 a.wav -t wav - |",
         "sox a.wav b.wav -t wav - |",
         "flac -cds --skip=100 a.flac |",
-        "sph2pipe -t 1:2 a.sph |",
-        "ffmpeg -ss 1 -i a.mp3 -f wav - |",
+        "sox a.wav -t wav - trim 8000s |",
+        "sox a.wav -t wav - trim 1 -0.5 |",
+        "sox a.wav -t wav - trim 1 2 3 |",
+        "ffmpeg -sseof -1 -i a.mp3 -f wav - |",
         "ffmpeg -i a.mp3 -i b.mp3 -f wav - |",
         "ffmpeg -i a.mp3 -af atempo=2 -f wav - |",
         "cat a.wav | wav-reverberate - - |",
@@ -263,6 +323,61 @@ def test_a_command_that_only_decodes_is_understood(command, file, channel):
 def test_any_other_command_is_refused(command):
     with pytest.raises(ValueError, match="never run"):
         decoded_file(command)
+
+
+@pytest.mark.parametrize(
+    ("command", "start", "end"),
+    [
+        ("sox a -t wav - trim 0.5 |", 0.5, None),
+        ("sox a -t wav - rate 8k trim 0.5 1 dither |", 0.5, 1.5),
+        ("sox a -t wav - trim 0:01 =1:02.5 |", 1, 62.5),
+        ("sph2pipe -f wav -t 1:3 a | sox - -t wav - trim 0.5 9 |", 1.5, 3),
+        ("sph2pipe -t :3 a |", 0, 3),
+    ],
+)
+def test_a_command_may_trim(command, start, end):
+    assert decoded_file(command) == Clip("a", None, start, end)
+
+
+@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
+@pytest.mark.parametrize(
+    "options",
+    [
+        "-ss 0.5 -t 1 -i {}",
+        "-ss 0.25 -to 1.5 -i {} -ss 500ms",
+        "-ss 0.5 -i {} -to 00:01",
+        "-i {} -ss 0.5 -to 1.25",
+    ],
+)
+def test_a_trimmed_clip_has_the_samples_that_ffmpeg_writes(folder, options):
+    command = f"ffmpeg -v 8 {options.format(folder / 'wavs/u0.wav')} -f f32le -"
+    (folder / "wav.scp").write_text(f"u0 {command} |\n")
+    written = np.frombuffer(subprocess.check_output(command.split()), np.float32)
+    (whole,) = read_source(folder)
+    np.testing.assert_array_equal(
+        read_audio(whole.audio, 8000, whole.start, whole.duration), written
+    )
+    (folder / "segments").write_text("end u0 0.25 9\n")
+    (end,) = read_source(folder)
+    np.testing.assert_array_equal(
+        read_audio(end.audio, 8000, end.start, end.duration), written[2000:]
+    )
+
+
+def test_audio_in_a_kaldi_archive(read, folder, tmp_path):
+    wav, flac = (folder / "wavs/u0.wav").read_bytes(), io.BytesIO()
+    soundfile.write(flac, *soundfile.read(folder / "wavs/u1.wav"), format="FLAC")
+    flac = flac.getvalue()
+    ark = b"a %bb AUDIO\2%b%bc \0BFM " % (wav, len(flac).to_bytes(2, "little"), flac)
+    (folder / "wav.ark").write_bytes(ark)
+    scp = f"a wav.ark:2\nb wav.ark:{len(wav) + 4}\n"
+    assert [(tmp_path / a).read_bytes() for (a,) in read(scp, "", "wav.scp")] == [wav, flac]
+    assert read("a gone.ark:2", "", "wav.scp") == [("gone.ark:2",)]  # Screening will drop it.
+    with pytest.raises(InputError, match=r"wav\.scp:1: no recording begins at byte"):
+        read(f"c wav.ark:{len(ark) - 5}", "", "wav.scp")
+    (folder / "wav.ark").write_bytes(ark[:-99])
+    with pytest.raises(InputError, match=r"wav\.scp:2: .*ends inside this recording"):
+        read(scp, "", "wav.scp")
 
 
 def test_lhotse_places_supervisions_in_their_recording(read, folder):
@@ -278,6 +393,13 @@ def test_lhotse_places_supervisions_in_their_recording(read, folder):
     ]
     (folder / "x_supervisions.jsonl").write_text(jsonl(supervision(*p) for p in PEOPLE))
     assert read(jsonl(map(recording, ("u0", "u1"))), name="x_recordings.jsonl") == RIGHT
+    (folder / "x_recordings.jsonl").rename(folder / "x_recordings.jsonl.gz")
+    assert read(None, name="x_supervisions.jsonl") == RIGHT
+    trimmed = {"type": "command", "channels": ["0"], "source": "sox a.wav -t wav - trim 3 2"}
+    trimmed = cut(*PEOPLE[0], recording=recording("u0", sources=[trimmed]))
+    assert read(jsonl([trimmed]), "start duration") == [("a.wav", 3, 2)]
+    with pytest.raises(InputError, match=":1: this cut plays several recordings at once"):
+        read(jsonl([mixed_cut(0, 1.5)]))
     faster = recording("u0", transforms=[{"name": "Speed", "kwargs": {"factor": 1.1}}])
     with pytest.raises(InputError, match=":1: the recording has the transform Speed"):
         read(jsonl([cut(*PEOPLE[0], recording=faster)]))
@@ -294,6 +416,9 @@ def test_parquet_with_audio_inside_and_in_shards(read, folder, tmp_path):
     assert (tmp_path / rows[1][0]).read_bytes() == (folder / "wavs/u1.wav").read_bytes()
     listed = [{"file_name": a, "text": t, "speaker": s} for a, t, s in RIGHT]
     parquet.write_table(arrow.Table.from_pylist(listed), folder / "test.parquet")
+    assert read(None, name="test.parquet") == RIGHT
+    empty = dict.fromkeys(listed[0])
+    parquet.write_table(arrow.Table.from_pylist([*listed, empty]), folder / "test.parquet")
     assert read(None, name="test.parquet") == RIGHT
     with pytest.raises(InputError, match="several sets"):
         read(None, name=".")

@@ -1,4 +1,4 @@
-"""Understands a Kaldi-style command that only decodes one file. Nothing is ever run."""
+"""Understands a Kaldi-style command that decodes one file or a part of it. Nothing is ever run."""
 
 import itertools
 import os
@@ -6,7 +6,9 @@ import re
 import shlex
 from collections.abc import Callable, Collection
 
-Decoded = tuple[str, int | None]  # the file, and its channel from 0
+from .clip import Clip
+from .values import as_time
+
 _STANDARD_STREAMS = ("-", "pipe:", "pipe:0", "pipe:1", "/dev/stdin", "/dev/stdout")
 
 # Only options that leave the sound as it is are listed, apart from its rate and its encoding.
@@ -14,9 +16,13 @@ _FLAC_FLAGS = ("--decode", "--stdout", "--silent", "--totally-silent", "--force"
 _SOX_FLAGS = ("-R", "-D", "-G", "-q", "-V", "-V0", "-V1", "-V2", "-L", "--no-dither", "-s", "-2")
 _SOX_TYPE = ("-t", "--type")
 _SOX_FORMAT = ("-r", "-c", "-b", "-e", "--rate", "--channels", "--bits", "--encoding")
-_SOX_EFFECTS = re.compile(r"(?:rate (?:-[qlmhv] )?[\d.]+k? |channels 1 |dither |remix (\d+|-) )*")
+_SOX_EFFECT = re.compile(
+    r"rate (?:-[qlmhv] )?[\d.]+k? |channels 1 |dither |remix (?P<channel>\d+|-) "
+    r"|trim =?(?P<start>[\d:.]+) (?:=(?P<end>[\d:.]+) |(?P<length>[\d:.]+) )?"
+)
 _FFMPEG_FLAGS = ("-nostdin", "-hide_banner", "-nostats", "-y", "-vn")
 _FFMPEG_LOGGING = ("-v", "-loglevel", "-threads")
+_FFMPEG_TIMES = ("-ss", "-t", "-to")
 _FFMPEG_FORMAT = ("-f", "-ar", "-ac", "-ab", "-b:a", "-acodec", "-c:a", "-sample_fmt")
 _FFMPEG_CHANNEL = {
     "-map_channel": r"0\.0\.(\d+)",
@@ -25,8 +31,8 @@ _FFMPEG_CHANNEL = {
 }
 
 
-def decoded_file(command: str) -> Decoded:
-    """Return the file and the channel that `command` decodes. Raises ValueError for any other."""
+def decoded_file(command: str) -> Clip:
+    """Return the clip that `command` decodes. Raises ValueError if it does anything else."""
     try:
         return _follow(command)
     except ValueError as error:
@@ -36,7 +42,7 @@ def decoded_file(command: str) -> Decoded:
         ) from None
 
 
-def _follow(command: str) -> Decoded:
+def _follow(command: str) -> Clip:
     if special := re.search(r"[$`;&<>*]", command := command.replace("2>/dev/null", "")):
         raise ValueError(f"{special[0]} needs a shell")
     lexer = shlex.shlex(command, posix=True, punctuation_chars="|")
@@ -47,10 +53,13 @@ def _follow(command: str) -> Decoded:
         if (name := os.path.basename(program)) not in _PROGRAMS:
             raise ValueError(f"{name} is not one of {', '.join(_PROGRAMS)}")
         decoded.append(_PROGRAMS[name](arguments))
-    is_piped = [file in _STANDARD_STREAMS for file, _ in decoded]
+    is_piped = [clip.file in _STANDARD_STREAMS for clip in decoded]
     if not decoded or is_piped[0] or not all(is_piped[1:]):
         raise ValueError("it reads no file, or several")
-    return decoded[0][0], next((channel for _, channel in decoded if channel is not None), None)
+    clip, *later_stages = decoded
+    for stage in later_stages:
+        clip = clip.pick(stage.channel).narrow(stage.start, stage.end)
+    return clip
 
 
 def _take(words: list[str], flags: Collection[str], valued: Collection[str]) -> dict[str, str]:
@@ -96,47 +105,68 @@ def _from_one(number: str) -> int:
     return int(number) - 1
 
 
-def _cat(words: list[str]) -> Decoded:
-    return _only_file(words), None
+def _trim(clip: Clip, start: str | None, end: str | None, length: str | None = None) -> Clip:
+    first, last = as_time(start, "start"), as_time(end, "end")
+    if (seconds := as_time(length, "duration")) is not None:
+        last = (first or 0) + seconds
+    return clip.narrow(first, last)
 
 
-def _flac(words: list[str]) -> Decoded:
+def _cat(words: list[str]) -> Clip:
+    return Clip(_only_file(words))
+
+
+def _flac(words: list[str]) -> Clip:
     rest = [w for w in words if w not in _FLAC_FLAGS and not re.fullmatch("-[cdsf]+", w)]
-    return _only_file(rest), None
+    return Clip(_only_file(rest))
 
 
-def _sph2pipe(words: list[str]) -> Decoded:
-    options = _take(words, ("-p", "-u", "-a"), ("-f", "-c"))
-    return _only_file(words), _from_one(options["-c"]) if "-c" in options else None
+def _sph2pipe(words: list[str]) -> Clip:
+    options = _take(words, ("-p", "-u", "-a"), ("-f", "-c", "-t"))
+    clip = Clip(_only_file(words), _from_one(options["-c"]) if "-c" in options else None)
+    start, _, end = options.get("-t", "").partition(":")
+    return _trim(clip, start, end)
 
 
-def _sox(words: list[str]) -> Decoded:
+def _sox(words: list[str]) -> Clip:
     _take(words, _SOX_FLAGS, _SOX_TYPE)  # A rate before the input would override its header.
-    file = _take_file(words)
+    clip = Clip(_take_file(words))
     _take(words, _SOX_FLAGS, _SOX_TYPE + _SOX_FORMAT)
     _take_output(words)
-    if not (effects := _SOX_EFFECTS.fullmatch("".join(f"{word} " for word in words))):
-        raise ValueError(f"'{' '.join(words)}' changes the sound")
-    return file, None if effects[1] in (None, "-") else _from_one(effects[1])
+    effects = "".join(f"{word} " for word in words)
+    while effects:
+        if not (effect := _SOX_EFFECT.match(effects)):
+            raise ValueError(f"'{' '.join(words)}' changes the sound")
+        if effect["channel"] not in (None, "-"):
+            clip = clip.pick(_from_one(effect["channel"]))
+        clip = _trim(clip, *effect.group("start", "end", "length"))
+        effects = effects[effect.end() :]
+    return clip
 
 
-def _ffmpeg(words: list[str]) -> Decoded:
+def _ffmpeg(words: list[str]) -> Clip:
     if words.count("-i") > 1:
         raise ValueError("it reads several files")
-    file = _take(words, _FFMPEG_FLAGS, (*_FFMPEG_LOGGING, "-i")).get("-i")
-    options = _take(words, _FFMPEG_FLAGS, (*_FFMPEG_LOGGING, *_FFMPEG_FORMAT, *_FFMPEG_CHANNEL))
-    _take_output(words)
-    if file is None or words:
+    anywhere = _FFMPEG_LOGGING + _FFMPEG_TIMES
+    of_input = _take(words, _FFMPEG_FLAGS, anywhere)
+    if len(words) < 2 or words.pop(0) != "-i":
         raise ValueError("its options are not understood")
+    clip = Clip(words.pop(0))
+    of_output = _take(words, _FFMPEG_FLAGS, (*anywhere, *_FFMPEG_FORMAT, *_FFMPEG_CHANNEL))
+    _take_output(words)
+    if words:
+        raise ValueError("its options are not understood")
+    for options in (of_input, of_output):
+        clip = _trim(clip, options.get("-ss"), options.get("-to"), options.get("-t"))
     for option, pattern in _FFMPEG_CHANNEL.items():
-        if option in options:
-            if not (channel := re.fullmatch(pattern, options[option])):
-                raise ValueError(f"'{options[option]}' changes the sound")
-            return file, int(channel[1])
-    return file, None
+        if option in of_output:
+            if not (channel := re.fullmatch(pattern, of_output[option])):
+                raise ValueError(f"'{of_output[option]}' changes the sound")
+            clip = clip.pick(int(channel[1]))
+    return clip
 
 
-_PROGRAMS: dict[str, Callable[[list[str]], Decoded]] = {
+_PROGRAMS: dict[str, Callable[[list[str]], Clip]] = {
     "flac": _flac,
     "sox": _sox,
     "sph2pipe": _sph2pipe,

@@ -5,7 +5,8 @@ import itertools
 import re
 from pathlib import Path
 
-from ...errors import InputError
+from ...errors import InputError, abridge
+from ...terminal import log
 from ..utterance import Utterance
 from .audio_paths import find_audio
 from .cells import join_records, split_cells
@@ -31,7 +32,8 @@ def read_headerless(path: Path, lines: list[tuple[int, str]], rules: Rules) -> l
     roles: dict[Role, int] = {"audio": audio, "id": audio}
     if "text" not in rules.columns:
         taken = {audio} | {n - 1 for n in rules.columns.values() if isinstance(n, int)}
-        guessed = guess_roles({n: cells for n, cells in enumerate(columns) if n not in taken})
+        free = {n: cells for n, cells in enumerate(columns) if n not in taken}
+        guessed = guess_roles(free)
         if guessed is None:
             line, cells = max(table, key=lambda row: sum(map(bool, row[1])))
             shown = ", ".join(f"{n} is {cell!r:.30}" for n, cell in enumerate(cells, 1))
@@ -41,6 +43,8 @@ def read_headerless(path: Path, lines: list[tuple[int, str]], rules: Rules) -> l
                 "the file with a header."
             )
         roles |= guessed.roles
+        if "speaker" not in rules.columns:
+            _warn_of_doubtful_speakers(path, free, roles)
         if guessed.raw_text is not None:
             for _, cells in table:
                 cells[roles["text"]] = cells[roles["text"]] or cells[guessed.raw_text]
@@ -50,6 +54,27 @@ def read_headerless(path: Path, lines: list[tuple[int, str]], rules: Rules) -> l
     names = [f"column {number}" for number in range(1, width + 1)]
     rows = ((line, dict(zip(names, cells, strict=True))) for line, cells in table)
     return read_rows(path, rows, dataclasses.replace(rules, columns={**numbers, **rules.columns}))
+
+
+def _warn_of_doubtful_speakers(
+    path: Path, columns: dict[int, list[str]], roles: dict[Role, int]
+) -> None:
+    for index, cells in columns.items():
+        values = list(dict.fromkeys(filter(None, cells)))
+        if index == roles.get("speaker"):
+            # Piper and VITS name the speaker before the text. After it, a word may be any remark.
+            is_doubtful = index > roles["text"] and not all(map(str.isdecimal, values))
+            guess = "is taken for the speaker"
+        else:
+            # pandas writes the speakers' numbers like this if one of them is missing.
+            is_whole = bool(values) and all(re.fullmatch(r"\d+\.0", value) for value in values)
+            is_doubtful = is_whole and "speaker" not in roles and index not in roles.values()
+            guess = "is not used, but may be the speaker"
+        if is_doubtful:
+            log.warning(
+                "%s: column %d (%s) %s. Set data.columns.speaker to %d if it is, or else to null.",
+                *(path, index + 1, abridge(values, 3), guess, index + 1),
+            )
 
 
 def _audio_column(path: Path, columns: list[list[str]], rules: Rules) -> int:

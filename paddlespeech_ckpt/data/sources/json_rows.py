@@ -2,7 +2,9 @@
 
 import itertools
 import json
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +13,15 @@ from .rows import Lines
 
 JsonRows = Iterator[tuple[int, dict[str, Any]]]
 _DECODER = json.JSONDecoder(strict=False)  # a raw tab inside a text does no harm
+# Both patterns match strings too, so that nothing inside a string is taken for syntax.
+_STRING = r'("(?:[^"\\]|\\.)*"?)'
+_COMMENT = re.compile(rf"{_STRING}|(?://|#).*|/\*(?s:.*?)(?:\*/|\Z)")
+_TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*(?:[\]}}]|\Z))")
 
 
 def json_rows(path: Path, lines: Lines) -> JsonRows:
     """Yield each object with its line. In a single JSON document, rows are numbered from 1."""
+    lines = (line for line in lines if not _is_comment(line[1]))
     head = list(itertools.islice(lines, 2))
     first = head[0][1].strip() if head else ""
     is_unfinished = first.startswith("{") and first.endswith(("{", ",", "["))
@@ -26,6 +33,11 @@ def json_rows(path: Path, lines: Lines) -> JsonRows:
         rows = ((line[0], _decode(path, [line])) for line in itertools.chain(head, lines))
     for number, row in rows:
         yield number, _as_object(path, number, row)
+
+
+def _is_comment(line: str) -> bool:
+    line = line.strip()
+    return line.startswith(("//", "#")) or (line.startswith("/*") and line.endswith("*/"))
 
 
 def _rows_of(document: Any) -> list[Any]:
@@ -43,8 +55,13 @@ def _as_object(path: Path, number: int, row: Any) -> dict[str, Any]:
 
 
 def _decode(path: Path, lines: list[tuple[int, str]]) -> Any:
+    text = "\n".join([line for _, line in lines])
+    with suppress(ValueError, RecursionError):
+        return _DECODER.decode(text)
+    # Editors allow comments and trailing commas. The lines stay, so that an error names its own.
+    text = _COMMENT.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), text)
     try:
-        return _DECODER.decode("\n".join([line for _, line in lines]))
+        return _DECODER.decode(_TRAILING_COMMA.sub(r"\1", text))
     except (ValueError, RecursionError) as error:
         number = lines[getattr(error, "lineno", 1) - 1][0]
         problem = getattr(error, "msg", "nested too deeply")

@@ -11,16 +11,21 @@ from ...errors import InputError
 from ...files import native_path, path_as_text
 from ...text.normal_form import normalise
 from ..utterance import Utterance
-from .commands import Decoded, decoded_file
+from .clip import Clip
+from .commands import decoded_file
+from .embedded_audio import read_from_ark, unpack
 from .listing import mark_textless
 from .rows import RowReader, listing_lines
 from .rules import Rules
+from .values import as_channel, as_time
+
+_IN_ARCHIVE = re.compile(r"(.+\.ark):(\d+)")
 
 
 def kaldi_file(folder: Path, name: str, rules: Rules) -> Path:
-    """Return the path of the file `name`, or of its gzipped form if only that exists."""
-    plain, packed = folder / name, folder / f"{name}.gz"
-    return packed if rules.reading > 1 and not plain.exists() and packed.exists() else plain
+    """Return the path of the file `name`, or of another form of it if only that exists."""
+    forms = [name, f"{name}.gz", name.replace(".scp", ".SCP")] if rules.reading > 1 else []
+    return next(filter(Path.exists, map(folder.joinpath, forms)), folder / name)
 
 
 def read_kaldi(folder: Path, rules: Rules) -> list[Utterance]:
@@ -34,17 +39,14 @@ def read_kaldi(folder: Path, rules: Rules) -> list[Utterance]:
     rows: list[tuple[int, dict[str, Any]]]
     if segments.exists():
         _table(scp, rules)  # a recording that is listed twice would be ambiguous
-        listing, by_key = segments, {key: decoded for _, key, decoded in recordings}
+        listing, by_key = segments, {key: clip for _, key, clip in recordings}
         rows = [
             (number, _segment(f"{segments}:{number}", key, value, by_key, rules))
             for number, key, value in _entries(segments, rules)
         ]
     else:
         listing = scp
-        rows = [
-            (number, {"id": key, "audio": audio, "channel": channel})
-            for number, key, (audio, channel) in recordings
-        ]
+        rows = [(number, _row(key, clip)) for number, key, clip in recordings]
     read, utterances = RowReader(listing, rules=rules), []
     for number, row in rows:
         key = row["id"]
@@ -75,37 +77,47 @@ def _table(path: Path, rules: Rules) -> dict[str, str]:
     return values
 
 
-def _audio(scp: Path, number: int, value: str, rules: Rules) -> Decoded:
-    channel = None
-    if value.endswith("|") or value.startswith("|"):
-        try:
-            value, channel = decoded_file(value)
-        except ValueError as error:
-            raise InputError(f"{scp}:{number}: {error}") from None
-    elif rules.reading > 1 and re.search(r"\.ark:\d+$", value):
-        raise InputError(
-            f"{scp}:{number}: audio inside a Kaldi archive is not read. Write it to files with "
-            "wav-copy, and list those."
-        )
-    value = value.strip('"').replace("\\", "/")
+def _row(key: str, clip: Clip) -> dict[str, Any]:
+    times = {"start": clip.start, "end": clip.end}
+    return {"id": key, "audio": clip.file, "channel": clip.channel} | times
+
+
+def _audio(scp: Path, number: int, value: str, rules: Rules) -> Clip:
+    try:
+        if value.endswith("|") or value.startswith("|"):
+            clip = decoded_file(value)
+            return clip._replace(file=_find(scp, clip.file, rules))
+        in_archive = _IN_ARCHIVE.fullmatch(value) if rules.reading > 1 else None
+        if in_archive and os.path.isfile(ark := native_path(_find(scp, in_archive[1], rules))):
+            content = read_from_ark(ark, int(in_archive[2]))
+            return Clip(unpack(content, "", rules.cache / "corpora" / "ark"))
+    except ValueError as error:
+        raise InputError(f"{scp}:{number}: {error}") from None
+    return Clip(_find(scp, value, rules))
+
+
+def _find(scp: Path, written: str, rules: Rules) -> str:
+    path = written.strip('"').replace("\\", "/")
     # Kaldi's relative paths start where its scripts run, which is seldom the data folder.
     bases = [scp.parent, scp.parent.parent.parent, Path.cwd()]
     if rules.audio_dir:
         bases = [rules.audio_dir.absolute()]
-    found = (p for base in bases if os.path.exists(p := os.path.join(base, native_path(value))))
-    return next(map(path_as_text, found), value), channel
+    found = (p for base in bases if os.path.exists(p := os.path.join(base, native_path(path))))
+    return next(map(path_as_text, found), path)
 
 
 def _segment(
-    place: str, key: str, value: str, recordings: dict[str, Decoded], rules: Rules
+    place: str, key: str, value: str, recordings: dict[str, Clip], rules: Rules
 ) -> dict[str, Any]:
     if len(fields := value.split()) not in (3, 4):
         raise InputError(f"{place}: write four columns: utterance, recording, start, end.")
     recording, start, end = normalise(fields[0], rules.text_reading), fields[1], fields[2]
     if recording not in recordings:
         raise InputError(f"{place}: the recording '{recording}' is not in wav.scp. Add it there.")
-    audio, picked = recordings[recording]
-    # A command that picks a channel leaves only that one for the fifth column to name.
-    channel = fields[3] if picked is None and len(fields) == 4 else picked
-    end = "" if re.fullmatch(r"-1(\.0*)?", end) else end
-    return {"id": key, "audio": audio, "start": start, "end": end, "channel": channel}
+    clip, end = recordings[recording], "" if re.fullmatch(r"-1(\.0*)?", end) else end
+    try:
+        if len(fields) == 4:
+            clip = clip.pick(as_channel(fields[3]))
+        return _row(key, clip.narrow(as_time(start, "start"), as_time(end, "end")))
+    except ValueError as error:
+        raise InputError(f"{place}: {error}") from None

@@ -1,12 +1,15 @@
 """Lhotse's cuts, and its pairs of recordings and supervisions. A supervision is an utterance."""
 
 import dataclasses
+import itertools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from ...errors import InputError
 from ..utterance import Utterance
+from .clip import Clip
 from .columns import roles_among
 from .commands import decoded_file
 from .json_rows import JsonRows, json_rows
@@ -16,6 +19,7 @@ from .rules import Rules
 
 Item = dict[str, Any]
 _HARMLESS_TRANSFORM = "Resample"
+_OVERLAP_SECONDS = 0.001  # Lhotse rounds its offsets.
 
 
 def is_lhotse(row: Item, rules: Rules) -> bool:
@@ -47,8 +51,12 @@ def read_lhotse(path: Path, items: JsonRows, rules: Rules) -> list[Utterance]:
 
 
 def _beside(path: Path, own: str, other: str) -> Path | None:
-    beside = path.with_name(path.name.replace(own, other))
-    return beside if beside != path and beside.is_file() else None
+    if own not in path.name:
+        return None
+    name = path.name.replace(own, other)
+    stem = re.sub(r"(?i)\.jsonl?(\.gz)?$", "", name)
+    names = [name, *(stem + ending for ending in (".jsonl", ".jsonl.gz", ".json", ".json.gz"))]
+    return next(filter(Path.is_file, map(path.with_name, names)), None)
 
 
 def _items(path: Path, rules: Rules) -> JsonRows:
@@ -80,13 +88,14 @@ def _rows_of(item: Item, recordings: dict[str, Item]) -> Iterator[Item]:
     elif "recording_id" in item:
         yield _row(item, recordings[str(item["recording_id"])])
     elif "tracks" in item:
-        raise ValueError("this cut mixes or pads audio. Store it with Lhotse's save_audios first.")
+        for cut in _joined_cuts(item):
+            yield from _rows_of(cut, recordings)
     else:
         supervisions = item.get("supervisions") or [{"start": 0, "duration": item["duration"]}]
         for supervision in supervisions:
             placed = {
                 "id": item["id"] if len(supervisions) == 1 else supervision["id"],
-                "start": round(float(item["start"]) + float(supervision["start"]), 8),
+                "start": round(_seconds(item, "start") + _seconds(supervision, "start"), 8),
                 "channel": item.get("channel"),
             }
             if isinstance(placed["channel"], list):  # Each speaker may have a channel of the cut.
@@ -94,35 +103,61 @@ def _rows_of(item: Item, recordings: dict[str, Item]) -> Iterator[Item]:
             yield _row(supervision | placed, item["recording"])
 
 
-def _row(supervision: Item, recording: Item) -> Item:
-    for transform in recording.get("transforms") or ():
+def _joined_cuts(mixed: Item) -> list[Item]:
+    """Return the cuts that were padded or appended to each other. Real mixtures are refused."""
+    _refuse_transforms(mixed)
+    tracks = [track for track in mixed["tracks"] if track.get("type") != "PaddingCut"]
+    spans = sorted((t.get("offset", 0), _seconds(t["cut"], "duration")) for t in tracks)
+    for (start, duration), (next_start, _) in itertools.pairwise(spans):
+        if start + duration > next_start + _OVERLAP_SECONDS:
+            raise ValueError(
+                "this cut plays several recordings at once. Store it with Lhotse's save_audios "
+                "first, or use the manifest from before mixing."
+            )
+    cuts = [track["cut"] for track in tracks]
+    return [cut for cut in cuts if cut.get("supervisions")] or cuts
+
+
+def _refuse_transforms(item: Item) -> None:
+    for transform in item.get("transforms") or ():
         if transform["name"] != _HARMLESS_TRANSFORM:
             raise ValueError(
                 f"the recording has the transform {transform['name']}, which is not applied here. "
                 "Use the manifest from before augmentation; data.speeds changes the speed."
             )
-    audio, channel = _source(recording["sources"], supervision.get("channel"))
-    start, duration = float(supervision["start"]), float(supervision["duration"])
-    is_whole = start == 0 and duration == recording.get("duration")
+
+
+def _seconds(item: Item, key: str) -> float:
+    """A supervision may begin before its cut, so this may be negative."""
+    try:
+        return float(item[key])
+    except (TypeError, ValueError):
+        raise ValueError(f"'{key}' is {item[key]!r:.40}. Write a number of seconds.") from None
+
+
+def _row(supervision: Item, recording: Item) -> Item:
+    _refuse_transforms(recording)
+    clip = _source(recording["sources"], supervision.get("channel"))
+    start, duration = _seconds(supervision, "start"), _seconds(supervision, "duration")
+    is_whole = clip.start is None and start == 0 and duration == recording.get("duration")
     row = {name: supervision.get(name) for name in ("id", "text", "speaker", "language")}
-    times = {"start": None if is_whole else start, "duration": duration}
-    return row | times | {"audio": audio, "channel": channel}
+    times = {"start": None if is_whole else (clip.start or 0) + start, "duration": duration}
+    return row | times | {"audio": clip.file, "channel": clip.channel}
 
 
-def _source(sources: list[Item], wanted: int | list[int] | None) -> tuple[str, int | None]:
+def _source(sources: list[Item], wanted: int | list[int] | None) -> Clip:
     """Return the file that holds the `wanted` channels of a recording, and the channel in it."""
     if wanted is None:
         wanted = [channel for source in sources for channel in source["channels"]]
-    channels = set(wanted) if isinstance(wanted, list) else {int(wanted)}
+    channels = set(map(int, wanted if isinstance(wanted, list) else [wanted]))
     for source in sources:
-        held = source["channels"]
+        held = [int(channel) for channel in source["channels"]]
         if channels == set(held) or (len(channels) == 1 and channels <= set(held)):
             index = None if channels == set(held) else held.index(*channels)
             if source["type"] == "file":
-                return source["source"], index
+                return Clip(source["source"], index)
             if source["type"] == "command":
-                file, picked = decoded_file(source["source"])
-                return file, index if picked is None else picked
+                return decoded_file(source["source"]).pick(index)
             raise ValueError(
                 f"the audio is of the type {source['type']!r}. Store it in files with Lhotse's "
                 "save_audios first."

@@ -2,7 +2,8 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ...errors import InputError, abridge
@@ -15,6 +16,8 @@ from .rules import Role, Rules
 from .time_units import find_time_unit
 
 _HEAD = 50  # rows that decide the audio's folder and the unit of time
+_CONTENT: tuple[Role, ...] = ("audio", "text", "text_file")
+_TOTAL = re.compile(r"(sub|grand )?totals?:?", re.IGNORECASE)
 
 
 def read_rows(
@@ -24,7 +27,7 @@ def read_rows(
 
     `audio_folder` is where the format keeps its audio. Without it, the usual places are searched.
     """
-    rows, suffix = iter(rows), ""
+    rows, suffix = _without_summaries(path, rows, rules) if rules.reading > 1 else iter(rows), ""
     head = list(itertools.islice(rows, _HEAD))
     audio_folder = rules.audio_dir.absolute() if rules.audio_dir else audio_folder
     if rules.reading > 1:
@@ -54,6 +57,31 @@ def read_rows(
             "'text', or set data.columns.text to its name.",
         )
     return utterances
+
+
+def _without_summaries(
+    path: Path, rows: Iterable[tuple[int, Row]], rules: Rules
+) -> Iterator[tuple[int, Row]]:
+    """Leave out what a spreadsheet adds to its rows: totals, units, and rows without values."""
+    skipped = []
+    for number, row in rows:
+        roles = roles_among(tuple(row), rules)
+        if "audio" in roles and _is_summary([row[roles[r]] for r in _CONTENT if r in roles]):
+            skipped.append(number)
+        else:
+            yield number, row
+    if skipped:
+        log.warning(
+            "%s: these lines have neither audio nor text, and are skipped: %s",
+            path,
+            abridge(skipped),
+        )
+
+
+def _is_summary(cells: list[object]) -> bool:
+    """A real row may say "total" too, but then none of its cells is empty."""
+    filled = [text for cell in cells if cell is not None and (text := str(cell).strip())]
+    return len(filled) < len(cells) and all(map(_TOTAL.fullmatch, filled))
 
 
 def mark_textless(utterances: list[Utterance], error: str) -> None:

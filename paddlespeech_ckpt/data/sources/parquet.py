@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import soundfile
-import xxhash
 
 from ...errors import InputError
 from ...extras import import_extra
-from ...files import path_as_text, replacing
+from ...files import path_as_text
 from ..utterance import Utterance
 from .columns import roles_among
+from .embedded_audio import unpack
 from .listing import read_rows
 from .rules import Role, Rules
 
@@ -80,17 +80,10 @@ def _rows(
 
 
 def _unpack(cell: dict[str, Any], folder: Path) -> str | None:
-    """Store the cell's audio under a name made from its content, and return the path."""
+    """Store the cell's audio in `folder` and return its path, or None if it holds none."""
     content, suffix = cell.get("bytes"), Path(cell.get("path") or "").suffix
     if not content and cell.get("array") and cell.get("sampling_rate"):
         buffer = io.BytesIO()
         soundfile.write(buffer, cell["array"], cell["sampling_rate"], "FLOAT", format="AU")
         content, suffix = buffer.getvalue(), ".au"  # A float WAV would hold the time of writing.
-    if not content:
-        return None
-    digest = xxhash.xxh3_128_hexdigest(content)
-    target = folder / digest[:2] / (digest + (suffix if suffix[1:].isalnum() else ""))
-    if not target.is_file() or target.stat().st_size != len(content):
-        with replacing(target) as file:
-            file.write(content)
-    return path_as_text(target.absolute())
+    return unpack(content, suffix, folder) if content else None

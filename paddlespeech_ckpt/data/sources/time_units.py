@@ -1,6 +1,7 @@
 """Tells whether a listing counts time in seconds, milliseconds or samples."""
 
 import math
+import re
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +13,8 @@ from .rules import Role, Rules, TimeUnit
 
 # Utterances seldom last this many seconds, and nearly always last this many milliseconds.
 _DOUBTFUL_LENGTH = 200
+_SHORTEST_LENGTH = 20  # No utterance lasts fewer milliseconds or samples.
+_GROUPED_BY_POINTS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _TIMES: tuple[Role, ...] = ("start", "end", "duration")
 
 
@@ -23,8 +26,26 @@ def find_time_unit(path: Path, head: Sequence[tuple[int, Row]], rules: Rules) ->
     for line, row in head:
         roles = roles_among(tuple(row), rules)
         if "start" in roles or "end" in roles:
-            return rules.time_unit or _unit(f"{path}:{line}", [row for _, row in head], roles)
+            unit = rules.time_unit or _unit(f"{path}:{line}", [row for _, row in head], roles)
+            if unit != "seconds":
+                _refuse_grouping_points(path, head, roles, unit)
+            return unit
     return rules.time_unit
+
+
+def _refuse_grouping_points(
+    path: Path, head: Sequence[tuple[int, Row]], roles: dict[Role, str], unit: TimeUnit
+) -> None:
+    """Refuse 1.520 for 1520. The rows where it is obvious show that the others are misread too."""
+    name = roles.get("end") or roles.get("duration", "")
+    for line, row in head:
+        if isinstance(cell := row.get(name), str) and _GROUPED_BY_POINTS.fullmatch(cell.strip()):
+            start = _number(row.get(roles.get("start", ""))) if "end" in roles else 0
+            if unit == "samples" or float(cell) - (start or 0) < _SHORTEST_LENGTH:
+                raise InputError(
+                    f"{path}:{line}: {name} is {cell.strip()} {unit}, so the point seems to "
+                    f"separate thousands. Write times without it: {cell.strip().replace('.', '')}."
+                )
 
 
 def _unit(place: str, rows: list[Row], roles: dict[Role, str]) -> TimeUnit:

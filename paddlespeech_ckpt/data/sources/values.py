@@ -9,6 +9,7 @@ from ...text.normal_form import normalise
 LATEST_SECONDS = 1e7  # far beyond any recording
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:\.\d+)?)")
 _THOUSANDS = re.compile(r"\d{1,3}([, ]\d{3})+")
+_WITH_UNIT = re.compile(r"([\d., ]*\d) ?(ms|s|sec)")
 _NAMED_CHANNELS = {"a": 0, "l": 0, "left": 0, "b": 1, "r": 1, "right": 1}
 _ALL_CHANNELS = ("", "average", "mono")
 _MOST_CHANNELS = 1024
@@ -32,6 +33,8 @@ def as_time(value: Any, role: str, per_second: float = 1) -> float | None:
         value = value[0]
     if isinstance(value, str):
         value = normalise(value, 1)
+        if with_unit := _WITH_UNIT.fullmatch(value):
+            value, per_second = with_unit[1], 1000 if with_unit[2] == "ms" else 1
         if per_second > 1 and _THOUSANDS.fullmatch(value):
             value = re.sub("[, ]", "", value)
         value = value.replace(",", ".") or None
