@@ -191,6 +191,16 @@ def convolution(x: Tensor, weight: Tensor, bias: Tensor, stride: int) -> Tensor:
 
 
 @_differentiable
+def swap_axes(x: Tensor, *, axes: tuple[int, int]) -> Result:
+    """NumPy copies whole rows, and Paddle's `transpose` single elements, ten times as slowly."""
+
+    def swapped(tensor: Tensor) -> np.ndarray:
+        return np.ascontiguousarray(tensor.numpy().swapaxes(*axes))
+
+    return swapped(x), lambda gradient: [swapped(gradient)]
+
+
+@_differentiable
 def add_constant(x: Tensor, *, constant: Tensor) -> Result:
     result = x.numpy()
     result += constant.numpy()

@@ -56,6 +56,13 @@ def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Te
     return paddle.matmul(cast(weights, value.dtype), value)
 
 
+def swap_heads(x: Tensor) -> Tensor:
+    """[batch, length, heads, size] -> [batch, heads, length, size], or back."""
+    if cpu_forms.applies_to(x):
+        return cpu_forms.swap_axes(x, axes=(1, 2))
+    return x.transpose([0, 2, 1, 3])
+
+
 class Attention(nn.Layer):
     """Multi-head attention, with rotary position embeddings (arXiv 2104.09864) if `rotary`."""
 
@@ -71,7 +78,10 @@ class Attention(nn.Layer):
             table = angles(x.shape[1], self.size)
             query, key = rotate(query, table), rotate(key, table)
         context = attend(query, key, self._split_heads(self.value(memory)), bias)
-        return self.output(context.transpose([0, 2, 1, 3]).reshape([0, 0, self.heads * self.size]))
+        return self.output(self._join_heads(context))
 
     def _split_heads(self, x: Tensor) -> Tensor:
-        return x.reshape([0, 0, self.heads, self.size]).transpose([0, 2, 1, 3])
+        return swap_heads(x.reshape([0, 0, self.heads, self.size]))
+
+    def _join_heads(self, x: Tensor) -> Tensor:
+        return swap_heads(x).reshape([0, 0, self.heads * self.size])
