@@ -15,10 +15,12 @@ from ..base import Losses
 from ..ctc.decoding import DecodeSettings
 from ..ctc.model import CtcModel, Outputs
 from .network import Conformer
-from .settings import ConformerSettings
+from .settings import ConformerSettings, JointSettings
 
 
-class ConformerModel(CtcModel):
+class JointModel(CtcModel):
+    """For a network with `encode`, a CTC `output`, and a `decoder` that gives each text a cost."""
+
     named_rows: ClassVar[Mapping[str, tuple[str, int]]] = {
         **CtcModel.named_rows,
         "decoder.embedding.weight": (TOKENS, 0),
@@ -27,12 +29,8 @@ class ConformerModel(CtcModel):
     }
 
     @property
-    def settings(self) -> ConformerSettings:
-        return self.recipe.section("model", ConformerSettings)
-
-    def build_network(self) -> nn.Layer:
-        mel_bins = self.recipe.section("data", FbankData).mel_bins
-        return Conformer(self.settings, mel_bins, len(self.assets.tokenizer))
+    def settings(self) -> JointSettings:
+        return self.recipe.section("model", JointSettings)
 
     def forward(self, network: nn.Layer, batch: Batch) -> Outputs:
         encoded, lengths = network.encode(batch["features"], batch["features_lengths"])
@@ -64,3 +62,10 @@ class ConformerModel(CtcModel):
             for hypothesis, cost in zip(hypotheses, costs.tolist(), strict=True)
         ]
         return hypotheses[int(np.argmax(scores))]
+
+
+class ConformerModel(JointModel):
+    def build_network(self) -> nn.Layer:
+        mel_bins = self.recipe.section("data", FbankData).mel_bins
+        settings = self.recipe.section("model", ConformerSettings)
+        return Conformer(settings, mel_bins, len(self.assets.tokenizer))

@@ -4,11 +4,9 @@ from ...modules.settings import Kernel, TransformerSettings
 from ..ctc.settings import Subsampling
 
 
-class ConformerSettings(TransformerSettings):
-    subsampling: Subsampling = 4
-    """Feature frames for each output frame."""
-    planes: PositiveInt | None = None
-    """Subsample with so many 2-D filters over time and frequency; `null` is over time alone."""
+class JointSettings(TransformerSettings):
+    """The keys of any Conformer encoder that has a CTC output and an attention decoder."""
+
     layers: PositiveInt = 12
     """Encoder blocks."""
     decoder_layers: PositiveInt = 6
@@ -21,3 +19,10 @@ class ConformerSettings(TransformerSettings):
     """CTC's share of the loss; the decoder has the rest."""
     label_smoothing: float = Field(0.1, ge=0, lt=1)
     """The share of the decoder's target that is spread over all tokens."""
+
+
+class ConformerSettings(JointSettings):
+    subsampling: Subsampling = 4
+    """Feature frames for each output frame."""
+    planes: PositiveInt | None = None
+    """Subsample with so many 2-D filters over time and frequency; `null` is over time alone."""

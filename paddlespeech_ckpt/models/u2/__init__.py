@@ -1,0 +1,1 @@
+"""PaddleSpeech's U2 Conformer, which serves whole utterances and streams."""

@@ -1,0 +1,51 @@
+"""U2's front end: two unpadded 3x3 convolutions of stride 2, and a linear layer."""
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+from numpy.lib.stride_tricks import sliding_window_view
+from paddle import Tensor, nn
+
+from ...modules import cpu_forms
+from ...modules.layers import Linear
+from ...runtime.device import host_tensor
+
+_TAPS = 9
+_BLOCK_VALUES = 1 << 20  # of the first convolution's output at a time, to stay in the CPU's cache
+
+
+class Subsampling(nn.Layer):
+    def __init__(self, features: int, planes: int, width: int) -> None:
+        super().__init__()
+        self.first, self.second = nn.Conv2D(1, planes, 3, 2), nn.Conv2D(planes, planes, 3, 2)
+        self.output = Linear((features - 3) // 4 * planes, width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        """[batch, frames, features] -> [batch, (frames - 3) // 4, width]."""
+        if cpu_forms.applies_to(features) and features.stop_gradient:
+            return self.output(self._as_matrix_products(features.numpy()))
+        x = F.relu(self.second(F.relu(self.first(features.unsqueeze(1)))))
+        return self.output(x.transpose([0, 2, 3, 1]).flatten(2))
+
+    def _as_matrix_products(self, features: np.ndarray) -> Tensor:
+        """Both convolutions, without unfolding the large array between them.
+
+        The first is computed for each of the second's nine taps. That repeats some of its little
+        work, and its result is then the matrix that the second multiplies.
+        """
+        windows = features
+        for _ in range(2):
+            windows = sliding_window_view(windows, (3, 3), axis=(1, 2))[:, ::2, ::2]
+        # [batch, frames, bands, 3, 3 of the first, 3, 3 of the second]
+        batch, frames, bands = windows.shape[:3]
+        rows = np.ones((batch * frames * bands, _TAPS, _TAPS + 1), features.dtype)  # 1 for the bias
+        rows[:, :, :_TAPS] = windows.reshape(-1, _TAPS, _TAPS).swapaxes(1, 2)
+
+        planes = self.first.bias.shape[0]
+        first = paddle.concat([self.first.weight.flatten(1).t(), self.first.bias.unsqueeze(0)])
+        second = self.second.weight.transpose([2, 3, 1, 0]).reshape([-1, planes])
+        results = []
+        for block in np.array_split(rows, -(-len(rows) * _TAPS * planes // _BLOCK_VALUES)):
+            x = F.relu_(paddle.matmul(host_tensor(block.reshape(-1, _TAPS + 1)), first))
+            results.append(cpu_forms.linear(x.reshape([len(block), -1]), second, self.second.bias))
+        return F.relu(paddle.concat(results)).reshape([batch, frames, -1])
