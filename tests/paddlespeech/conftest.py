@@ -1,0 +1,16 @@
+"""These tests compare with PaddleSpeech's own classes. Run them with `unshare -n`."""
+
+import socket
+
+import paddle
+import pytest
+
+from tools.benchmarks.stopwatch import repair_for_paddle_3
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _paddlespeech_can_be_imported():
+    """Import PaddleSpeech inside a test or a fixture, so that this has run before."""
+    if {name for _, name in socket.if_nameindex()} - {"lo"}:
+        pytest.fail("importing PaddleSpeech installs packages. Run these tests under unshare -n.")
+    repair_for_paddle_3(paddle)
