@@ -120,6 +120,16 @@ def sum_in_place(tensor: Any) -> None:
             dist.all_reduce(tensor)
 
 
+def start_sum(tensor: Any) -> Callable[[], None]:
+    """Begin `sum_in_place`, and return a function that waits for it. A GPU computes meanwhile."""
+    _before_collective()
+    if world_size() == 1:
+        return lambda: None
+    with _collective():
+        task = dist.all_reduce(tensor, sync_op=False)
+    return _collective()(task.wait)
+
+
 def highest(values: Sequence[float]) -> list[float]:
     """Each value's maximum over the ranks."""
     _before_collective()

@@ -78,9 +78,9 @@ def train_and_print_weights(*arguments):
 
     run, all_reduce, reductions = Trainer.run, paddle.distributed.all_reduce, []
 
-    def count(tensor, *rest):
-        reductions.append(not rest)  # decisions go through a group of their own
-        return all_reduce(tensor, *rest)
+    def count(tensor, *rest, **options):
+        reductions.append(tensor.shape[0] > 100)  # the gradients, not a loss or a decision
+        return all_reduce(tensor, *rest, **options)
 
     def run_and_print(trainer):
         run(trainer)

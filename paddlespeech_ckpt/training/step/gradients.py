@@ -1,52 +1,128 @@
-"""One step's gradients: summed over the ranks in one all-reduce, with one GPU synchronisation."""
+"""Sums a step's gradients over the ranks, bucket by bucket, with one GPU synchronisation.
 
+`paddle.DataParallel` cannot do this for a recipe. It needs a forward and a backward pass on every
+rank in every step, while here a rank may have no microbatch. So this uses the parts below it: the
+hook that reports a finished gradient, and the asynchronous all-reduce.
+"""
+
+import functools
 import math
-from collections.abc import Mapping, Sequence
+import weakref
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 import paddle
 from paddle import Tensor
 
+from ...errors import RunError
 from ...runtime import device, ranks
-from ...runtime.environment import world_size
+from .buckets import Bucket, into_buckets
+
+
+@dataclass(frozen=True)
+class Totals:
+    """The numbers of a whole step, which are the same on every rank."""
+
+    norms: dict[str, float]  # of each model's gradient
+    losses: list[float]
+
+    @property
+    def is_finite(self) -> bool:
+        return all(map(math.isfinite, [*self.norms.values(), *self.losses]))
 
 
 class Gradients:
-    """`losses` and `norms` are those of the whole step, and the same on every rank."""
+    """The gradients of some models. An unused parameter's is zero, on any number of ranks.
 
-    def __init__(self, groups: Mapping[str, Sequence[Tensor]], losses: Sequence[Tensor]) -> None:
-        self._groups = groups
-        # An unused parameter gets a zero gradient, so the result does not depend on the ranks.
-        for group in groups.values():
-            for parameter in group:
-                if parameter.grad is None:
-                    parameter.grad = paddle.zeros_like(parameter)
-        with paddle.no_grad():
-            parts = [paddle.concat([p.grad.flatten() for p in group]) for group in groups.values()]
-            parts.append(paddle.stack(list(losses)))
-            if world_size() > 1:
-                joined = paddle.concat(parts)
-                ranks.sum_in_place(joined)
-                parts = paddle.split(joined, [part.shape[0] for part in parts])
-            *flat_gradients, totals = parts
-            squares = paddle.stack([paddle.dot(flat, flat).reshape([]) for flat in flat_gradients])
-            numbers = paddle.concat([squares, totals]).tolist()
-        self._flat_gradients = dict(zip(groups, flat_gradients, strict=True))
-        self.norms = dict(zip(groups, map(math.sqrt, numbers), strict=False))
-        self.losses = numbers[len(groups) :]
-        self.is_finite = all(map(math.isfinite, numbers))
+    Args:
+        groups: each model's trained parameters.
+        overlap: start to sum a bucket as soon as the step's last backward pass has filled it.
+    """
 
-    def hand_back(self, name: str, factor: float) -> None:
-        """Set the gradients of the group `name` to their sum over the ranks, times `factor`."""
-        if world_size() == 1 and factor == 1:
-            return
-        group = self._groups[name]
-        with paddle.no_grad():
-            if world_size() == 1 and not device.on_gpu():  # In place, which saves three copies.
-                for parameter in group:
-                    parameter.grad.scale_(factor)
-                return
-            pieces = paddle.split(
-                self._flat_gradients[name] * factor, [math.prod(p.shape) for p in group]
+    def __init__(self, groups: Mapping[str, Sequence[Tensor]], overlap: bool) -> None:
+        self._buckets = {name: list(into_buckets(group)) for name, group in groups.items()}
+        self._active: list[str] = []
+        self._unsent: deque[Bucket] = deque()  # Every rank sends them in this order.
+        self._waits: list[Callable[[], None]] = []
+        # A block that is recomputed and used twice reports its gradients twice in a backward pass.
+        self._reports: Counter[str] = Counter()
+        self._most_reports: Counter[str] = Counter()
+        self._is_last_pass = False
+        self._sent_early: set[str] = set()
+        self._is_spoiled = False
+        for parameter in (p for group in groups.values() for p in group if overlap):
+            # Python's garbage collector cannot see a cycle that leads through Paddle's hooks.
+            hook = functools.partial(Gradients._on_gradient, weakref.proxy(self), parameter.name)
+            parameter._register_backward_hook(hook)
+
+    def begin_step(self, active: Collection[str]) -> None:
+        """Set all gradients to zero. Only those of the models `active` will be summed."""
+        for buckets in self._buckets.values():
+            for bucket in buckets:
+                bucket.collect()
+                bucket.flat.zero_()
+        self._active = [name for name in self._buckets if name in active]
+        self._unsent = deque(b for name in reversed(self._active) for b in self._buckets[name])
+
+    @contextmanager
+    def backward_pass(self, is_last: bool) -> Iterator[None]:
+        """Wraps each backward pass. `is_last` says that this rank has no other in the step."""
+        self._reports.clear()
+        self._is_last_pass = is_last
+        try:
+            yield
+        finally:
+            self._is_last_pass = False
+            self._sent_early.clear()
+        self._most_reports |= self._reports
+        if self._is_spoiled:
+            raise RunError(
+                "a gradient was still growing after it had been sent to the other ranks: the model "
+                "runs a recomputed block more often in some steps than in others. Set "
+                "train.recompute to false. The same command then resumes the run."
             )
-            for parameter, piece in zip(group, pieces, strict=True):
-                paddle.assign(piece.reshape(parameter.shape), parameter.grad)
+
+    def finish(self, losses: Sequence[Tensor]) -> Totals:
+        """Sum the remaining buckets and this rank's `losses` over the ranks."""
+        with paddle.no_grad():
+            while self._unsent:
+                self._send_next()
+            totals = paddle.stack(list(losses))
+            ranks.sum_in_place(totals)
+            while self._waits:
+                self._waits.pop()()
+            squares = [_square(b.flat) for name in self._active for b in self._buckets[name]]
+            numbers = iter(paddle.concat([*squares, totals]).tolist())
+        norms = {n: math.sqrt(sum(next(numbers) for _ in self._buckets[n])) for n in self._active}
+        return Totals(norms, list(numbers))
+
+    def scale(self, name: str, factor: float) -> None:
+        """Multiply the gradients of the model `name` by `factor`."""
+        if factor != 1:
+            for bucket in self._buckets[name]:
+                bucket.flat.scale_(factor)
+
+    def _on_gradient(self, name: str) -> None:
+        self._reports[name] += 1
+        self._is_spoiled |= name in self._sent_early
+        while self._is_last_pass and self._unsent and self._is_full(self._unsent[0]):
+            self._sent_early.update(parameter.name for parameter in self._unsent[0].parameters)
+            self._send_next()
+
+    def _is_full(self, bucket: Bucket) -> bool:
+        # The last parameter is usually the last to be ready, so asking it first ends the search.
+        names = (parameter.name for parameter in reversed(bucket.parameters))
+        return all(self._reports[name] >= max(1, self._most_reports[name]) for name in names)
+
+    def _send_next(self) -> None:
+        bucket = self._unsent.popleft()
+        bucket.collect()
+        self._waits.append(ranks.start_sum(bucket.flat))
+
+
+def _square(flat: Tensor) -> Tensor:
+    """The squared norm, as [1]. On a CPU, `dot` is a plain loop, which is slow and rounds badly."""
+    product = paddle.dot if device.on_gpu() else paddle.matmul
+    return product(flat, flat).reshape([1]).astype("float32")

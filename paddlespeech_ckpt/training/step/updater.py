@@ -13,12 +13,13 @@ from ...errors import InputError
 from ...fault_points import Point, reach
 from ...runtime import device, fused_adam, randomness, ranks
 from ...runtime.batch_norm import RunningStatistics, freeze_statistics
+from ...runtime.environment import world_size
 from ...runtime.spans import span
 from ..guard import StepGuard
 from ..model_updater import ModelUpdater
 from ..reporter import report
 from ..state import updater_state
-from .gradients import Gradients
+from .gradients import Gradients, Totals
 from .loss_scaler import LossScaler
 from .optimizer_settings import OptimizerSettings
 
@@ -59,6 +60,10 @@ class RecipeUpdater(ModelUpdater):
         self.optimizers = {
             name: optimizer.build(group, fused) for name, group in self._trained.items()
         }
+        # Gloo, which CPUs use, returns only when a sum is complete, so an early start gains nothing.
+        overlap = device.on_gpu() and world_size() > 1
+        with _explaining_out_of_memory():
+            self._gradients = Gradients(self._trained, overlap)
         self._statistics = RunningStatistics(models.values())
         self._state_tensors = optimizer.state_tensors
         self.scaler = LossScaler() if precision == "fp16" else None
@@ -78,10 +83,9 @@ class RecipeUpdater(ModelUpdater):
         with _explaining_out_of_memory():
             room_for_optimizers = paddle.empty([self._state_tensors * size])
         for batch in self._loader.most_demanding():
-            self.loss_names = list(self._backward(batch, last_step, 1.0))
+            self.loss_names = list(self._backward(batch, last_step, 1.0, is_last=False))
         del room_for_optimizers
         self._statistics.end_microbatch(0)
-        self._clear_gradients()
 
     @property
     def updates_per_epoch(self) -> int:
@@ -111,36 +115,36 @@ class RecipeUpdater(ModelUpdater):
     def update_core(self, batch: Step) -> None:
         step, scale = self.state.iteration + 1, self.scaler.scale if self.scaler else 1.0
         self._statistics.begin_step()
+        self._gradients.begin_step(self._active(step))
         # On CPUs the gradients travel over gloo, and a rank may have far less to do than another.
         with nullcontext() if device.on_gpu() else ranks.keep_alive():
-            totals = self._accumulate(batch.microbatches, step, scale)
+            losses = self._accumulate(batch.microbatches, step, scale)
         reach(Point.REDUCE_GRADIENTS, step=step)
         with span("reduce"):
-            groups = {name: self._trained[name] for name in self._active(step)}
-            gradients = Gradients(groups, list(totals.values()))
+            totals = self._gradients.finish(list(losses.values()))
         rate = self._rate(step)
-        for name, value in zip(totals, gradients.losses, strict=True):
+        for name, value in zip(losses, totals.losses, strict=True):
             report(f"train/{name}", value)
         report("train/lr", rate)
-        report("train/grad_norm", math.hypot(*gradients.norms.values()) / scale)
+        report("train/grad_norm", math.hypot(*totals.norms.values()) / scale)
         report("speed/samples", batch.utterances)
         report("speed/audio_seconds", batch.seconds)
         if self.scaler:
             report("train/loss_scale", scale)
-            self.scaler.update(gradients.is_finite)
-        if self.guard.admits(gradients.is_finite):
+            self.scaler.update(totals.is_finite)
+        if self.guard.admits(totals.is_finite):
             self._statistics.apply()
             with span("optimizer"):
-                self._step(gradients, rate, scale)
+                self._step(totals, rate, scale)
         if self.guard.skipped:
             report("train/skipped", self.guard.skipped)
-        self._clear_gradients()
 
     def _accumulate(self, microbatches: list[Microbatch], step: int, scale: float) -> Losses:
         totals = {name: paddle.zeros([]) for name in self.loss_names}
         for microbatch in microbatches:
             randomness.reseed(self._seed, step, microbatch.index)
-            losses = self._backward(microbatch.batch, step, microbatch.share * scale)
+            is_last = microbatch is microbatches[-1]
+            losses = self._backward(microbatch.batch, step, microbatch.share * scale, is_last)
             self._statistics.end_microbatch(microbatch.share)
             if not losses.keys() <= totals.keys():
                 raise InputError(
@@ -150,26 +154,24 @@ class RecipeUpdater(ModelUpdater):
                 totals[name] += loss * microbatch.share
         return totals
 
-    def _backward(self, batch: Mapping[str, Any], step: int, weight: float) -> Losses:
+    def _backward(
+        self, batch: Mapping[str, Any], step: int, weight: float, is_last: bool
+    ) -> Losses:
         with _explaining_out_of_memory():
             with span("forward"), device.autocast(self._precision):
                 tensors = {name: device.upload(value) for name, value in batch.items()}
                 losses = self._losses(tensors | {"step": step})
             reach(Point.BACKWARD, step=step, losses=losses)
-            with span("backward"):
+            with span("backward"), self._gradients.backward_pass(is_last):
                 (losses["loss"].astype("float32") * weight).backward()
         return {name: loss.detach().astype("float32").reshape([]) for name, loss in losses.items()}
 
-    def _step(self, gradients: Gradients, rate: float, scale: float) -> None:
-        for name, scaled_norm in gradients.norms.items():
+    def _step(self, totals: Totals, rate: float, scale: float) -> None:
+        for name, scaled_norm in totals.norms.items():
             clipping = min(1.0, self._clip_norm * scale / scaled_norm) if scaled_norm else 1.0
-            gradients.hand_back(name, clipping / scale)
+            self._gradients.scale(name, clipping / scale)
             self.optimizers[name].set_lr(rate)
             self.optimizers[name].step()
-
-    def _clear_gradients(self) -> None:
-        for optimizer in self.optimizers.values():
-            optimizer.clear_grad()
 
     def tell(self) -> dict[str, Any]:
         """Nothing: the data and the random numbers follow from the step."""
