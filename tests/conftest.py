@@ -11,6 +11,8 @@ from tests.support.processes import ROOT, command, on_ranks
 
 _CACHE = tempfile.TemporaryDirectory()
 os.environ.update(OMP_NUM_THREADS="1", PADDLESPEECH_CKPT_CACHE=_CACHE.name, PYTHONPATH=str(ROOT))
+# Without these, onnxruntime reports to its vendor, and S3 clients look for a cloud's credentials.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", AWS_EC2_METADATA_DISABLED="true")
 os.environ.pop("PADDLESPEECH_CKPT_WEBHOOK", None)
 import_paddle()
 

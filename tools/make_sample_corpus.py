@@ -1,6 +1,7 @@
 """Synthesise the embedded corpus: digit strings read by three Piper voices.
 
     pip install piper-tts huggingface_hub soundfile soxr
+    export ORT_DISABLE_TELEMETRY=1  # onnxruntime would report to its vendor
     python tools/make_sample_corpus.py recipes/sample/corpus
 
 The texts and speaking rates are seeded. Piper's own noise is not, so the audio of two runs
