@@ -19,7 +19,7 @@ class Linear(nn.Linear):
 
 class LayerNorm(nn.LayerNorm):
     def forward(self, x: Tensor) -> Tensor:
-        if cpu_forms.applies_to(x):
+        if self.training and cpu_forms.applies_to(x):  # Only Paddle's backward kernel is slow.
             return cpu_forms.layer_norm(x, self.weight, self.bias, epsilon=self._epsilon)
         return F.layer_norm(x, self._normalized_shape, self.weight, self.bias, self._epsilon)
 

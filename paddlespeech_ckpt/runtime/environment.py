@@ -15,9 +15,9 @@ from ..errors import INSTALL_PADDLE, InputError
 
 _FIRST_PARENT = os.getppid()
 
-# glibc's variable -> (its number for mallopt, bytes). Left alone, glibc hands each large tensor
+# glibc's variable -> (its number for mallopt, value). Left alone, glibc hands each large tensor
 # back to the kernel, and every step then pays again for its pages.
-MALLOC = {"MALLOC_MMAP_THRESHOLD_": (-3, 32 << 20), "MALLOC_TRIM_THRESHOLD_": (-1, 1 << 30)}
+MALLOC = {"MALLOC_MMAP_MAX_": (-4, 0), "MALLOC_TRIM_THRESHOLD_": (-1, 1 << 30)}
 
 # MKL takes a slow path on AMD by default. These are faster, best first, with their CPU features.
 _MKL_PATHS = {
@@ -83,9 +83,10 @@ def threads() -> int:
 
 
 def _keep_freed_memory() -> None:
-    if platform.libc_ver()[0] == "glibc" and not MALLOC.keys() & os.environ.keys():
-        for option, size in MALLOC.values():
-            ctypes.CDLL(None).mallopt(option, size)
+    is_set_by_user = any(name.startswith(("MALLOC_MMAP_", "MALLOC_TRIM_")) for name in os.environ)
+    if platform.libc_ver()[0] == "glibc" and not is_set_by_user:
+        for option, value in MALLOC.values():
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def import_paddle() -> None:

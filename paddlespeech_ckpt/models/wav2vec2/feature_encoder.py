@@ -10,6 +10,7 @@ from ...modules.layers import LayerNorm, gelu
 from ...modules.masks import real_frames
 from ...modules.precision import at_least_fp32, cast, without_autocast
 from ...runtime.device import host_tensor
+from ...runtime.threads import map_without_gradients
 from .architecture import Architecture
 
 _EPSILON = 1e-5  # of the norms here, whatever layer_norm_eps says
@@ -114,13 +115,22 @@ class FeatureEncoder(nn.Layer):
         """The same result for a CPU, about a second at a time and without the padding."""
         step = _PIECE_FRAMES * self._hop
         frames = (windows.shape[1] - self._span) // self._hop + 1
+        places = [
+            (number, start, min(count, start + step - self._hop + self._span))
+            for number, count in enumerate(counts)
+            for start in range(0, count - self._span + 1, step)
+        ]
+
+        def encode(place: tuple[int, int, int]) -> Tensor:
+            number, start, end = place
+            own = slice(number, number + 1)
+            return self._encode(windows[own, start:end], matrices[own])
+
+        learns = paddle.is_grad_enabled() and not all(p.stop_gradient for p in self.parameters())
+        encoded = list(map(encode, places)) if learns else map_without_gradients(encode, places)
         utterances = []
-        for number, count in enumerate(counts):
-            own, matrix = windows[number : number + 1, :count], matrices[number : number + 1]
-            pieces = [
-                self._encode(own[:, start : start + step - self._hop + self._span], matrix)
-                for start in range(0, count - self._span + 1, step)
-            ]
+        for number in range(len(counts)):
+            pieces = [x for x, place in zip(encoded, places, strict=True) if place[0] == number]
             if missing := frames - sum(piece.shape[1] for piece in pieces):
                 pieces.append(paddle.zeros([1, missing, pieces[0].shape[2]], windows.dtype))
             utterances.append(paddle.concat(pieces, axis=1))

@@ -11,6 +11,7 @@ from ...data.batch import Batch, collate
 from ...modules import cpu_forms
 from ...modules.precision import at_least_fp32
 from ...runtime.device import input_for
+from ...runtime.threads import map_without_gradients
 from ..base import Transcript, Word
 from . import guards, timing
 from .architecture import FRAMES_PER_SECOND, MAX_TEXT_TOKENS, WINDOW_FRAMES
@@ -139,9 +140,12 @@ class WhisperDecoder:
             return network.decoder.start(*network.encoder(features, input_for(network, lengths)))
         if not cpu_forms.applies_to(features) or lengths.max() < WINDOW_FRAMES:
             return network.decoder.start(*network.encoder(features, None))
-        # One full window keeps a CPU busy, and more would only fall out of its caches.
-        encoded = [network.encoder(window, None)[0] for window in features.split(len(pieces))]
-        return network.decoder.start(paddle.concat(encoded), None)
+        # One full window keeps a core busy, and more would only fall out of its caches.
+        caches = map_without_gradients(
+            lambda window: network.decoder.start(*network.encoder(window, None)),
+            features.split(len(pieces)),
+        )
+        return Cache.joined(caches)
 
     def _detect(self, network: Whisper, cache: Cache, pieces: Sequence[Piece]) -> list[float]:
         """Fill in unknown languages, and return each piece's probability of holding no speech."""

@@ -1,12 +1,13 @@
 """Whisper's encoder and decoder."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import paddle
 from paddle import Tensor, nn
 
 from ...modules.layers import Dropout, LayerNorm, Linear, TimeConv, add_to_each, gelu, project
-from ...modules.transformer import attend, future_bias, padding_bias
+from ...modules.transformer import attend, future_bias, padding_bias, swap_heads
 from .architecture import Architecture
 
 KeysAndValues = tuple[Tensor, Tensor]  # each [batch, heads, length, size]
@@ -27,6 +28,15 @@ class Cache:
 
     audio_bias: Tensor | None
     layers: list[LayerCache] = field(default_factory=list)
+
+    @staticmethod
+    def joined(caches: Sequence["Cache"]) -> "Cache":
+        """One cache for the windows of several, which have no padding and no text yet."""
+        layers = []
+        for parts in zip(*(cache.layers for cache in caches), strict=True):
+            keys, values = zip(*(part.audio for part in parts), strict=True)
+            layers.append(LayerCache((paddle.concat(keys), paddle.concat(values))))
+        return Cache(None, layers)
 
     @property
     def length(self) -> int:
@@ -70,10 +80,10 @@ class Attention(nn.Layer):
     def forward(self, queries: Tensor, memory: KeysAndValues, bias: Tensor | None) -> Tensor:
         """[batch, heads, n, size] -> [batch, n, width]."""
         mixed = attend(queries, *memory, bias)
-        return self.output(mixed.transpose([0, 2, 1, 3]).reshape([0, 0, self.heads * self.size]))
+        return self.output(swap_heads(mixed).reshape([0, 0, self.heads * self.size]))
 
     def _split(self, x: Tensor) -> Tensor:
-        return x.reshape([0, 0, self.heads, self.size]).transpose([0, 2, 1, 3])
+        return swap_heads(x.reshape([0, 0, self.heads, self.size]))
 
 
 class Block(nn.Layer):
