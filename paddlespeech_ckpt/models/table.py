@@ -12,6 +12,9 @@ from .ctc.settings import CtcData, ctc_length_rule
 from .deepspeech2.settings import DeepSpeech2Settings
 from .fastspeech2.settings import FastSpeech2Data, FastSpeech2Settings, duration_length_rule
 from .spec import ModelSpec
+from .u2.paddlespeech import U2_FORMAT
+from .u2.settings import U2Data, U2DecodeSettings, U2Settings, u2_length_rule
+from .u2.tokenizer import U2Tokenizer
 from .vocos.settings import GanSettings, VocosSettings
 from .wav2vec2.architecture import FORMAT as WAV2VEC2_FORMAT
 from .wav2vec2.frontend import WaveformFrontend
@@ -49,6 +52,18 @@ MODELS = {
         length_rule=ctc_length_rule,
         sections={"decode": RescoringDecodeSettings},
         small_config="asr/conformer_small",
+    ),
+    "u2": ModelSpec(
+        task="asr",
+        settings=U2Settings,
+        data=U2Data,
+        frontend=FbankFrontend,
+        tokenizer=U2Tokenizer,
+        model="u2.model:U2Model",
+        length_rule=u2_length_rule,
+        sections={"decode": U2DecodeSettings},
+        pretrained=U2_FORMAT,
+        small_config="asr/u2_small",
     ),
     "wav2vec2": ModelSpec(
         task="asr",
