@@ -14,7 +14,7 @@ from pathlib import Path
 from paddlespeech_ckpt.errors import InputError, RunError
 from paddlespeech_ckpt.runtime.environment import import_paddle
 
-NAMES = ("conformer", "fastspeech2", "loop", "data", "snapshots", "ranks", "memory")
+NAMES = ("u2", "fastspeech2", "loop", "data", "snapshots", "ranks", "memory")
 _NEED_THE_PEER = NAMES[:2]
 
 

@@ -1,6 +1,7 @@
-"""List the built-in recipes, or print one in full, ready to edit."""
+"""List the built-in recipes, print one in full, or translate a YAML file of PaddleSpeech."""
 
 import argparse
+from pathlib import Path
 
 from ..terminal import print_table
 from .options import add_overrides
@@ -17,8 +18,10 @@ def run(arguments: argparse.Namespace) -> None:
 
     if arguments.name:
         from ..recipe.loading import load_recipe
+        from ..recipe.translation import translate
 
-        print(load_recipe(arguments.name, arguments.overrides).as_yaml(), end="")
+        translated = translate(Path(arguments.name), arguments.overrides)
+        print(translated or load_recipe(arguments.name, arguments.overrides).as_yaml(), end="")
         return
     recipes = catalog.builtin("recipes").items()
     print_table(("recipe", "what it trains"), ((name, catalog.summary(p)) for name, p in recipes))

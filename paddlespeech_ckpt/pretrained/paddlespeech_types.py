@@ -56,3 +56,10 @@ def model_type_of(config: Mapping[str, Any]) -> str | None:
     if not name and "encoder_conf" in config:
         name = f"U2 {str(config.get('encoder', 'transformer')).capitalize()}"
     return name and f"PaddleSpeech {name}"
+
+
+def file_type_of(config: Mapping[str, Any]) -> str | None:
+    """As `model_type_of`, also for U2's files of decoding and preprocessing. None for a recipe."""
+    if config.keys() & {"extends", "task", "data"}:
+        return None
+    return model_type_of(config) or (U2 if config.keys() & {"decoding_method", "process"} else None)

@@ -80,6 +80,13 @@ class PaddleSpeechFormat(PretrainedFormat):
         """
         raise NotImplementedError
 
+    def translate(self, path: Path, config: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+        """Our dotted keys for its YAML file, and a line for each key that did not carry over."""
+        raise InputError(
+            f"{path} describes a '{self.model_type}', whose YAML is read with its weights. Name "
+            "the archive or the experiment folder in model.pretrained."
+        )
+
 
 def open_named(
     name: str, revision: str | None = None, relative_to: Path = Path()

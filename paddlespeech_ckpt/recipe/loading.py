@@ -13,6 +13,7 @@ from ..config.yaml_reader import parse_yaml
 from ..errors import InputError, suggest
 from ..models.table import MODELS
 from ..pretrained.paddlespeech import PaddleSpeechSource
+from ..pretrained.paddlespeech_types import file_type_of
 from ..pretrained.settings import PaddleSpeechFormat
 from ..schema import CheckedSection, Recipe
 from ..tasks.base import Task
@@ -39,6 +40,11 @@ def load_recipe(
     document = Document(name or "--set")
     if name:
         document.add_file(catalog.find(name, kinds=kinds), catalog.find_parent)
+        if model_type := file_type_of(document.values):
+            raise InputError(
+                f"{name} is a file for a '{model_type}', not a recipe. 'paddlespeech-ckpt recipes "
+                f"{name}' prints our equivalent."
+            )
     for override in overrides:
         document.add_override(override)
     if corpus:
@@ -55,11 +61,10 @@ def _with_pretrained_keys(document: Document) -> Document:
         return document
     try:
         source = PaddleSpeechSource(name, document.origin("model", "pretrained").folder)
+        is_that_model = source.model_type == spec.pretrained.model_type
+        keys = spec.pretrained.recipe_keys(source) if is_that_model else {}
     except InputError:
         return document  # A new run reports this later. A resumed run has the keys stored.
-    if source.model_type != spec.pretrained.model_type:
-        return document
-    keys = spec.pretrained.recipe_keys(source)
     implied = Layer(keys, lambda key: str(source.config_file), Path.cwd(), STORED)
     layers = sorted([*document.layers, implied], key=lambda layer: not layer.builtin)
     return Document(document.name, layers)

@@ -9,6 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from paddlespeech_ckpt.errors import RunError
 from paddlespeech_ckpt.runtime import environment
@@ -21,7 +22,7 @@ _WARM_UP_STEPS = 2
 @dataclass
 class Run:
     started: float
-    steps: list[dict[str, float]]
+    steps: list[dict[str, Any]]
 
     @property
     def first_step(self) -> float:
@@ -39,6 +40,11 @@ class Run:
     @property
     def speed(self) -> float:
         return self.total("seconds") / self.duration
+
+    @property
+    def batches(self) -> list[list[str]]:
+        """The ids of each step's utterances."""
+        return [sorted(step["utterances"]) for step in self.steps]
 
     @property
     def shape(self) -> str:

@@ -56,11 +56,12 @@ def run_ours(notes: Path, arguments: list[str]) -> None:
             for step in steps:  # noqa: UP028 (`describe` reads the variable.)
                 yield step
 
-    def describe(updater: Any) -> dict[str, float]:
+    def describe(updater: Any) -> dict[str, Any]:
         batch = step.microbatches[0].batch
         lengths = batch.get("features_lengths", batch.get("frames_lengths"))
         return {
             "seconds": step.seconds,
+            "utterances": [utterance.id for utterance in batch["utterances"]],
             "parameters": size_of(updater.models["main"]),
             "wait": (get_observations() or {})["speed/reader_cost"],
             "frames": int(lengths.max()) * len(lengths),
@@ -109,7 +110,10 @@ def run_peer(notes: Path, model: str, arguments: list[str]) -> None:
         repair_for_paddle_3(paddle)
         from paddlespeech.s2t.exps.u2.model import U2Trainer
 
-        note_calls(notes, U2Trainer, "train_batch", lambda own, _, b, *rest: describe(own, b[2]))
+        def describe_batch(trainer: Any, index: int, batch: Any, *rest: Any) -> dict[str, Any]:
+            return describe(trainer, batch[2]) | {"utterances": list(batch[0])}
+
+        note_calls(notes, U2Trainer, "train_batch", describe_batch)
         script = "paddlespeech.s2t.exps.u2.bin.train"
     else:
         from paddlespeech.t2s.models.fastspeech2 import FastSpeech2Updater as Updater

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from functools import partial
 
+from paddlespeech_ckpt.errors import RunError
+
 from .bench import Bench, Run
 from .figures import alternate, row
-from .workloads import Workloads
+from .workloads import U2, Workloads
 
 _FULLNESS = 0.88  # of batch_seconds, that is audio in an average batch of so small a set
 
@@ -14,14 +16,16 @@ def _speeds(runs: list[Run]) -> list[float]:
     return [run.speed for run in runs]
 
 
-def conformer(bench: Bench) -> Iterator[str]:
+def u2(bench: Bench) -> Iterator[str]:
     loads = Workloads(bench.corpus, bench.folder, 192)
-    recipe = loads.ours("asr", 16 * loads.mean_seconds / _FULLNESS)
-    peer = partial(bench.run_peer, loads.peers_conformer(16, bench.out))
-    bench.run_ours(recipe, "train.stop=1 step")  # fills the cache
+    recipe = loads.ours("asr", 16 * loads.mean_seconds / _FULLNESS, U2)
+    batches = bench.run_ours(recipe).batches  # This run also fills the cache.
+    peer = partial(bench.run_peer, loads.peers_u2(batches, bench.out))
     sides = partial(bench.run_ours, recipe), partial(peer, False), partial(peer, True)
     ours, shipped, tuned = alternate(bench.rounds, *sides)
-    measure = f"Conformer, audio seconds a second ({ours[0].shape})"
+    if any(run.batches != batches for run in (*ours, *shipped, *tuned)):
+        raise RunError("the two sides did not train on the same batches.")
+    measure = f"U2, audio seconds a second ({ours[0].shape})"
     yield row(measure, _speeds(ours), f"PaddleSpeech ({shipped[0].shape})", _speeds(shipped))
     yield row("The same", _speeds(ours), "PaddleSpeech with our settings", _speeds(tuned))
     starts = [[run.first_step for run in runs] for runs in (ours, shipped)]

@@ -15,7 +15,7 @@ from paddlespeech_ckpt.data.corpora.an4 import read_an4
 from paddlespeech_ckpt.data.utterance import Utterance
 
 CONFORMER = {"name": "conformer", "width": 144, "layers": 4, "decoder_layers": 2}
-# PaddleSpeech's has 576, and spends the difference on its 2-D front end and relative positions.
+U2 = CONFORMER | {"name": "u2", "feed_forward": 576}
 CONFORMER |= {"feed_forward": 800}
 # PaddleSpeech's has 768, with a second convolution in each block and a post-net.
 FASTSPEECH2 = {"name": "fastspeech2", "width": 192, "heads": 2, "predictor_width": 128}
@@ -34,22 +34,25 @@ class Workloads:
         self._splits = {"train": chosen[:count], "dev": chosen[count : count + 2]}
         self.mean_seconds = float(np.mean([utterance.seconds for utterance in chosen]))
 
-    def ours(self, task: str, batch_seconds: float) -> Path:
+    def ours(self, task: str, batch_seconds: float, model: dict[str, Any] | None = None) -> Path:
         data: dict[str, Any] = {"batch_seconds": batch_seconds}
         for name, split in self._splits.items():
             rows = (u.to_json() | {"speaker": None} for u in split)
             if task == "tts":
                 rows = (r | {"durations": _durations(u)} for r, u in zip(rows, split, strict=True))
             data[name] = self._write(f"{task}_{name}.jsonl", rows)
-        model = CONFORMER if task == "asr" else FASTSPEECH2
+        model = model or (CONFORMER if task == "asr" else FASTSPEECH2)
         recipe = {"task": task, "data": data, "model": model, "train": {"stop": "1 epoch"}}
         return Path(self._write(f"{task}.yaml", [recipe]))
 
-    def peers_conformer(self, batch_size: int, out: Path) -> list[str | Path]:
-        """Its AISHELL recipe, made small."""
+    def peers_u2(self, batches: list[list[str]], out: Path) -> list[str | Path]:
+        """Its AISHELL recipe at the size of `U2`, on `batches` of utterance ids, in their order."""
+        rows = {utterance.id: _u2_row(utterance) for utterance in self._splits["train"]}
+        # It never mixes categories in a batch.
+        train = (rows[id_] | {"category": n} for n, ids in enumerate(batches) for id_ in ids)
         config: dict[str, Any] = {
-            f"{name}_manifest": self._write(f"u2_{name}.jsonl", map(_u2_row, split))
-            for name, split in self._splits.items()
+            "train_manifest": self._write("u2_train.jsonl", train),
+            "dev_manifest": self._write("u2_dev.jsonl", map(_u2_row, self._splits["dev"])),
         }
         features = [
             {"type": "fbank_kaldi", "fs": 16000, "n_mels": 80, "dither": 0.1},
@@ -67,8 +70,8 @@ class Workloads:
             "decoder_conf": blocks | {"num_blocks": 2},
             "cmvn_file": None,
             "model_conf": {"ctc_weight": 0.3, "lsm_weight": 0.1},
-            "batch_size": batch_size,
-            "sortagrad": 0,
+            "batch_size": max(map(len, batches)),
+            "sortagrad": -1,  # no shuffling
             "maxlen_in": 512,
             "maxlen_out": 150,
             "num_workers": 2,

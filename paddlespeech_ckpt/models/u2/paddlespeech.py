@@ -43,6 +43,23 @@ class U2Format(PaddleSpeechFormat):
             )
         return files
 
+    def translate(self, path: Path, config: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+        root = path.parents[1] if path.parent.name == "conf" else path.parent
+        if "process" in config:
+            translation = Translation(path, {}, config)
+            keys = translation.feature_keys() | translation.augmentation_keys()
+        elif "decoding_method" in config:
+            translation = Translation(path, config, {})
+            keys = translation.decoding_keys("")
+        else:
+            steps = config.get("preprocess_config") or {}
+            if isinstance(steps, str):
+                steps = read_config(root / steps) if (root / steps).is_file() else {}
+            translation = Translation(path, config, steps)
+            keys = translation.model_keys() | translation.augmentation_keys()
+            keys |= translation.training_keys(root) | translation.decoding_keys("decode.")
+        return keys, translation.left_over(keys)
+
 
 U2_FORMAT = U2Format(U2)
 
@@ -54,8 +71,10 @@ def _preprocessing(source: PaddleSpeechSource) -> dict[str, Any]:
 
 def _vocabulary(source: PaddleSpeechSource) -> list[str]:
     """A line may have the id after the token. PaddleSpeech adds the two tokens that it needs."""
-    path = source.require(source.config.get("vocab_filepath") or "vocab.txt")
-    symbols = [line.rstrip("\r\n").split(" ")[0] for line in read_lines(path)]
+    named = source.config.get("vocab_filepath") or "vocab.txt"
+    if isinstance(named, list):  # A release's model.yaml may hold the table itself.
+        return list(map(str, named))
+    symbols = [line.rstrip("\r\n").split(" ")[0] for line in read_lines(source.require(named))]
     return [
         *(() if "<blank>" in symbols else ["<blank>"]),
         *symbols,

@@ -1,5 +1,6 @@
 """PaddleSpeech's YAML files for U2, as our keys."""
 
+import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -97,9 +98,8 @@ class Translation:
         self, path: Path, config: Mapping[str, Any], preprocessing: Mapping[str, Any]
     ) -> None:
         self._path, self._steps = path, steps_of(preprocessing)
-        self._left = dict(flatten({**config, **self._steps}))
-        if self._steps:
-            self._left.pop("preprocess_config", None)
+        own = {k: v for k, v in config.items() if not (self._steps and k == "preprocess_config")}
+        self._left = dict(flatten(own | self._steps))
 
     def model_keys(self) -> dict[str, Any]:
         """The dotted keys on which the meaning of the weights depends."""
@@ -137,6 +137,8 @@ class Translation:
                 keys[f"{prefix}_width"] = self._left.pop(f"{step}.{width}", 30)
             elif self._steps:
                 keys[f"{prefix}_masks"] = 0
+        if "time_mask" in self._steps:  # Its masks have no limit but their width.
+            keys["data.spec_augment.time_share"] = 1
         return keys
 
     def training_keys(self, root: Path) -> dict[str, Any]:
@@ -148,8 +150,10 @@ class Translation:
         for ours, (theirs, unit) in _TRAINING.items():
             if (value := left.pop(theirs, None)) is not None:
                 keys[ours] = f"{value} {unit}" if unit else value
+        if keys.get("optimizer.clip_norm") == 0:
+            keys["optimizer.clip_norm"] = None
         if left.get("optim") in ("adam", "adamw"):
-            keys["optimizer.name"] = left.pop("optim")
+            keys |= {"optimizer.name": left.pop("optim"), "optimizer.betas": [0.9, 0.999]}
         if left.get("scheduler") == "warmuplr":
             del left["scheduler"]
             warmup = left.pop("scheduler_conf.warmup_steps", 25000)
@@ -185,7 +189,8 @@ class Translation:
             return bool(value) and value != _NEUTRAL.get(name) and name != "inplace"
 
         return [
-            f"{key}: {value}" + (f" ({_HINTS[key]})" if key in _HINTS else "")
+            f"{key}: {textwrap.shorten(str(value), 60)}"
+            + (f" ({_HINTS[key]})" if key in _HINTS else "")
             for key, value in self._left.items()
             if has_effect(key, value)
         ]
