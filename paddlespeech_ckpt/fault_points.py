@@ -16,6 +16,8 @@ class Point(Enum):
     RUN_EXTENSION = auto()  # step, name
     EVALUATE_BATCH = auto()  # batch: its number in the split
 
+    COPY_IN_BACKGROUND = auto()  # on its own thread, for the tensors of a snapshot
+
     # One file that replaces another.
     WRITE_FILE = auto()  # file: its name
     RENAME_FILE = auto()  # file: its name
@@ -27,6 +29,11 @@ class Point(Enum):
     INDEX_CHECKPOINT = auto()  # folder
     PRUNE_CHECKPOINT = auto()  # folder
     DELETE_FOLDER = auto()  # folder: it has a hidden name by now
+
+    # The mirror. `file` is a name within the run, such as checkpoints/step_00000003/manifest.json.
+    UPLOAD_FILE = auto()  # file
+    DOWNLOAD_FILE = auto()  # file
+    REMOVE_MIRRORED_FILE = auto()  # file
 
 
 Listener = Callable[[dict[str, Any]], None]

@@ -1,18 +1,30 @@
 """A recipe's keys, but for those that belong to its task, optimizer and schedule."""
 
 import json
+import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 import yaml
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, PrivateAttr, SerializeAsAny
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    PrivateAttr,
+    SerializeAsAny,
+)
 
 from .checkpoint.retention import Retention
+from .checkpoint.tree import transform
 from .config.document import Document, flatten
 from .config.rules import OnResume
 from .config.section import Count, Duration, Interval, Period, Section
 from .data.settings import DataSettings
 from .errors import InputError
 from .files import path_as_text
+from .storage import is_url, without_credentials
 from .training.step.optimizer_settings import OptimizerSettings
 from .training.step.schedules import Schedule
 
@@ -71,6 +83,14 @@ class TrainSettings(Section):
     """How long a rank waits for the others at the start."""
 
 
+def _url_or_path(value: Path | str | None) -> Path | str | None:
+    if not isinstance(value, str) or is_url(value):
+        return value
+    if not value.strip() or re.match(r"\w+:", value):  # such as s3:/bucket
+        raise ValueError("write a URL such as s3://bucket/runs/first, or a folder")
+    return Path(value)
+
+
 class CheckpointSettings(Section):
     every: Period = Interval(1, "epoch")
     """How often to save. The last step, a new best and a milestone are saved in any case."""
@@ -88,6 +108,10 @@ class CheckpointSettings(Section):
     """Also save when training fails."""
     pdz: bool = False
     """Also write `snapshot_iter_N.pdz` for PaddleSpeech's scripts."""
+    mirror: Annotated[str | Path | None, AfterValidator(_url_or_path), OnResume.LOCAL] = None
+    """A URL or a folder that gets a copy of the run. An empty `--out` resumes from it."""
+    mirror_timeout: Annotated[Duration, OnResume.LOCAL] = Interval(90, "second")
+    """How long a run that is ending waits for a mirror that makes no progress."""
 
     def retention(self) -> Retention:
         every = self.keep_every
@@ -151,7 +175,9 @@ class Recipe(Section):
         return any(key in dict(flatten(layer.values)) for layer in layers)
 
     def as_dict(self) -> dict[str, Any]:
-        return json.loads(json.dumps(self.model_dump(), default=path_as_text))
+        """The recipe as it is stored and shown: plain values, and URLs without credentials."""
+        values = json.loads(json.dumps(self.model_dump(), default=path_as_text))
+        return transform(values, lambda v: without_credentials(v) if is_url(v) else v)
 
     def as_yaml(self) -> str:
         return yaml.dump(self.as_dict(), Dumper=_Dumper, sort_keys=False, allow_unicode=True)

@@ -9,8 +9,7 @@ import errno
 import logging
 import os
 import re
-import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,7 +22,7 @@ from .files import replacing
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 # A secret key may hold a slash. Where hosts have ports, `host:9000/a@b` is not a password.
-_S3_KEYS = re.compile(r"\b(s3a?://)([^\s/:@]*):(\S*)@", re.IGNORECASE)
+_S3_KEYS = re.compile(r"\b(s3a?:/+)([^\s/:@]*):(\S*)@", re.IGNORECASE)
 _PASSWORD = re.compile(r"(://)[^\s/:@]*:(?!\d+/)\S*@")
 _HTTP_TOKEN = re.compile(r"\b(https?://)[^\s/@]*@", re.IGNORECASE)
 _QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*")
@@ -33,6 +32,7 @@ _MIN_SECRET_LENGTH = 8  # shorter values are switches, such as "true"
 _S3 = ("s3", "s3a")
 # A request fails within seconds. The caller knows whether to try again, and for how long.
 _S3_PATIENCE = {"connect_timeout": 5, "read_timeout": 30, "retries": {"total_max_attempts": 2}}
+_S3_PARTS = {"chunksize": 16 << 20}  # Ten are in memory at a time. A file has 10,000 at most.
 
 
 class StoreError(OSError):
@@ -121,14 +121,31 @@ class Location:
             else:
                 system.pipe_file(path, content)
 
-    def upload(self, source: Path) -> None:
-        """Like `write`, with the content of the file `source`, which must not be changing."""
+    def upload(self, source: Path, on_progress: Callable[[], None] = lambda: None) -> None:
+        """Like `write`, with the content of a file, which must not be changing.
+
+        `on_progress` is called whenever some megabytes have been sent.
+        """
         with self.file_system() as (system, path):
             if self.local_path:
                 with source.open("rb") as content, replacing(self.local_path) as file:
-                    shutil.copyfileobj(content, file, 1 << 20)
-            else:
-                system.put_file(str(source), path)
+                    while block := content.read(1 << 20):
+                        file.write(block)
+                        on_progress()
+                return
+            from fsspec.callbacks import Callback
+
+            callback = Callback(hooks={"progress": lambda *sizes, **details: on_progress()})
+            parts = _S3_PARTS if self.url.partition("://")[0] in _S3 else {}
+            system.put_file(str(source), path, callback=callback, **parts)
+
+    def copy_to(self, other: "Location") -> None:
+        """Copy the file within its store. An object store does that without a download."""
+        if self.local_path:
+            other.upload(self.local_path)
+            return
+        with self.file_system() as (system, path), other.file_system() as (_, other_path):
+            system.cp_file(path, other_path)
 
     def remove(self) -> None:
         """Delete the file. An object store does not complain if it is not there."""

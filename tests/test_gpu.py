@@ -41,6 +41,15 @@ def test_staging_goes_through_reused_pinned_memory():
     np.testing.assert_array_equal(device.upload(second).numpy(), second)
 
 
+def test_a_copy_in_the_background_follows_the_kernels_before_it():
+    staging, tensor = Staging(), paddle.ones([4000, 4000])
+    for value in (2, 4, 8):
+        tensor.scale_(2)
+        copy = staging.copy({"t": tensor}, later={"t"})["t"]
+        staging.wait()
+        assert (copy == value).all()
+
+
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "bf16"])
 def test_a_recipe_trains_resumes_and_reports_memory(recipe, out, tmp_path, precision):
     setting = f"train.precision={precision}"

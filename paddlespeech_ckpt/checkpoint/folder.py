@@ -246,7 +246,7 @@ def discard(folder: Path) -> None:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _reading(path: Path | str) -> Iterator[None]:
     """Turn read errors into DamageError, which allows a fallback to an older checkpoint.
 
     A permission error is not damage, so it becomes an InputError.
@@ -266,9 +266,15 @@ def _reading(path: Path) -> Iterator[None]:
 @noticing_removal
 def read_manifest(folder: Path) -> dict[str, Any]:
     """Return a folder's manifest after checking its format version and its checksum."""
-    path = folder / MANIFEST
+    with _reading(folder / MANIFEST):
+        return parse_manifest((folder / MANIFEST).read_bytes(), str(folder))
+
+
+def parse_manifest(content: bytes, folder: str) -> dict[str, Any]:
+    """Like `read_manifest`, for the `content` of a manifest. Errors name `folder`."""
+    path = f"{folder}/{MANIFEST}"
     with _reading(path):
-        manifest = json.loads(path.read_bytes())
+        manifest = json.loads(content)
         if manifest["format_version"] > FORMAT_VERSION:
             raise InputError(
                 f"{folder} has format version {manifest['format_version']}, and this release "
@@ -287,7 +293,8 @@ def record_of(manifest: Mapping[str, Any]) -> Record:
     return Record(**{f.name: manifest[f.name] for f in fields(Record) if f.name in manifest})
 
 
-def _check(path: Path, expected: Mapping[str, Any], content: np.ndarray | None = None) -> None:
+def check_file(path: Path, expected: Mapping[str, Any], content: np.ndarray | None = None) -> None:
+    """Raise `DamageError` unless a file, or its `content`, fits its entry in a manifest."""
     if (size := path.stat().st_size) != expected["size"]:
         raise DamageError(f"{path} has {size} bytes instead of {expected['size']}")
     found = checksum(path) if content is None else xxhash.xxh3_64_hexdigest(content.data)
@@ -313,7 +320,7 @@ def verify(folder: Path, weights_only: bool = False) -> dict[str, Any]:
     manifest = read_manifest(folder)
     for _, path, expected in _files_to_read(folder, manifest, weights_only):
         with _reading(path):
-            _check(path, expected)
+            check_file(path, expected)
     return manifest
 
 
@@ -329,7 +336,7 @@ def read(folder: Path, weights_only: bool = False) -> Checkpoint:
     for name, path, expected in _files_to_read(folder, manifest, weights_only):
         with _reading(path):
             content = None if name == PDZ else np.fromfile(path, np.uint8)
-            _check(path, expected, content)
+            check_file(path, expected, content)
             if content is None:
                 continue
             if name in (WEIGHTS, OTHER_TENSORS):

@@ -5,9 +5,10 @@ import math
 import re
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import filelock
 
@@ -86,9 +87,7 @@ class Store:
     def retention(self) -> Retention:
         """Return the newest checkpoint's retention policy. An imported run keeps everything."""
         for record in self.records()[-1:]:
-            state = folder.read_manifest(self.path / record.name)["state"]
-            if saved := state.get(folder.TRAINER, {}).get("retention"):
-                return Retention(**tree.join(saved, {}))
+            return retention_in(folder.read_manifest(self.path / record.name))
         return Retention(latest=ALL)
 
     def commit(self, checkpoint: Checkpoint, pdz: bool = False) -> None:
@@ -141,8 +140,7 @@ class Store:
             try:
                 ours = folder.own_files(path)
             except DamageError as error:
-                aside = self._set_aside(path, "damaged")
-                log.warning("damaged checkpoint: %s. Set it aside as %s.", error, aside.name)
+                self.set_aside_damaged(path, error)
                 return
             kept_folder = path.with_name(f"kept_from_{path.name}")
             if foreign_files.move_out(path, ours, kept_folder):
@@ -151,6 +149,11 @@ class Store:
                 )
             folder.discard(path)
         self._forget(path)
+
+    def set_aside_damaged(self, path: Path, error: DamageError) -> None:
+        """Rename a step's folder, so that it is kept but never used, and say why."""
+        aside = self._set_aside(path, "damaged")
+        log.warning("damaged checkpoint: %s. Set it aside as %s.", error, aside.name)
 
     def set_aside_after(self, step: int) -> list[Path]:
         """Rename the checkpoints after `step`, so that they are kept but never resumed from."""
@@ -273,6 +276,12 @@ class Store:
 
 def step_of(path: Path) -> int:
     return int(path.name.removeprefix("step_"))
+
+
+def retention_in(manifest: Mapping[str, Any]) -> Retention:
+    """The policy under which a checkpoint was saved. Without one, everything is kept."""
+    saved = manifest["state"].get(folder.TRAINER, {}).get("retention")
+    return Retention(**tree.join(saved, {})) if saved else Retention(latest=ALL)
 
 
 def _record_in(path: Path) -> Record:

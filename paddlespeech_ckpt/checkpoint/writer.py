@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -17,19 +17,46 @@ _BLOCK = 1 << 20  # Elements checked at a time, so that the check needs little m
 
 
 class Writer:
-    def __init__(self, store: Store, retention: Retention, pdz: bool = False) -> None:
+    """`on_commit` is called on the writer's thread, after a commit and its pruning."""
+
+    def __init__(
+        self,
+        store: Store,
+        retention: Retention,
+        pdz: bool = False,
+        on_commit: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._on_commit = on_commit
         self._store = store
         self._retention = retention
         self._pdz = pdz
         self._thread: threading.Thread | None = None
         self._failure: Any = None
 
-    def submit(self, checkpoint: Checkpoint, must_be_finite: Collection[str] = ()) -> None:
-        """Start a commit. The arrays must stay as they are until `wait` returns."""
+    def submit(
+        self,
+        checkpoint: Checkpoint,
+        must_be_finite: Collection[str] = (),
+        wait_for_arrays: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Start a commit.
+
+        Args:
+            checkpoint: Its arrays must stay as they are until `wait` returns.
+            must_be_finite: The arrays in which a NaN or an infinity fails the commit.
+            wait_for_arrays: Returns once the arrays are filled, if that is still going on.
+        """
         self.wait()
-        self._thread = threading.Thread(
-            target=self._run, args=(checkpoint, must_be_finite), name="checkpoint-writer"
-        )
+
+        def run() -> None:
+            try:
+                wait_for_arrays()
+                self._commit(checkpoint, must_be_finite)
+                self._on_commit()
+            except BaseException:
+                self._failure = sys.exc_info()
+
+        self._thread = threading.Thread(target=run, name="checkpoint-writer")
         self._thread.start()
 
     def wait(self) -> None:
@@ -43,12 +70,6 @@ class Writer:
         if self._failure:
             failure, self._failure = self._failure, None
             six.reraise(*failure)
-
-    def _run(self, checkpoint: Checkpoint, must_be_finite: Collection[str]) -> None:
-        try:
-            self._commit(checkpoint, must_be_finite)
-        except BaseException:
-            self._failure = sys.exc_info()
 
     def _commit(self, checkpoint: Checkpoint, must_be_finite: Collection[str]) -> None:
         step = checkpoint.record.iteration

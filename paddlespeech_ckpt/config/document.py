@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from ..errors import InputError, suggest
 from ..files import native_path
+from ..storage import without_credentials
 from .yaml_reader import MAX_DEPTH, Key, parse_yaml, read_yaml
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -77,7 +78,7 @@ class Document:
 
     def add_override(self, override: str) -> None:
         """Merge one `KEY=VALUE` from the command line into the document."""
-        place = f"--set {override}"
+        place = f"--set {without_credentials(override)}"
         dotted, equals, text = override.partition("=")
         key = dotted.strip().split(".")
         if not equals or not all(key) or len(key) > MAX_DEPTH:
@@ -117,7 +118,8 @@ class Document:
 
     def error(self, dotted: str, problem: str) -> InputError:
         """Return an error that names the key `dotted` and the place where it was set."""
-        return InputError(f"{self.origin(*dotted.split('.')).place}: {dotted}: {problem}")
+        place = self.origin(*dotted.split(".")).place
+        return InputError(f"{place}: {dotted}: {without_credentials(problem)}")
 
     def section(self, name: str) -> dict[str, Any]:
         values = self.values.get(name)
@@ -176,7 +178,8 @@ class Document:
             )
             if error["type"] == "model_type":
                 message = "expected 'key: value' lines below it"
-            problem = f"{error['input']!r:.80} will not do: {message}." if key else f"{message}."
+            value = without_credentials(repr(error["input"]))
+            problem = f"{value:.80} will not do: {message}." if key else f"{message}."
         return self.error(".".join((*at, *key)), problem)
 
 

@@ -52,12 +52,15 @@ class PreviousRun:
         return recipe
 
     def changes(self, recipe: Recipe) -> dict[str, str]:
-        """Each key that has another value in `recipe`, with the change in words."""
+        """Each key that has another value in `recipe`, with the change in words.
+
+        The mirror is left out: where the run is copied to changes nothing in the run.
+        """
         then, now = dict(flatten(self.recipe.as_dict())), dict(flatten(recipe.as_dict()))
         return {
             key: f"{key} was {_shown(then.get(key))}, and is now {_shown(now.get(key))}"
             for key in then | now
-            if then.get(key) != now.get(key)
+            if then.get(key) != now.get(key) and not key.startswith("checkpoint.mirror")
         }
 
     def _check(self, recipe: Recipe) -> None:

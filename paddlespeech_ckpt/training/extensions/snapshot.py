@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
@@ -61,6 +61,8 @@ class Snapshot(Extension):
     ) -> None:
         self.retention = Retention(max_size, keep_best, metric, mode, keep_every)
         self.files: dict[str, bytes] = {}  # stored in every checkpoint
+        # Which tensors, by path and value, stay unchanged until somebody calls `wait_for_copy`.
+        self.is_copied_later: Callable[[str, Any], bool] = lambda path, tensor: False
         self._milestone = IntervalTrigger(*keep_every) if keep_every else None
         self._snapshot_on_error = snapshot_on_error
         self._pdz = pdz
@@ -93,7 +95,7 @@ class Snapshot(Extension):
     def _begin_writing(self, resumed: Record | None) -> None:
         assert self.run
         self.run.abandon_after(resumed.iteration if resumed else 0)
-        self._writer = Writer(self.run.store, self.retention, self._pdz)
+        self._writer = Writer(self.run.store, self.retention, self._pdz, self.run.note_save)
         records = self.run.store.records()
         self._best = self.retention.best_of(records)
         if resumed:
@@ -156,7 +158,9 @@ class Snapshot(Extension):
         if trainer.is_updating and not trainer.updater.is_reading:
             self._writer.wait()
             path = Store(trainer.out).path / f"error_{_record(trainer).name}"
-            folder.write(path, self._capture(trainer, places, with_waiting=False)[0])
+            checkpoint, _ = self._capture(trainer, places, with_waiting=False)
+            self.wait_for_copy()
+            folder.write(path, checkpoint)
             log.warning("kept the half-applied step in %s; a rerun will not resume from it.", path)
         elif trainer.updater.state.iteration != self._saved_step:
             self._save(trainer, places, with_waiting=True)
@@ -179,10 +183,16 @@ class Snapshot(Extension):
         if self._writer:
             self._writer.wait()
 
+    def wait_for_copy(self) -> None:
+        """Return once the latest save no longer reads the live tensors."""
+        self._staging.wait()
+
     def _settle(self, is_finished: bool) -> None:
         self.wait()
         if self._writer and self.run:  # A kill may have come between a save and its pruning.
             self.run.store.prune(self.retention, None if is_finished else self._last_healthy())
+            if not is_finished:
+                self.run.wait_for_mirror()
 
     def _save_together(self, trainer: "Trainer", with_waiting: bool) -> None:
         places = ranks.gather(trainer.updater.tell())
@@ -194,7 +204,7 @@ class Snapshot(Extension):
             with span("snapshot"):
                 self._writer.wait()  # The previous save is still reading the staging buffers.
                 checkpoint, parameters = self._capture(trainer, places, with_waiting)
-                self._writer.submit(checkpoint, parameters)
+                self._writer.submit(checkpoint, parameters, self.wait_for_copy)
             self._best = self.retention.best_of([*self._best, checkpoint.record])
             if not checkpoint.record.is_suspect:
                 self._unconfirmed = checkpoint.record.iteration
@@ -218,9 +228,9 @@ class Snapshot(Extension):
         record = dataclasses.replace(
             _record(trainer), last_healthy=self._last_healthy(), is_suspect=self._monitor.is_suspect
         )
-        return Checkpoint(
-            record, skeleton, self._staging.copy(live), files, self._frozen
-        ), parameters
+        later = {path for path, value in live.items() if self.is_copied_later(path, value)}
+        arrays = self._staging.copy(live, later)
+        return Checkpoint(record, skeleton, arrays, files, self._frozen), parameters
 
     def _last_healthy(self) -> int:
         """The step to go back to if training diverges now."""

@@ -4,6 +4,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ...checkpoint.folder import Checkpoint, Record
+from ...checkpoint.mirror import Mirror
+from ...checkpoint.mirror.lineage import LINEAGE, note_start
 from ...checkpoint.store import ABANDONED, Store, step_of
 from ...errors import InputError, abridge
 from ...runtime import ranks
@@ -17,6 +19,7 @@ class OpenRun:
         self.store = Store(out)
         self._lock = ExitStack()
         self.checkpoint: Checkpoint | None = None
+        self.mirror: Mirror | None = None  # on rank zero
         ranks.from_rank_zero(lambda: self._lock.enter_context(self.store.owned()))
 
     def find_healthy(self) -> None:
@@ -40,6 +43,21 @@ class OpenRun:
         """Set aside the checkpoints after `step`. Call it on rank zero."""
         if names := [path.name for path in self.store.set_aside_after(step)]:
             log.warning("set aside %s. You may delete them.", abridge(names))
+        if self.mirror:
+            self.mirror.go_on_from(step)
+        elif (self.store.run / LINEAGE).exists():  # Its mirror may be used again later.
+            note_start(self.store.run, step)
+
+    def note_save(self) -> None:
+        """Tell the mirror, if there is one, of a new checkpoint."""
+        if self.mirror:
+            self.mirror.wake()
+
+    def wait_for_mirror(self) -> None:
+        """Before an early end, let the mirror, if there is one, get the last checkpoint."""
+        if self.mirror:
+            self.mirror.wake()
+            self.mirror.wait(is_urgent=True)
 
     def close(self) -> None:
         self._lock.close()
