@@ -33,6 +33,7 @@ from ..training.step.updater import RecipeUpdater
 from ..training.trainer import Trainer
 from .course import Course
 from .fine_tuning import prepare_for_training
+from .overlap import overlap_copy
 from .run_folder import RunFolder
 from .start import Setup
 from .validation import Validation, was_validated
@@ -154,9 +155,11 @@ class Assembly:
             validation, trigger=triggers.AnyTrigger(every(recipe.train.validate_every), self.limit)
         )
         self._add_logging(untuned)
-        for extension in self._task.extensions():
+        own = list(self._task.extensions())
+        for extension in own:
             extend(extension)
         extend(snapshot, trigger=every(recipe.checkpoint.every))
+        overlap_copy(snapshot, self.updater, self._task, own)
 
     def _add_logging(self, untuned: Mapping[str, Any]) -> None:
         recipe, extend = self._recipe, self.trainer.extend

@@ -19,6 +19,7 @@ from ..training.state.open_run import OpenRun
 from . import alerts, assembly, bundle, fine_tuning, finishing
 from .course import COURSE
 from .loading import CONFIG
+from .mirroring import mirrored
 from .pretrained_models import load_pretrained_weights
 from .run_folder import RunFolder
 from .start import Setup, Start
@@ -50,6 +51,7 @@ class Job:
             try:
                 self._connect()
                 opened = stack.enter_context(closing(OpenRun(self._run.path)))
+                stack.enter_context(mirrored(self._recipe, opened, self._options.resume_from))
                 start = self._choose_start(opened)
                 if results := start.standing_results():
                     return results

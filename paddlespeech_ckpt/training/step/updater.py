@@ -60,7 +60,7 @@ class RecipeUpdater(ModelUpdater):
         self.optimizers = {
             name: optimizer.build(group, fused) for name, group in self._trained.items()
         }
-        # Gloo, which CPUs use, returns only when a sum is complete, so an early start gains nothing.
+        # Gloo, which CPUs use, returns only when a sum is complete: an early start gains nothing.
         overlap = device.on_gpu() and world_size() > 1
         with _explaining_out_of_memory():
             self._gradients = Gradients(self._trained, overlap)
@@ -68,6 +68,8 @@ class RecipeUpdater(ModelUpdater):
         self._state_tensors = optimizer.state_tensors
         self.scaler = LossScaler() if precision == "fp16" else None
         self.loss_names: list[str] = []
+        # Called in every step, even a skipped one, before anything changes a trained tensor.
+        self.before_optimizer: Callable[[], None] = lambda: None
         self._losses, self._rate, self._active = losses, rate, active
         self._clip_norm = optimizer.clip_norm or math.inf
         self._seed = seed
@@ -132,6 +134,7 @@ class RecipeUpdater(ModelUpdater):
         if self.scaler:
             report("train/loss_scale", scale)
             self.scaler.update(totals.is_finite)
+        self.before_optimizer()
         if self.guard.admits(totals.is_finite):
             self._statistics.apply()
             with span("optimizer"):
