@@ -86,7 +86,8 @@ def test_training_draws_whole_utterances_and_chunks_of_every_size():
     chunks = list(filter(None, drawn))
     assert 450 < len(chunks) < 550
     assert {c.size for c in chunks} == set(range(1, 26))
-    assert min(c.left for c in chunks) == 0 and all(c.left * c.size < 100 for c in chunks)
+    assert min(c.left for c in chunks) == 0
+    assert all(c.left * c.size < 100 for c in chunks)
 
 
 def test_a_wide_attention_search_finds_the_likeliest_text():

@@ -47,6 +47,41 @@ def config(width=256, layers=12, decoder_layers=6, feed_forward=2048, reverse=0,
     }
 
 
+TINY = config(width=8, layers=1, decoder_layers=1, feed_forward=8, cnn_module_kernel=3, **STREAMING)
+
+
+def tiny_weights(tokens, seed=0):
+    """Random tensors for `TINY`, under PaddleSpeech's names."""
+    encoder, decoder = "encoder.encoders.0.", "decoder.decoders.0."
+    attentions = (encoder + "self_attn", decoder + "self_attn", decoder + "src_attn")
+    feeds = (encoder + "feed_forward", encoder + "feed_forward_macaron", decoder + "feed_forward")
+    norms = [encoder + f"norm_{name}" for name in ("ff", "ff_macaron", "mha", "conv", "final")]
+    norms += [encoder + "conv_module.norm", "encoder.after_norm", "decoder.after_norm"]
+    layers = {
+        **{f"{a}.linear_{name}": (8, 8) for a in attentions for name in ("q", "k", "v", "out")},
+        **{f"{feed}.w_{n}": (8, 8) for feed in feeds for n in (1, 2)},
+        **dict.fromkeys([*norms, *(f"{decoder}norm{n}" for n in (1, 2, 3))], (8,)),
+        **{f"{decoder}concat_linear{n}": (16, 8) for n in (1, 2)},
+        encoder + "conv_module.pointwise_conv1": (16, 8, 1),
+        encoder + "conv_module.depthwise_conv": (8, 1, 3),
+        encoder + "conv_module.pointwise_conv2": (8, 8, 1),
+        "encoder.embed.conv.0": (8, 1, 3, 3),
+        "encoder.embed.conv.2": (8, 8, 3, 3),
+        "encoder.embed.out.0": (8 * 19, 8),
+        "decoder.output_layer": (8, tokens),
+        "ctc.ctc_lo": (8, tokens),
+    }
+    shapes = {
+        **{f"{name}.weight": shape for name, shape in layers.items()},
+        **{f"{name}.bias": s[1:] if len(s) == 2 else s[:1] for name, s in layers.items()},
+        **{f"{encoder}self_attn.pos_bias_{name}": (4, 2) for name in "uv"},
+        encoder + "self_attn.linear_pos.weight": (8, 8),
+        "decoder.embed.0.weight": (tokens, 8),
+    }
+    rng = np.random.default_rng(seed)
+    return {name: rng.normal(0, 0.5, shape).astype("float32") for name, shape in shapes.items()}
+
+
 def write_example(root, values, symbols=LETTERS):
     """An example's folder without weights. Returns the folder in which they belong."""
     sums = {"mean_stat": MEAN * 10, "var_stat": (MEAN**2 + 16) * 10}

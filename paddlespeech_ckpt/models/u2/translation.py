@@ -61,7 +61,7 @@ _METHODS = {
 # The keys that change nothing at these values.
 _NEUTRAL = {
     "selfattention_layer_type": "rel_selfattn",
-    "feat_dim": 80,
+    "cmvn_file_type": "json",
     "stride_ms": 10,
     "window_ms": 25,
     "lr_decay": 1,
