@@ -8,6 +8,8 @@ the last checkpoint's tensors, the bundle's weights, the logged losses and the r
 those of an unbroken run, bit for bit. A NaN burst that is short enough to be skipped changes the
 tensors, so such a run is compared with one that has this burst and no other fault.
 
+Some runs have a mirror in a folder. They may lose their disk, and the mirror must equal the run.
+
 The seed fixes the draws, but not the exact moments at which signals arrive.
 """
 

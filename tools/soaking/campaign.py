@@ -51,12 +51,15 @@ class Campaign:
         expected = self._unbroken_run(setup)
         self.runs += 1
         out = self._folder / task / f"run_{self.runs}"
-        run = FaultyRun(setup, out, self._rng, self.counts[task])
+        has_mirror = self.runs % 5 in (2, 4)  # With a period of 5, every kind of run gets one.
+        run = FaultyRun(setup, out, self._rng, self.counts[task], has_mirror)
         try:
             run.finish(wanted)
             found = fingerprint(out)
             if differing := [n for n in expected | found if expected.get(n) != found.get(n)]:
                 raise Failure(f"it differs from the unbroken run in {', '.join(differing)}")
+            if run.mirror and fingerprint(run.mirror) != found:
+                raise Failure("its mirror differs from it")
         except Failure as failure:
             struck = ", ".join(fault.value for fault in run.faults)
             self.failures.append(f"{out} ({setup.ranks} rank(s); {struck}): {failure}.")
@@ -64,7 +67,8 @@ class Campaign:
             if not run.faults:  # trying again would fail in the same way for ever
                 raise
         else:
-            shutil.rmtree(out)
+            for folder in filter(None, (out, run.mirror)):
+                shutil.rmtree(folder)
         self.counts[task].update(run.faults)
 
     def _unbroken_run(self, setup: Setup) -> dict[str, object]:

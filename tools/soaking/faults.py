@@ -18,6 +18,7 @@ class Fault(Enum):
     FULL_DISK = "full disk"
     DAMAGED_CHECKPOINT = "damaged checkpoint"
     DAMAGED_CACHE = "damaged cache"
+    LOST_DISK = "lost disk"  # The run's folder and the cache are gone, and its mirror is left.
     LOST_RANK = "lost rank"
     FATAL_NAN_BURST = "NaN burst, fatal"
     SKIPPED_NAN_BURST = "NaN burst, skipped"

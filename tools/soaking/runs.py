@@ -1,7 +1,9 @@
 """One run from its start to its end, restarted after each fault, with the checks on the way."""
 
+import dataclasses
 import json
 import random
+import shutil
 import signal
 from collections import Counter
 from pathlib import Path
@@ -22,9 +24,21 @@ class Failure(Exception):
 
 
 class FaultyRun:
-    """`faults` lists those that have struck so far."""
+    """`faults` lists those that have struck so far.
 
-    def __init__(self, setup: Setup, out: Path, rng: random.Random, so_far: Counter[Fault]) -> None:
+    A run with a mirror may lose its disk. The others may get a damaged checkpoint, which a mirror
+    would mend.
+    """
+
+    def __init__(
+        self, setup: Setup, out: Path, rng: random.Random, so_far: Counter[Fault], has_mirror: bool
+    ) -> None:
+        self.mirror = out.with_suffix(".mirror") if has_mirror else None
+        if self.mirror:
+            keys = {"mirror": str(self.mirror), "mirror_timeout": "5 seconds"}
+            recipe = out.with_suffix(".yaml")
+            recipe.write_text(json.dumps({"extends": str(setup.recipe), "checkpoint": keys}))
+            setup = dataclasses.replace(setup, recipe=recipe)
         self.faults = [Fault.SKIPPED_NAN_BURST] if setup.skipped_steps else []
         self._setup, self._out, self._rng, self._so_far = setup, out, rng, so_far
         # After a burst, a run is trusted again once it has taken as many normal steps.
@@ -34,7 +48,11 @@ class FaultyRun:
     def finish(self, wanted: int) -> None:
         """Train to the end through at most `wanted` faults. Raises Failure."""
         while not (self._out / "results.json").exists():
-            damaged = self._damage_checkpoint() if len(self.faults) < wanted else None
+            damaged = None
+            if len(self.faults) < wanted and self.mirror:
+                self._lose_disk()
+            elif len(self.faults) < wanted:
+                damaged = self._damage_checkpoint()
             saved = self._resume_step(damaged)
             strikes = self._draw(saved)[: max(0, wanted - len(self.faults))]
             ended = attempt(self._setup, self._out, strikes)
@@ -50,7 +68,10 @@ class FaultyRun:
     def _resume_step(self, damaged: Path | None = None) -> int:
         """The earliest step that the next attempt may resume from."""
         steps = [step_of(path) for path in Store(self._out).folders() if path != damaged]
-        return self._healthy(max(steps, default=0))
+        return self._healthy(max(steps or self._mirrored_steps(), default=0))
+
+    def _mirrored_steps(self) -> list[int]:
+        return [record.iteration for record in Store(self.mirror).records()] if self.mirror else []
 
     def _healthy(self, step: int) -> int:
         """The weights just before a burst gave its first NaN, so they are not trusted either."""
@@ -61,6 +82,12 @@ class FaultyRun:
         counts = self._so_far + Counter(self.faults)
         mean = sum(counts[ending] for ending in _ENDINGS) / len(_ENDINGS)
         return counts[fault] <= mean and self._rng.random() < 0.5
+
+    def _lose_disk(self) -> None:
+        if self._out.exists() and self._is_due(Fault.LOST_DISK):
+            for folder in (self._out, self._setup.cache):
+                shutil.rmtree(folder, ignore_errors=True)
+            self.faults.append(Fault.LOST_DISK)
 
     def _damage_checkpoint(self) -> Path | None:
         """Damage a file of the checkpoint to resume from, if there is one to fall back on."""
@@ -119,6 +146,8 @@ class FaultyRun:
         for strike in ended.struck:
             if strike.fault is Fault.SIGNAL:  # the step is finished and saved
                 reached = strike.step
+                if self.mirror and max(self._mirrored_steps(), default=0) < reached:
+                    raise Failure(f"step {reached} was not sent to the mirror before the stop")
             elif strike.fault is Fault.FATAL_NAN_BURST:  # the weights before it are given up
                 reached = saved - 1
         least = min(map(self._healthy, range(reached, STEPS + 1)))
