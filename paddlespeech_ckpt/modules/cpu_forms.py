@@ -22,7 +22,7 @@ from ..runtime.device import host_tensor
 Result = tuple[Any, Callable[[Tensor], Sequence[Any]]]
 
 _DROPOUT_LEVELS = 1 << 16
-_LARGE_SCORES = 1 << 18  # of one head. Those of a whole batch would not stay in the CPU's caches.
+_LARGE_SCORES = 1 << 18  # More would not stay in a core's caches.
 
 
 def applies_to(x: Tensor) -> bool:
@@ -93,14 +93,15 @@ def gelu(x: Tensor) -> Result:
 
 
 def attention_for_inference(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    """Attention of scaled queries, without a bias. Large scores are made one head at a time."""
+    """Attention of scaled queries, without a bias. Large scores are made a few rows at a time."""
     if query.shape[2] * key.shape[2] < _LARGE_SCORES:
         return paddle.matmul(F.softmax(paddle.matmul(query, key, transpose_y=True)), value)
-    heads = zip(*(x.flatten(0, 1).unbind() for x in (query, key, value)), strict=True)
-    mixed = [
-        paddle.matmul(F.softmax(paddle.matmul(q, k, transpose_y=True)), v) for q, k, v in heads
-    ]
-    return paddle.stack(mixed).reshape_(query.shape)
+    rows, mixed = max(1, _LARGE_SCORES // key.shape[2]), []
+    for q, k, v in zip(*(x.flatten(0, 1).unbind() for x in (query, key, value)), strict=True):
+        k = k.t()
+        for start in range(0, q.shape[0], rows):
+            mixed.append(paddle.matmul(F.softmax(paddle.matmul(q[start : start + rows], k)), v))
+    return paddle.concat(mixed).reshape_(query.shape)
 
 
 def _row_means(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -1,12 +1,15 @@
 """The wav2vec2 network: a feature encoder, a Transformer, and a linear output over the tokens."""
 
+import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
+from ...modules import cpu_forms
 from ...modules.layers import Dropout, LayerNorm, Linear, gelu
 from ...modules.masks import zero_padding
 from ...modules.precision import cast
 from ...modules.transformer import Attention, padding_bias
+from ...runtime.threads import map_without_gradients
 from .architecture import Architecture
 from .feature_encoder import FeatureEncoder
 
@@ -84,10 +87,28 @@ class Wav2Vec2(nn.Layer):
         `masked` [batch, frames] is 1 at the frames that training hides.
         """
         frames = (lengths - self._span) // self._hop + 1
-        x = self.embedding(self.feature_encoder(features, lengths), frames, masked)
+        x = self.feature_encoder(features, lengths)
+        is_inference = not (self.training or paddle.is_grad_enabled() or masked is not None)
+        if is_inference and cpu_forms.applies_to(x):
+            return self._logits_of_each(x, frames), frames
+        return self._logits(x, frames, masked), frames
+
+    def _logits(self, x: Tensor, frames: Tensor, masked: Tensor | None) -> Tensor:
+        x = self.embedding(x, frames, masked)
         bias = padding_bias(frames, x)
         for block in self.blocks:
             x = block(x, bias)
         if self.final_norm is not None:
             x = self.final_norm(x)
-        return self.output(self.dropout(x)), frames
+        return self.output(self.dropout(x))
+
+    def _logits_of_each(self, x: Tensor, frames: Tensor) -> Tensor:
+        """The same real frames for a CPU: each core takes whole utterances, without the padding."""
+        counts = frames.clip(min=1).tolist()
+
+        def logits_of(number: int) -> Tensor:
+            own = slice(number, number + 1)
+            logits = self._logits(x[own, : counts[number]], frames[own], None)
+            return F.pad(logits, [0, x.shape[1] - counts[number]], data_format="NLC")
+
+        return paddle.concat(map_without_gradients(logits_of, range(len(counts))))
