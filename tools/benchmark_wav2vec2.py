@@ -129,6 +129,7 @@ def main() -> None:
     timings: dict[str, list[tuple[float, float, float]]] = defaultdict(list)
 
     def measure(name: str, seconds: float, worker: ProcessPoolExecutor, *call: Any) -> None:
+        time.sleep(0.3)  # The other side's OpenMP threads spin for 0.2 s after their last work.
         _, wall, cpu = worker.submit(_call, *call).result()
         timings[name].append((seconds, wall, cpu))
 

@@ -130,6 +130,7 @@ def measure(options: argparse.Namespace, ours: Any, theirs: Any) -> dict[str, np
     """For each comparison: seconds of audio, our seconds, and theirs."""
 
     def call(pool: ProcessPoolExecutor, method: str, *arguments: Any) -> tuple[float, Any]:
+        time.sleep(0.3)  # The other side's OpenMP threads spin for 0.2 s after their last work.
         return pool.submit(_call, method, options.clock, *arguments).result()
 
     totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3))
