@@ -13,7 +13,7 @@ _EXPORTS = {
     "config.rules": ["OnResume"],
     "config.section": ["Section"],
     "errors": ["InputError", "RunError", "Stopped"],
-    "recipe.bundle": ["load_model"],
+    "recipe.inference": ["load_model"],
     "runtime.ranks": ["rank_zero_only"],
     "tasks.asr": ["AsrTask"],
     "tasks.base": ["Task"],

@@ -37,6 +37,15 @@ class NoSuchChannelError(InputError):
     """A file lacks the channel that was asked for."""
 
 
+def check_channel(name: str | Path, channel: int | None, channels: int) -> None:
+    """Raise a `NoSuchChannelError` unless the recording `name`, with `channels`, has `channel`."""
+    if channel is not None and not 0 <= channel < channels:
+        raise NoSuchChannelError(
+            f"{name}: there is no channel {channel}. Channels are counted from 0, and this "
+            f"recording has {channels}."
+        )
+
+
 @contextmanager
 def open_audio(path: str | Path, channel: int | None = None, reading: int = 2) -> Iterator[Decoder]:
     """Open an audio file or a pipe for reading.
@@ -55,11 +64,7 @@ def open_audio(path: str | Path, channel: int | None = None, reading: int = 2) -
         with _as_regular_file(path) as name:
             file = SndfileDecoder(name, must_seek=True) if reading == 1 else open_decoder(name)
             with closing(file):
-                if channel is not None and not 0 <= channel < file.channels:
-                    raise NoSuchChannelError(
-                        f"{path}: there is no channel {channel}. Channels are counted from 0, "
-                        f"and this file has {file.channels}."
-                    )
+                check_channel(path, channel, file.channels)
                 file.channel = channel
                 yield file
     except DecodingError as error:

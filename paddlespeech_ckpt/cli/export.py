@@ -1,6 +1,7 @@
 """Write a run's model in a form to hand on."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 
 from ..errors import InputError
@@ -9,14 +10,21 @@ from .options import tidy_on_signal
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="RUN", help="a run, a checkpoint or a bundle")
+    parser.add_argument(
+        "model",
+        type=Path,
+        metavar="MODEL",
+        help="a run, a checkpoint or a bundle; for ONNX, also a pretrained model",
+    )
     parser.add_argument("--out", type=Path, required=True, metavar="PATH", help="what to write")
     parser.add_argument(
         "--format",
         choices=_FORMATS,
         default="bundle",
-        help="for this package (default), Paddle Inference, PaddleSpeech's scripts or transformers",
+        help="for this package (default), Paddle Inference, ONNX Runtime and sherpa-onnx, "
+        "PaddleSpeech's scripts, or transformers",
     )
+    parser.add_argument("--int8", action="store_true", help="ONNX with 8-bit weights")
     parser.set_defaults(run=run)
 
 
@@ -25,9 +33,12 @@ def run(arguments: argparse.Namespace) -> None:
 
     if arguments.format == "pdz" and arguments.out.is_dir():
         raise InputError(f"--out {arguments.out} is a folder. Name a file, such as model.pdz.")
+    if arguments.int8 and arguments.format != "onnx":
+        raise InputError("--int8 is for ONNX. Add --format onnx.")
     refuse_to_overwrite(arguments.out)
+    options = {"is_int8": True} if arguments.int8 else {}
     with tidy_on_signal():
-        _FORMATS[arguments.format](arguments.model, arguments.out)
+        _FORMATS[arguments.format](arguments.model, arguments.out, **options)
     for path in sorted(arguments.out.rglob("*")) or [arguments.out]:
         say(path)
 
@@ -58,6 +69,15 @@ def _inference(model: Path, out: Path) -> None:
     export_for_inference(task, live, bundle.files, out)
 
 
+def _onnx(model: Path, out: Path, is_int8: bool = False) -> None:
+    from ..recipe.bundle import open_model
+
+    task, live = open_model(model, "cpu")
+    from ..recipe.onnx_export import export_to_onnx
+
+    export_to_onnx(task, live, out, is_int8)
+
+
 def _transformers(model: Path, out: Path) -> None:
     from ..recipe.bundle import read_bundle, task_of
     from ..recipe.pretrained_models import export_for_transformers
@@ -66,4 +86,10 @@ def _transformers(model: Path, out: Path) -> None:
     export_for_transformers(task_of(bundle, model), bundle.models()[0], out)
 
 
-_FORMATS = {"bundle": _bundle, "inference": _inference, "pdz": _pdz, "transformers": _transformers}
+_FORMATS: dict[str, Callable[..., None]] = {
+    "bundle": _bundle,
+    "inference": _inference,
+    "onnx": _onnx,
+    "pdz": _pdz,
+    "transformers": _transformers,
+}

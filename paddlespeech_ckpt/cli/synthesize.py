@@ -30,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from ..audio.io import wav_bytes
     from ..files import replacing
-    from ..recipe.bundle import load_model
+    from ..recipe.inference import load_model
 
     texts = _texts(arguments)
     voice = load_model(arguments.model, arguments.device)

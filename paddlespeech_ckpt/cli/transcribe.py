@@ -1,44 +1,109 @@
-"""Print the text of audio files."""
+"""Print the text of recordings, or of a live stream."""
 
 import argparse
-import dataclasses
-import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
-from ..terminal import printable, say
 from .options import add_model, add_overrides
+
+if TYPE_CHECKING:
+    from .transcription.inputs import Item
+
+_RECORDINGS_AT_ONCE = 256  # Results appear after each such group.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
-    parser.add_argument("audio", nargs="+", metavar="AUDIO", help="audio or video files")
+    parser.add_argument(
+        "audio",
+        nargs="+",
+        metavar="AUDIO",
+        help="audio or video files, folders, manifests, or - for standard input",
+    )
     parser.add_argument(
         "--channel", type=int, metavar="N", help="hear only this channel, counted from 0"
     )
     add_overrides(parser, "decode.method=greedy")
-    parser.add_argument("--json", action="store_true", help="a JSON line a file, with word times")
+    parser.add_argument(
+        "--format",
+        choices=("text", "json", "srt", "vtt"),
+        default="text",
+        help="json is a line for each recording, with word times; srt and vtt are subtitles",
+    )
+    parser.add_argument(
+        "--json", dest="format", action="store_const", const="json", help="short for --format json"
+    )
+    parser.add_argument(
+        "--out", type=Path, metavar="FOLDER", help="write a subtitle file for each recording here"
+    )
+    parser.add_argument("--stream", action="store_true", help="give results while audio arrives")
+    parser.add_argument(
+        "--sample-rate",
+        type=int,
+        metavar="HZ",
+        help="of a stream without a WAV header; default: the model's",
+    )
+    parser.add_argument(
+        "--endpoint",
+        type=float,
+        metavar="SECONDS",
+        help="the pause that ends an utterance in a stream; default: 1",
+    )
     parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..audio.io import is_pipe, open_audio
-    from ..recipe.bundle import open_model
+    from ..data.splits import FORGET_LISTINGS
+    from ..recipe.inference import open_for_inference
+    from .transcription import inputs, streaming
 
-    for path in arguments.audio:
-        if not is_pipe(path):
-            with open_audio(path, arguments.channel):  # names a bad file before the model loads
-                pass
-    task, model = open_model(arguments.model, arguments.device, overrides=arguments.overrides)
-    recogniser = task.for_inference(model)
-    if not hasattr(recogniser, "transcribe_all"):
+    _check_options(arguments)
+    inputs.check_files(arguments.audio, arguments.channel)  # before the slow start of the model
+    has_listing = any(map(inputs.is_listing, arguments.audio))
+    overrides = [*(FORGET_LISTINGS if has_listing else ()), *arguments.overrides]
+    task, recogniser = open_for_inference(arguments.model, arguments.device, overrides=overrides)
+    if not hasattr(recogniser, "stream" if arguments.stream else "transcribe_all"):
         raise InputError(f"{arguments.model} is not a recogniser. Name a model of the task 'asr'.")
+    if arguments.stream:
+        streaming.transcribe_stream(recogniser, arguments)
+    else:
+        items = inputs.read_items(arguments.audio, task.data, arguments.channel)
+        _transcribe(recogniser, items, arguments)
+
+
+def _check_options(arguments: argparse.Namespace) -> None:
+    from ..text.subtitles import FORMATS
+    from .transcription.inputs import STDIN, is_listing
+
+    if arguments.audio.count(STDIN) > 1:
+        raise InputError("standard input can be read only once. Give - once.")
+    if arguments.stream and (len(arguments.audio) > 1 or is_listing(arguments.audio[0])):
+        raise InputError("--stream takes one recording. Give - for standard input, or one file.")
+    if not arguments.stream and (arguments.sample_rate, arguments.endpoint) != (None, None):
+        raise InputError("--sample-rate and --endpoint describe a stream. Add --stream.")
+    if arguments.out and (arguments.stream or arguments.format not in FORMATS):
+        raise InputError(
+            "--out is for --format srt or vtt, without --stream. Redirect other output with >."
+        )
+    if arguments.out and arguments.out.is_file():
+        raise InputError(f"--out {arguments.out} is a file. Name a folder.")
+
+
+def _transcribe(recogniser: Any, items: list["Item"], arguments: argparse.Namespace) -> None:
+    from ..text.subtitles import FORMATS
+    from .transcription.outputs import SubtitleFiles, print_result
+
+    subtitles = None
+    if arguments.format in FORMATS:
+        subtitles = SubtitleFiles(items, arguments.format, arguments.out)
     # A custom task's recogniser need not know about channels.
     options = {} if arguments.channel is None else {"channel": arguments.channel}
-    transcripts = recogniser.transcribe_all(arguments.audio, **options)
-    for path, heard in zip(arguments.audio, transcripts, strict=True):
-        row = {"path": path} | dataclasses.asdict(heard)
-        if not arguments.json:
-            say(f"{path}\t{heard.text}")
-            continue
-        line = json.dumps(row, ensure_ascii=False)
-        print(line if printable(line) == line else json.dumps(row))
+    for first in range(0, len(items), _RECORDINGS_AT_ONCE):
+        group = items[first : first + _RECORDINGS_AT_ONCE]
+        transcripts = recogniser.transcribe_all([item.recording for item in group], **options)
+        for item, heard in zip(group, transcripts, strict=True):
+            if subtitles:
+                subtitles.add(item, heard)
+            else:
+                print_result(item, heard, as_json=arguments.format == "json")

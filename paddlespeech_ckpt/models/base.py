@@ -1,10 +1,10 @@
 """The interface of a model, and what each task asks of its models in addition."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
 
 import numpy as np
+import paddle
 from paddle import Tensor, nn
 
 from ..assets import Assets
@@ -12,7 +12,11 @@ from ..data.batch import Batch, Example
 from ..data.utterance import Utterance
 from ..errors import InputError
 from ..pretrained.settings import ORIGIN, PREFIX
+from ..runtime.device import input_for
 from ..schema import Recipe
+from ..text.transcript import Transcript
+from ..text.transcript import Word as Word
+from .graph import MAIN_GRAPH, Graph, voice_inputs
 
 Losses = dict[str, Tensor]  # "loss" is minimised, and the others are only logged
 
@@ -23,6 +27,8 @@ class Model:
     network_name: ClassVar[str] = "main"  # under which checkpoints store the network
     # For fine-tuning: the tensors with a row for each line of a table, as path -> (table, axis).
     named_rows: ClassVar[Mapping[str, tuple[str, int]]] = {}
+    # How the paths begin of tensors that a pretrained model lacks. They keep their fresh values.
+    new_layers: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, recipe: Recipe, assets: Assets) -> None:
         self.recipe = recipe
@@ -58,6 +64,13 @@ class Model:
         """Made-up arguments for the network. An axis that varies with `length` is left free."""
         raise InputError(f"to be exported, the task {self.recipe.task} needs export_inputs().")
 
+    def onnx_graphs(self, network: nn.Layer) -> dict[str, Graph]:
+        """The graphs of an export to ONNX, by file name."""
+        raise InputError(
+            "this model has no form for ONNX. The CTC recognisers, the voices and the vocoders "
+            "have one; for Whisper, use --format transformers."
+        )
+
     # For a row with a `PretrainedFormat`.
 
     def from_pretrained(self, foreign: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -75,19 +88,6 @@ class Model:
         """The files beside the weights in an export for transformers."""
         stored = self.assets.pretrained_files
         return {name.removeprefix(PREFIX): stored[name] for name in stored if name != ORIGIN}
-
-
-@dataclass(frozen=True)
-class Word:
-    word: str
-    start: float  # in seconds
-    end: float
-
-
-@dataclass
-class Transcript:
-    text: str = ""
-    words: list[Word] = field(default_factory=list)
 
 
 class Decoder(Protocol):
@@ -116,8 +116,47 @@ class TtsModel(Model):
         """For each utterance, how many frames of its recording each token takes."""
         raise NotImplementedError
 
+    def speak(
+        self, network: nn.Layer, tokens: Tensor, speaker: Tensor, speed: Tensor, pitch: Tensor
+    ) -> Tensor:
+        """The log mel [1, frames, bins] of `tokens` [1, length], as a vocoder takes it.
+
+        The other arguments are [1]; `speed` and `pitch` are factors in float32. An export traces
+        this method, so it must not read a tensor's values.
+        """
+        raise NotImplementedError
+
     def synthesize(
         self, network: nn.Layer, symbols: Sequence[str], speaker: int, speed: float, pitch: float
     ) -> np.ndarray:
-        """The log mel [frames, bins] of one sentence. `speed` and `pitch` are factors."""
-        raise NotImplementedError
+        """The log mel [frames, bins] of one sentence."""
+        inputs = voice_inputs(self.assets.tokenizer, symbols, speaker, speed, pitch)
+        # The speed sets the frames' positions, so a model in half precision must not round it.
+        place = input_for(network, 0).place
+        tensors = [paddle.to_tensor(array, place=place) for array in inputs.values()]
+        with paddle.no_grad():
+            return self.speak(network, *tensors)[0].astype("float32").numpy()
+
+    def onnx_graphs(self, network: nn.Layer) -> dict[str, Graph]:
+        def inputs(length: int) -> dict[str, np.ndarray]:
+            tokenizer, speaker = self.assets.tokenizer, max(0, len(self.assets.speakers) - 1)
+            symbols = np.random.default_rng(0).choice(tokenizer.symbols, length).tolist()
+            return voice_inputs(tokenizer, symbols, speaker, 0.9, 1.1)
+
+        return {MAIN_GRAPH: Graph(_Speaking(self, network), inputs, ["log_mel"])}
+
+
+def denormalised(x: Tensor, mean: np.ndarray, deviation: np.ndarray) -> Tensor:
+    """Return `x * deviation + mean` in float32, in a way that an export can trace."""
+    place = x.place if paddle.in_dynamic_mode() else None
+    scale = paddle.to_tensor(deviation, "float32", place)
+    return x.astype("float32") * scale + paddle.to_tensor(mean, "float32", place)
+
+
+class _Speaking(nn.Layer):
+    def __init__(self, definition: TtsModel, network: nn.Layer) -> None:
+        super().__init__()
+        self._definition, self.network = definition, network
+
+    def forward(self, tokens: Tensor, speaker: Tensor, speed: Tensor, pitch: Tensor) -> Tensor:
+        return self._definition.speak(self.network, tokens, speaker, speed, pitch)

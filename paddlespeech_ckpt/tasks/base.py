@@ -14,8 +14,10 @@ from ..data.settings import DataSettings
 from ..data.utterance import Utterance
 from ..errors import InputError
 from ..frontends.filterbank import FbankData, FbankFrontend
+from ..models.graph import MAIN_GRAPH, Graph
 from ..models.spec import ModelSpec
 from ..models.table import MODELS
+from ..runtime.onnx_session import Session
 from ..schema import Recipe
 from ..tokenizers.table import Tokenizer
 from .scores import Scores, Totals, mean_scores, totals_of
@@ -142,6 +144,18 @@ class Task:
     def export_inputs(self, length: int) -> dict[str, np.ndarray]:
         """Made-up arguments for the model's `forward`. An axis that varies is exported as free."""
         return self.definition.export_inputs(length)
+
+    def onnx_graphs(self, model: Any) -> dict[str, Graph]:
+        """The graphs of an export to ONNX, by file name. By default, the model's `forward`."""
+        return {MAIN_GRAPH: Graph(model, self.export_inputs)}
+
+    def onnx_files(self) -> dict[str, bytes]:
+        """What other programs need beside those graphs."""
+        return {}
+
+    def for_onnx(self, graphs: Mapping[str, Session]) -> Any:
+        """What `load_model` returns for that export. It must not import Paddle."""
+        return graphs[MAIN_GRAPH]
 
 
 def named_losses(result: Any) -> dict[str, Any]:

@@ -23,6 +23,8 @@ class SegmentKeys(Section):
 
     segment_seconds: float = Field(20, ge=1, le=600)
     """A longer recording is cut at its pauses into pieces of at most this length."""
+    silence_guard: bool = True
+    """Give no text for silence and steady noise."""
 
     def decoding_files(self, texts: Sequence[str], reading: int) -> dict[str, bytes]:
         """What a bundle holds for decoding, such as a language model of the training `texts`."""

@@ -1,21 +1,28 @@
 """A recogniser that is trained and decoded with CTC."""
 
 import functools
-from collections.abc import Mapping, Sequence
-from typing import ClassVar, NamedTuple
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import paddle
 from paddle import Tensor, nn
 
 from ...data.batch import Batch
-from ...frontends.filterbank import FbankData
+from ...frontends.filterbank import FbankData, FbankFrontend
 from ...modules.ctc import ctc_loss
-from ...text import ctc_search, scoring
+from ...runtime.device import input_for
+from ...text import ctc_search
 from ...text.ctc_search import Hypothesis
+from ...text.transcript import Transcript
 from ...tokenizers.table import TOKENS
-from ..base import AsrModel, Decoder, Losses, Transcript, Word
+from ..base import AsrModel, Decoder, Losses
+from ..graph import MAIN_GRAPH, STREAMING_GRAPH, Graph
+from .chunks import ChunkEncoder, Chunking
+from .decoding import SegmentKeys
+from .graphs import filterbank_graph, streaming_graph
 from .search import Search
+from .words import timed_transcript
 
 
 class Outputs(NamedTuple):
@@ -62,7 +69,7 @@ class CtcModel(AsrModel):
         return Search(self.recipe, self.assets.tokenizer, self.assets.decoding_files)
 
     def build_decoder(self) -> Decoder:
-        search = self.search
+        search, tokenizer = self.search, self.assets.tokenizer
 
         @paddle.no_grad()
         def decode(network: nn.Layer, batch: Batch, with_times: bool) -> list[Transcript]:
@@ -72,8 +79,11 @@ class CtcModel(AsrModel):
             for number, log_probabilities in enumerate(outputs.log_probabilities()):
                 tokens = self.choose(network, search(log_probabilities), outputs, number).tokens
                 seconds = self.output_frame_seconds(inputs[number], len(log_probabilities))
-                words = self._timed_words(tokens, log_probabilities, seconds) if with_times else []
-                transcripts.append(Transcript(self.assets.tokenizer.decode(tokens), words))
+                transcripts.append(
+                    timed_transcript(tokenizer, tokens, log_probabilities, seconds)
+                    if with_times
+                    else Transcript(tokenizer.decode(tokens))
+                )
             return transcripts
 
         return decode
@@ -93,15 +103,30 @@ class CtcModel(AsrModel):
         features = np.random.default_rng(0).normal(size=shape).astype(np.float32)
         return {"features": features, "lengths": length - np.arange(len(features))}
 
-    def _timed_words(
-        self, tokens: Sequence[int], log_probabilities: np.ndarray, frame_seconds: float
-    ) -> list[Word]:
-        tokenizer = self.assets.tokenizer
-        spellings = [tokenizer.spelling(token) for token in tokens]
-        spans = ctc_search.token_frames(log_probabilities, tokens, tokenizer.blank)
-        letter_spans = [span for span, text in zip(spans, spellings, strict=True) for _ in text]
-        words = []
-        for match in scoring.WORD.finditer("".join(spellings)):
-            first, last = letter_spans[match.start()][0], letter_spans[match.end() - 1][1]
-            words.append(Word(match[0], first * frame_seconds, last * frame_seconds))
-        return words
+    def chunking(self) -> Chunking | None:
+        """The sizes with which the network's `forward_chunk` streams. None if it cannot."""
+        return None
+
+    def chunk_encoder(self, network: nn.Layer) -> ChunkEncoder:
+        """For a model that has a `chunking`."""
+
+        @paddle.no_grad()
+        def encode(features: np.ndarray, offset: int, caches: Any) -> tuple[np.ndarray, Any]:
+            if isinstance(caches[0], np.ndarray):  # Later ones stay on the device.
+                caches = [input_for(network, cache) for cache in caches]
+            x = input_for(network, self.assets.frontend(features)[None])
+            position = paddle.to_tensor([offset], "int64", x.place)
+            logits, *caches = network.forward_chunk(x, position, *caches)
+            return nn.functional.log_softmax(logits[0].astype("float32")).numpy(), caches
+
+        return encode
+
+    def onnx_graphs(self, network: nn.Layer) -> dict[str, Graph]:
+        frontend = self.assets.frontend
+        assert isinstance(frontend, FbankFrontend)
+        graphs = {MAIN_GRAPH: filterbank_graph(network, frontend, self.export_inputs)}
+        if chunking := self.chunking():
+            longest = self.recipe.section("decode", SegmentKeys).segment_seconds
+            tokens = len(self.assets.tokenizer)
+            graphs[STREAMING_GRAPH] = streaming_graph(network, frontend, chunking, tokens, longest)
+        return graphs

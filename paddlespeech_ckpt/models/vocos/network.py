@@ -1,5 +1,7 @@
 """Vocos (Siuzdak 2023, arXiv 2306.00814): ConvNeXt at the frame rate, then an inverse STFT."""
 
+import math
+
 import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
@@ -15,6 +17,13 @@ _MAX_MAGNITUDE = 1e3
 _LOG_MEL_MEAN, _LOG_MEL_STD = -5.0, 2.5
 
 
+def _tanh_gelu(x: Tensor) -> Tensor:
+    if paddle.in_dynamic_mode():
+        return F.gelu(x, approximate=True)
+    # An export needs the formula, because paddle2onnx would write the exact GELU instead.
+    return 0.5 * x * (1 + paddle.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+
+
 class ConvNeXt(nn.Layer):
     def __init__(self, settings: VocosSettings) -> None:
         super().__init__()
@@ -26,7 +35,7 @@ class ConvNeXt(nn.Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         y = self.widen(self.norm(self.depthwise(x)))
-        return x + self.scale * self.narrow(F.gelu(y, approximate=True))
+        return x + self.scale * self.narrow(_tanh_gelu(y))
 
 
 class Vocos(nn.Layer):

@@ -1,30 +1,35 @@
-"""A trained recogniser, ready to use."""
+"""A trained recogniser, ready to use. Paddle or ONNX Runtime runs its network."""
 
+import io
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import paddle
 
+from ...audio.activity import may_hold_speech
+from ...audio.recordings import Recording
 from ...audio.segments import segments
-from ...data.batch import collate
 from ...data.plan import ordered_batches
 from ...data.probe import is_silent
+from ...errors import InputError
 from ...frontends.base import Frontend
-from ...models.base import Decoder, Transcript, Word
 from ...models.ctc.decoding import SegmentKeys
-from ...runtime.device import input_for
 from ...schema import Recipe
+from ...text.transcript import Transcript
+from .stream import Stream, StreamingModel
 
-AudioPath = str | os.PathLike[str]
+# The extracted features of a batch of segments -> their transcripts, with timed words.
+BatchDecoder = Callable[[Sequence[np.ndarray]], list[Transcript]]
 
+ENDPOINT_SECONDS = 1.0
 _SORTED_BATCHES = 8  # how many batches of audio are held at once, to be sorted by length
 
 
 @dataclass(frozen=True)
 class _Segment:
-    file: int
+    recording: int
     start: float
     seconds: float
     features: np.ndarray
@@ -34,67 +39,91 @@ class Recogniser:
     """Cuts recordings into segments at their pauses, and decodes those in batches."""
 
     def __init__(
-        self, model: paddle.nn.Layer, recipe: Recipe, frontend: Frontend, decoder: Decoder
+        self,
+        model: Any,
+        recipe: Recipe,
+        frontend: Frontend,
+        decoder: BatchDecoder,
+        streaming: StreamingModel | None = None,
     ) -> None:
         self.model = model
         self.frontend = frontend
-        self._decoder = decoder
-        self._sample_rate = recipe.data.sample_rate
-        decode = recipe.section("decode", SegmentKeys)
-        self._segment_seconds = decode.segment_seconds
+        self.sample_rate = recipe.data.sample_rate
+        self._decoder, self._streaming = decoder, streaming
+        self._settings = decode = recipe.section("decode", SegmentKeys)
         # A decoder with a `batch_size` needs several of the longest segments at once to be fast.
         wanted_seconds = getattr(decode, "batch_size", 0) * decode.segment_seconds
         self._batch_seconds = max(recipe.data.batch_seconds, wanted_seconds)
 
-    def transcribe(self, audio: AudioPath) -> str:
-        """The text of one file, of any length and sample rate."""
-        return self.transcribe_all([audio])[0].text
+    def transcribe(self, audio: Recording, sample_rate: int | None = None) -> str:
+        """Return the text of one recording of any length.
+
+        Args:
+            audio: a path, the bytes of an audio file, a file that is open for binary reading, or
+                an array of samples.
+            sample_rate: that of an array. Default: the model's.
+        """
+        return self.transcribe_all([audio], sample_rate=sample_rate)[0].text
 
     def transcribe_all(
-        self, files: Iterable[AudioPath], channel: int | None = None
+        self, files: Iterable[Recording], channel: int | None = None, sample_rate: int | None = None
     ) -> list[Transcript]:
-        """Each file's text and timed words. The files share batches.
+        """Return each recording's text and timed words. The recordings share batches.
 
-        `channel` selects a channel, from 0. Without it the channels are averaged.
+        Args:
+            files: recordings in any of the forms that `transcribe` takes.
+            channel: the channel to hear, from 0. Without it the channels are averaged.
+            sample_rate: that of the arrays. Default: the model's.
         """
-        paths = [os.fspath(file) for file in files]
-        transcripts = [Transcript() for _ in paths]
-        for group in self._groups_of_segments(paths, channel):
+        if isinstance(files, str | bytes | os.PathLike | io.IOBase):
+            raise InputError("transcribe_all takes a list of recordings. Put this one in a list.")
+        recordings = list(files)
+        transcripts = [Transcript() for _ in recordings]
+        for group in self._groups_of_segments(recordings, channel, sample_rate):
             for segment, part in zip(group, self._decode(group), strict=True):
-                whole = transcripts[segment.file]
-                # What else a decoder reports, such as a language, is that of the first speech.
-                transcripts[segment.file] = replace(
-                    whole if whole.text else part,
-                    text=f"{whole.text} {part.text}".strip(),
-                    words=whole.words + [_shifted(word, segment.start) for word in part.words],
-                )
+                whole = transcripts[segment.recording]
+                transcripts[segment.recording] = whole.followed_by(part, segment.start)
         return transcripts
+
+    def stream(
+        self, sample_rate: int | None = None, endpoint_seconds: float = ENDPOINT_SECONDS
+    ) -> Stream:
+        """Return a new stream, which transcribes audio while it arrives.
+
+        Args:
+            sample_rate: that of the audio. Default: the model's.
+            endpoint_seconds: an utterance ends after so long without a new token.
+        """
+        if not self._streaming:
+            raise InputError(
+                "this model needs whole utterances, and cannot stream. Use a U2 model that was "
+                "trained for streaming, as the recipe an4/u2_streaming is."
+            )
+        rate = self.sample_rate if sample_rate is None else sample_rate
+        return Stream(self._streaming, rate, endpoint_seconds)
 
     def _decode(self, group: list[_Segment]) -> list[Transcript]:
         decoded: dict[int, Transcript] = {}
         for numbers in ordered_batches([s.seconds for s in group], self._batch_seconds):
-            arrays = collate([{"features": group[number].features} for number in numbers])
-            batch = {name: input_for(self.model, array) for name, array in arrays.items()}
-            parts = self._decoder(self.model, batch, with_times=True)
+            parts = self._decoder([group[number].features for number in numbers])
             decoded.update(zip(numbers, parts, strict=True))
         return [decoded[number] for number in range(len(group))]
 
     def _groups_of_segments(
-        self, paths: list[str], channel: int | None
+        self, recordings: list[Recording], channel: int | None, array_rate: int | None
     ) -> Iterator[list[_Segment]]:
+        rate, longest = self.sample_rate, self._settings.segment_seconds
         group, held_seconds = [], 0.0
-        for number, path in enumerate(paths):
-            for start, samples in segments(path, self._sample_rate, self._segment_seconds, channel):
+        for number, recording in enumerate(recordings):
+            for start, samples in segments(recording, rate, longest, channel, array_rate):
                 if is_silent(samples):
                     continue
-                features = self.frontend(self.frontend.extract(samples))
-                group.append(_Segment(number, start, len(samples) / self._sample_rate, features))
+                if self._settings.silence_guard and not may_hold_speech(samples, rate):
+                    continue
+                features = self.frontend.extract(samples)
+                group.append(_Segment(number, start, len(samples) / rate, features))
                 held_seconds += group[-1].seconds
                 if held_seconds >= _SORTED_BATCHES * self._batch_seconds:
                     yield group
                     group, held_seconds = [], 0.0
         yield group
-
-
-def _shifted(word: Word, seconds: float) -> Word:
-    return Word(word.word, round(seconds + word.start, 3), round(seconds + word.end, 3))

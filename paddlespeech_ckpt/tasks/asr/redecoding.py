@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from paddle import nn
 
 from ...data.batch import Batch
-from ...models.base import Transcript
 from ...models.ctc.model import CtcModel
+from ...text.transcript import Transcript
 from ..base import Task
 from ..evaluation import evaluating, over_batches
 from ..examples import Examples

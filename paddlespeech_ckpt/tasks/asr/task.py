@@ -9,11 +9,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from ...config.section import Section
 from ...data.batch import Batch
 from ...data.utterance import Utterance
+from ...models.ctc import sherpa
 from ...models.ctc.settings import CtcData
+from ...models.graph import Graph
 from ...models.table import MODELS, settings_by_name
+from ...runtime.onnx_session import Session
 from ...text import scoring
 from ...text.normal_form import normalise
 from ...text.normaliser import normalise_text
+from ...tokenizers.table import TOKENS
 from ..base import Task
 from ..scores import Scores
 
@@ -86,9 +90,20 @@ class AsrTask(Task):
         return scores | {"errors": errors}
 
     def for_inference(self, model: Any) -> Any:
-        from .recogniser import Recogniser
+        from .paddle_recogniser import paddle_recogniser
 
-        return Recogniser(model, self.recipe, self.assets.frontend, self.decoder)
+        return paddle_recogniser(self.definition, model, self.decoder)
+
+    def onnx_graphs(self, model: Any) -> dict[str, Graph]:
+        return self.definition.onnx_graphs(model)
+
+    def onnx_files(self) -> dict[str, bytes]:
+        return {TOKENS: sherpa.token_table(self.tokens.symbols)}
+
+    def for_onnx(self, graphs: Mapping[str, Session]) -> Any:
+        from .onnx_recogniser import onnx_recogniser
+
+        return onnx_recogniser(self.recipe, self.assets, graphs)
 
     def _normalised(self, texts: Sequence[str], batch: Batch) -> list[str]:
         """Hypotheses in the form of the references, which screening has normalised."""

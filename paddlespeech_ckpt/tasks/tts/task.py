@@ -1,6 +1,7 @@
 """Speech synthesis: scored by the mel-cepstral distortion from the recordings."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -9,12 +10,15 @@ from ...audio.cepstral import mel_cepstral_distortion
 from ...config.section import Section
 from ...data.batch import Batch
 from ...data.utterance import Utterance
+from ...models.graph import MAIN_GRAPH, Graph, voice_inputs
 from ...models.table import MODELS, settings_by_name
+from ...runtime.onnx_session import Session
 from ...text.pronunciation import UnknownWords
 from ...training.media import Picture
 from ..base import Task
 from ..previews import speech_preview
 from ..scores import Scores
+from .voice import Voice
 
 if TYPE_CHECKING:
     from ...models.base import TtsModel
@@ -56,6 +60,16 @@ class TtsTask(Task):
         return shown
 
     def for_inference(self, model: Any) -> Any:
-        from .voice import Voice
+        speak = functools.partial(self.definition.synthesize, model)
+        return Voice(model, speak, self.assets, self.data)
 
-        return Voice(model, self.definition, self.data.mel())
+    def onnx_graphs(self, model: Any) -> dict[str, Graph]:
+        return self.definition.onnx_graphs(model)
+
+    def for_onnx(self, graphs: Mapping[str, Session]) -> Any:
+        graph = graphs[MAIN_GRAPH]
+
+        def speak(symbols: Sequence[str], speaker: int, speed: float, pitch: float) -> np.ndarray:
+            return graph(voice_inputs(self.tokens, symbols, speaker, speed, pitch))[0][0]
+
+        return Voice(graph, speak, self.assets, self.data)

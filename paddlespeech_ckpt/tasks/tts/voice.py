@@ -1,13 +1,14 @@
 """A trained voice, ready to use."""
 
 import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
-import paddle
 
-from ...audio.mel import Mel
+from ...assets import Assets
 from ...errors import InputError, abridge, suggest
-from ...models.base import TtsModel
+from ...frontends.mel import MelData
 from ...terminal import log
 from ...text.normal_form import normalise
 from ...text.normaliser import normalise_text
@@ -20,14 +21,21 @@ _SLOWEST, _FASTEST = 0.25, 4.0
 
 
 class Voice:
-    def __init__(self, model: paddle.nn.Layer, definition: TtsModel, mel: Mel) -> None:
+    """`speak` gives the log mel for symbols, a speaker, a speed and a pitch."""
+
+    def __init__(
+        self,
+        model: Any,
+        speak: Callable[[Sequence[str], int, float, float], np.ndarray],
+        assets: Assets,
+        data: MelData,
+    ) -> None:
         self.model = model
-        self.mel = mel
-        self.sample_rate = mel.sample_rate
-        self.tokenizer = definition.assets.tokenizer
-        self.speakers = list(definition.assets.speakers)
-        self._definition = definition
-        self._data = definition.recipe.data
+        self.mel = data.mel()
+        self.sample_rate = self.mel.sample_rate
+        self.tokenizer = assets.tokenizer
+        self.speakers = list(assets.speakers)
+        self._speak, self._data = speak, data
 
     def synthesize(
         self,
@@ -54,7 +62,7 @@ class Voice:
         pause = np.zeros(round(_PAUSE_SECONDS / speed * self.sample_rate), np.float32)
         parts = []
         for symbols in self.read(text):
-            log_mel = self._definition.synthesize(self.model, symbols, speaker_id, speed, pitch)
+            log_mel = self._speak(symbols, speaker_id, speed, pitch)
             parts += [pause, to_samples(log_mel)]
         return np.concatenate(parts[1:])
 

@@ -8,10 +8,13 @@ import numpy as np
 from ...config.section import Section
 from ...data.batch import Batch
 from ...data.utterance import Utterance
+from ...models.graph import MAIN_GRAPH, Graph
 from ...models.table import MODELS, settings_by_name
+from ...runtime.onnx_session import Session
 from ..base import Task
 from ..previews import speech_preview
 from ..scores import Scores
+from .vocoder import Vocoder
 
 
 class VocoderTask(Task):
@@ -41,9 +44,26 @@ class VocoderTask(Task):
         return shown
 
     def for_inference(self, model: Any) -> Any:
-        from .vocoder import Vocoder
+        import paddle
 
-        return Vocoder(self.data.mel(), model)
+        from ...runtime.device import input_for
+
+        @paddle.no_grad()
+        def generate(log_mel: np.ndarray) -> np.ndarray:
+            return model(input_for(model, log_mel)).astype("float32").numpy()
+
+        return Vocoder(self.data.mel(), model, generate)
+
+    def onnx_graphs(self, model: Any) -> dict[str, Graph]:
+        return {MAIN_GRAPH: Graph(model, self.export_inputs, ["samples"])}
+
+    def for_onnx(self, graphs: Mapping[str, Session]) -> Any:
+        graph = graphs[MAIN_GRAPH]
+
+        def generate(log_mel: np.ndarray) -> np.ndarray:
+            return graph({"log_mel": log_mel.astype(np.float32)})[0]
+
+        return Vocoder(self.data.mel(), graph, generate)
 
 
 def _resynthesize(model: Any, batch: Batch) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -1,20 +1,22 @@
 """A trained vocoder, ready to use."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
-import paddle
 
 from ...audio.mel import Mel
-from ...runtime.device import input_for
 
 
 class Vocoder:
-    def __init__(self, mel: Mel, model: paddle.nn.Layer) -> None:
+    """`generate` runs the network on a batch, with Paddle or ONNX Runtime."""
+
+    def __init__(self, mel: Mel, model: Any, generate: Callable[[np.ndarray], np.ndarray]) -> None:
         self.mel = mel
         self.model = model
         self.sample_rate = mel.sample_rate
+        self._generate = generate
 
     def __call__(self, log_mel: np.ndarray) -> np.ndarray:
         """[frames, mel_bins], as `self.mel(samples)` gives them -> samples."""
-        with paddle.no_grad():
-            samples = self.model(input_for(self.model, log_mel[None]))
-        return samples[0].astype("float32").numpy()
+        return self._generate(log_mel[None])[0]

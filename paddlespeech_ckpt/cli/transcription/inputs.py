@@ -1,0 +1,71 @@
+"""The recordings that the arguments name: files, standard input, folders and listings."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...audio.io import is_pipe, open_audio
+from ...audio.recordings import Excerpt, Recording, open_recording
+from ...data.settings import DataSettings
+from ...data.splits import read_new_source
+from ...errors import InputError
+from ...terminal import log
+
+STDIN = "-"
+_LISTING_SUFFIXES = (".csv", ".gz", ".json", ".jsonl", ".list", ".parquet", ".scp", ".tsv", ".txt")
+
+
+@dataclass(frozen=True)
+class Item:
+    recording: Recording
+    path: str
+    id: str | None = None  # from a listing
+
+
+def is_listing(name: str) -> bool:
+    """Whether an argument stands for several recordings. PaddleSpeech writes `manifest.test`."""
+    path = Path(name)
+    is_manifest = path.stem == "manifest" or path.suffix.lower() in _LISTING_SUFFIXES
+    return path.is_dir() or is_manifest
+
+
+def check_files(names: Sequence[str], channel: int | None) -> None:
+    """Raise an `InputError` for the first named file that cannot be opened as audio."""
+    for name in names:
+        if name == STDIN and sys.stdin.isatty():
+            raise InputError("standard input is a terminal. Pipe audio into it, or name a file.")
+        if name != STDIN and not is_pipe(name) and not is_listing(name):
+            with open_audio(name, channel):
+                pass
+
+
+def read_items(names: Sequence[str], data: DataSettings, channel: int | None) -> list[Item]:
+    """Return the recordings in order. A listed one that cannot be opened gets a warning."""
+    items = []
+    for name in names:
+        if is_listing(name):
+            items += _read_listing(Path(name), data, channel)
+        else:
+            items.append(Item(sys.stdin.buffer if name == STDIN else name, name))
+    return items
+
+
+def _read_listing(source: Path, data: DataSettings, channel: int | None) -> list[Item]:
+    items = []
+    for utterance in read_new_source(source, data):
+        excerpt = Excerpt(utterance.audio, utterance.start, utterance.duration, utterance.channel)
+        try:
+            with open_recording(excerpt, data.sample_rate, channel):
+                pass
+        except InputError as error:
+            log.warning("not transcribed: %s", error)
+            continue
+        audio, folder = Path(utterance.audio), source.absolute()
+        if Path(utterance.source) == folder and audio.is_relative_to(folder):  # It has no listing.
+            items.append(Item(excerpt, str(source / audio.relative_to(folder))))
+        else:
+            items.append(Item(excerpt, utterance.audio, utterance.id))
+    if not items:
+        raise InputError(f"{source}: none of its recordings can be read. See the warnings above.")
+    return items

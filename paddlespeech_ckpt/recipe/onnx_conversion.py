@@ -1,0 +1,122 @@
+"""Converts a `Graph` with paddle2onnx, and gives the result its names, defaults and metadata."""
+
+import multiprocessing
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import paddle
+
+from ..errors import InputError, RunError
+from ..extras import import_extra
+from ..models.graph import Graph
+from ..runtime.onnx_session import import_onnxruntime
+from .export_checks import Case, input_shapes, raise_if_full, save_program
+
+if TYPE_CHECKING:
+    import onnx
+
+_OPSET = 17  # the first with LayerNormalization
+_IR_VERSION = 8  # that of this opset, so that older runtimes accept the file
+_RESULT, _MESSAGES = "converted.onnx", "messages.txt"
+
+
+def require_converter() -> None:
+    """Raise an `InputError` unless all that a conversion needs is installed."""
+    if paddle.__version__.startswith("2."):
+        raise InputError(
+            f"paddle2onnx needs Paddle 3, and this is {paddle.__version__}. Export in an "
+            'environment that has pip install ".[cpu,onnx]"; it opens the same runs.'
+        )
+    for module in ("onnx", "paddle2onnx"):
+        import_extra(module, "onnx", "--format onnx")
+    import_onnxruntime()
+
+
+def convert(
+    graph: Graph, cases: Sequence[Case], metadata: Mapping[str, object], scratch: Path
+) -> "onnx.ModelProto":
+    """Return `graph` in ONNX, with `metadata` beside its own. `scratch` takes temporary files."""
+    import onnx
+
+    with tempfile.TemporaryDirectory(dir=scratch) as name:
+        try:
+            save_program(graph.layer, cases, Path(name, "model"))
+            model = onnx.load_model_from_string(_run_paddle2onnx(Path(name)))
+        except Exception:
+            raise_if_full(Path(name))
+            raise
+    _repair(model.graph)
+    _declare_inputs(model.graph, graph, cases)
+    _name_outputs(model.graph, graph.outputs)
+    model.ir_version = _IR_VERSION
+    values = {**metadata, **graph.metadata}
+    onnx.helper.set_model_props(model, {key: str(value) for key, value in values.items()})
+    return model
+
+
+def _run_paddle2onnx(folder: Path) -> bytes:
+    """It gets a process of its own, because it aborts on an operator that it does not know."""
+    process = multiprocessing.get_context("fork").Process(target=_convert_in, args=(folder,))
+    process.start()
+    try:
+        process.join()
+    finally:
+        process.kill()
+    if process.exitcode:
+        # The cause stands between a listing of the whole program and a C++ traceback.
+        output = (folder / _MESSAGES).read_text(errors="replace")
+        cause = " ".join(output.rpartition("\n}")[2].partition("-----")[0].split())
+        raise RunError(f"paddle2onnx cannot convert this model. It says: {cause[-1000:]}")
+    return (folder / _RESULT).read_bytes()
+
+
+def _convert_in(folder: Path) -> None:
+    import paddle2onnx
+
+    with (folder / _MESSAGES).open("wb") as messages:
+        for stream in (1, 2):
+            os.dup2(messages.fileno(), stream)
+    program, weights = str(folder / "model.json"), str(folder / "model.pdiparams")
+    # Only with `verbose` does it name the operator. One of its optimisers would install packages.
+    options = {"opset_version": _OPSET, "verbose": True, "optimize_tool": None}
+    (folder / _RESULT).write_bytes(paddle2onnx.export(program, weights, **options))
+
+
+def _repair(converted: "onnx.GraphProto") -> None:
+    """Mend what paddle2onnx gets wrong."""
+    from onnx import helper, numpy_helper
+
+    # Paddle infers 1 for a free axis that is broadcast with 1, and ONNX Runtime would believe it.
+    del converted.value_info[:]
+    # A slice's bounds have to be vectors, and `x[:n]` gives it a scalar.
+    converted.initializer.append(numpy_helper.from_array(np.array([-1]), "vector_shape"))
+    for number, node in reversed(list(enumerate(converted.node))):
+        for at in (1, 2) if node.op_type == "Slice" else ():
+            bound, node.input[at] = node.input[at], f"{node.output[0]}.bound{at}"
+            reshape = helper.make_node("Reshape", [bound, "vector_shape"], [node.input[at]])
+            converted.node.insert(number, reshape)
+
+
+def _declare_inputs(converted: "onnx.GraphProto", graph: Graph, cases: Sequence[Case]) -> None:
+    """List all inputs in their order, also unused ones. sherpa-onnx gives them by position."""
+    from onnx import helper, numpy_helper
+
+    del converted.input[:]
+    for name, shape in input_shapes(cases).items():
+        kind = helper.np_dtype_to_tensor_dtype(cases[0].inputs[name].dtype)
+        converted.input.append(helper.make_tensor_value_info(name, kind, shape))
+    for name, value in graph.defaults.items():
+        converted.initializer.append(numpy_helper.from_array(value, name))
+
+
+def _name_outputs(converted: "onnx.GraphProto", names: Sequence[str]) -> None:
+    from onnx import helper
+
+    for number, output in enumerate(converted.output):
+        name = names[number] if number < len(names) else f"output_{number}"
+        converted.node.append(helper.make_node("Identity", [output.name], [name]))
+        output.name = name

@@ -1,0 +1,46 @@
+"""A CTC recogniser whose network ONNX Runtime runs."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from ...assets import Assets
+from ...models.ctc import exported, sherpa
+from ...models.ctc.decoding import DecodeSettings
+from ...models.ctc.search import Search
+from ...models.ctc.words import timed_transcript
+from ...models.graph import MAIN_GRAPH, STREAMING_GRAPH
+from ...runtime.onnx_session import Session
+from ...schema import Recipe
+from ...terminal import log
+from ...text.transcript import Transcript
+from .recogniser import Recogniser
+from .stream import StreamingModel
+
+
+def onnx_recogniser(recipe: Recipe, assets: Assets, graphs: Mapping[str, Session]) -> Recogniser:
+    settings = recipe.section("decode", DecodeSettings)
+    if settings.method not in ("auto", "greedy", "beam"):
+        problem = f"an ONNX export has no attention decoder for the method {settings.method}"
+        if recipe.is_set_by_user("decode.method"):
+            raise recipe.error("decode.method", f"{problem}. Use beam.")
+        log.info("Decoding with CTC alone: %s.", problem)
+    search, graph = Search(recipe, assets.tokenizer, assets.decoding_files), graphs[MAIN_GRAPH]
+
+    def decode_one(features: np.ndarray) -> Transcript:
+        scores, frame_seconds = exported.encode_whole(graph, assets.frontend, features)
+        return timed_transcript(assets.tokenizer, search(scores)[0].tokens, scores, frame_seconds)
+
+    def decode(features: Sequence[np.ndarray]) -> list[Transcript]:
+        return list(map(decode_one, features))  # On a CPU, a batch would only add padding.
+
+    streaming = None
+    if chunk_graph := graphs.get(STREAMING_GRAPH):
+        size, left = cast(Any, settings).stream_chunks()  # `--set` may have changed them.
+        stored = sherpa.read_chunking(chunk_graph.metadata)
+        chunking = dataclasses.replace(stored, chunk_size=size, left_chunks=left)
+        encoder = exported.chunk_encoder(chunk_graph, chunking)
+        streaming = StreamingModel(encoder, chunking, assets, search, settings)
+    return Recogniser(graph, recipe, assets.frontend, decode, streaming)

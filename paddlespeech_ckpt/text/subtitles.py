@@ -1,0 +1,110 @@
+"""Timed words as SRT or WebVTT subtitles that are easy to read."""
+
+import html
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+
+from rich.cells import cell_len
+
+from . import scoring
+from .transcript import Word
+
+FORMATS = ("srt", "vtt")
+
+# The usual limits of subtitles. A Chinese character is two columns wide.
+_LINE_COLUMNS = 42
+_LONGEST_SECONDS, _SHORTEST_SECONDS = 7.0, 1.0
+_COLUMNS_PER_SECOND = 17
+
+_PAUSE_SECONDS = 0.8  # A longer pause always ends a cue.
+_LINGER_SECONDS = 0.3  # A recogniser may time the end of a word before it is over.
+_SENTENCE_ENDS = tuple(".!?\u3002\uff01\uff1f")
+_CLAUSE_ENDS = (*_SENTENCE_ENDS, *",;:\u3001\uff0c\uff1b\uff1a")
+
+
+class Subtitles:
+    """Writes one subtitle file, part by part: `header`, then the results of `cues`.
+
+    Args:
+        kind: one of `FORMATS`.
+    """
+
+    def __init__(self, kind: str) -> None:
+        self._is_vtt = kind == "vtt"
+        self.header = "WEBVTT\n\n" if self._is_vtt else ""
+        self._count, self._end = 0, 0.0
+
+    def cues(self, words: Sequence[Word]) -> str:
+        """Return the cues for `words`, which follow those of earlier calls."""
+        groups = [group for phrase in _phrases(words) for group in _fitting_groups(phrase)]
+        limits = [group[0].start for group in groups[1:]]
+        return "".join(
+            self._cue(group, limit)
+            for group, limit in itertools.zip_longest(groups, limits, fillvalue=math.inf)
+        )
+
+    def _cue(self, words: Sequence[Word], next_start: float) -> str:
+        text = "\n".join(_lines(words))
+        start = max(words[0].start, self._end)
+        needed = max(_SHORTEST_SECONDS, cell_len(text) / _COLUMNS_PER_SECOND)
+        wanted = max(start + needed, words[-1].end + _LINGER_SECONDS)
+        self._end = max(start + 0.001, min(wanted, next_start, start + _LONGEST_SECONDS))
+        self._count += 1
+        times = f"{self._time(start)} --> {self._time(self._end)}"
+        if self._is_vtt:
+            return f"{times}\n{html.escape(text, quote=False)}\n\n"
+        return f"{self._count}\n{times}\n{text}\n\n"
+
+    def _time(self, seconds: float) -> str:
+        whole, milliseconds = divmod(round(seconds * 1000), 1000)
+        clock = f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}"
+        return f"{clock}{'.' if self._is_vtt else ','}{milliseconds:03}"
+
+
+def _phrases(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
+    """Split at long pauses, and after each sentence that is long enough to be read."""
+    first = 0
+    for at, (word, following) in enumerate(itertools.pairwise(words), 1):
+        is_readable = following.start - words[first].start >= _SHORTEST_SECONDS
+        is_sentence = is_readable and word.word.endswith(_SENTENCE_ENDS)
+        if is_sentence or following.start - word.end >= _PAUSE_SECONDS:
+            yield words[first:at]
+            first = at
+    if words:
+        yield words[first:]
+
+
+def _fitting_groups(words: Sequence[Word]) -> list[Sequence[Word]]:
+    """Split a phrase until each part fits a cue. Cuts near the middle leave no word alone."""
+    is_brief = words[-1].end - words[0].start <= _LONGEST_SECONDS
+    if len(words) == 1 or (is_brief and max(map(cell_len, _lines(words))) <= _LINE_COLUMNS):
+        return [words]
+
+    def merit(at: int) -> tuple[bool, bool, float, float]:
+        pause = round(words[at].start - words[at - 1].end, 1)
+        stays_with_text = words[at].word not in _CLAUSE_ENDS  # Chinese punctuation is a word.
+        is_clause = words[at - 1].word.endswith(_CLAUSE_ENDS)
+        return stays_with_text, is_clause, pause, -abs(at - len(words) / 2)
+
+    margin = max(1, len(words) // 3)
+    cut = max(range(margin, len(words) - margin + 1), key=merit)
+    return _fitting_groups(words[:cut]) + _fitting_groups(words[cut:])
+
+
+def _lines(words: Sequence[Word]) -> list[str]:
+    """Return one line if that is enough, and else two of about the same width."""
+    if len(words) == 1 or cell_len(_joined(words)) <= _LINE_COLUMNS:
+        return [_joined(words)]
+    cuts = [at for at in range(1, len(words)) if words[at].word not in _CLAUSE_ENDS] or [1]
+    pairs = ([_joined(words[:at]), _joined(words[at:])] for at in cuts)
+    return min(pairs, key=lambda lines: max(map(cell_len, lines)))
+
+
+def _joined(words: Sequence[Word]) -> str:
+    """Put a space only where the words would otherwise run together, so none in Chinese."""
+    text = words[0].word
+    for word in words[1:]:
+        needs_space = len(scoring.words(text[-1] + word.word[0])) == 1
+        text += " " * needs_space + word.word
+    return text
