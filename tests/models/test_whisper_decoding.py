@@ -128,17 +128,6 @@ def test_a_window_that_loops_is_decoded_again(sample, monkeypatch, guard, is_lon
     assert (piece.tokens[-1] == last) != is_long
 
 
-def test_steady_noise_gets_no_text_and_faint_speech_in_it_does(sample):
-    rng, seconds = np.random.default_rng(0), np.arange(16000 * 6) / 16000
-    hiss = rng.normal(0, 0.01, len(seconds))
-    hum = 0.1 * np.sin(2 * np.pi * 100 * seconds) + hiss / 10
-    faint = hiss.copy()
-    faint[: len(SPEECH[0])] += SPEECH[0] * 0.01 / SPEECH[0].std()  # as loud as the hiss
-    clips = [hiss, hum, np.zeros_like(hiss), faint]
-    assert [bool(piece.tokens) for piece in decode(*opened(sample), clips)] == [0, 0, 0, 1]
-    assert all(p.tokens for p in decode(*opened(sample, "decode.silence_guard=false"), clips))
-
-
 @given(st.integers(1, 12_000))
 def test_pieces_fit_the_window_and_leave_nothing_out(frames):
     features = np.random.default_rng(frames).normal(size=(frames, 2))
@@ -157,7 +146,8 @@ def test_tokens_start_where_their_attention_does(durations):
 def test_a_word_takes_the_time_of_all_its_bytes(sample):
     tokenizer = opened(sample)[0].tokens
     tokens = tokenizer.encode("né 你好")
-    words = timing.timed_words(tokenizer, tokens, range(len(tokens) + 1))
+    words = timing.timed_words(tokenizer, tokens, range(len(tokens) + 1), np.linspace(1, 0, 11))
+    assert [word.confidence for word in words] == pytest.approx([0.7, 0.3, 0])
     assert [(w.word, w.start, w.end) for w in words] == [("né", 1, 4), ("你", 5, 8), ("好", 8, 11)]
 
 
@@ -169,3 +159,4 @@ def test_a_long_recording_gets_words_in_order_and_a_language(sample, tmp_path):
     assert times == sorted(times)
     assert len(samples) / 16000 - 3 < times[-1] <= len(samples) / 16000
     assert heard.language == "de"
+    assert all(0 < word.confidence < 1 for word in heard.words)

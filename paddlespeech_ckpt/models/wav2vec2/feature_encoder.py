@@ -93,9 +93,10 @@ class FeatureEncoder(nn.Layer):
         precise = cast(windows, paddle.float64)
         is_real = real_frames(counts, windows.shape[1]).astype("float64").unsqueeze(2)
         shares = is_real / is_real.sum(axis=1, keepdim=True)
-        mean = paddle.matmul(shares, precise, transpose_x=True)
-        moments = paddle.matmul(precise * shares, precise, transpose_x=True)
-        covariance = moments - paddle.matmul(mean, mean, transpose_x=True)
+        # No `transpose_x` here: for that, paddle2onnx goes back to fp32.
+        weighted = (precise * shares).transpose([0, 2, 1])
+        mean = weighted.sum(axis=2).unsqueeze(1)
+        covariance = paddle.matmul(weighted, precise) - mean.transpose([0, 2, 1]) * mean
         variance = (paddle.matmul(covariance, weight) * weight).sum(axis=1, keepdim=True)
         scale, shift = (cast(x, paddle.float64) for x in (first.norm.weight, first.norm.bias))
         weight = weight * (scale / (variance + _EPSILON).sqrt())

@@ -10,7 +10,7 @@ from ...frontends.base import Frontend
 from .architecture import PREPROCESSOR, PROCESSOR, Architecture, model_name, read_json
 from .settings import Wav2Vec2Data
 
-_VARIANCE_FLOOR = 1e-7  # as in transformers
+VARIANCE_FLOOR = 1e-7  # as in transformers
 
 
 def preprocessor_keys(files: Mapping[str, bytes]) -> dict[str, Any]:
@@ -60,7 +60,7 @@ class WaveformFrontend(Frontend):
     def __call__(self, features: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
         samples = features.astype(np.float32)
         if self.is_standardised:
-            samples = (samples - samples.mean()) / np.sqrt(samples.var() + _VARIANCE_FLOOR)
+            samples = (samples - samples.mean()) / np.sqrt(samples.var() + VARIANCE_FLOOR)
         # A clip that is shorter than one frame is filled up, since the network needs a frame.
         return np.pad(samples, (0, max(0, self.architecture.span() - len(samples))))
 

@@ -11,10 +11,12 @@ from ...data.batch import Batch, Example
 from ...data.utterance import Utterance
 from ...pretrained.source import CONFIG
 from ...schema import Recipe
+from ..ctc.graphs import waveform_graph
 from ..ctc.model import CtcModel, Outputs
+from ..graph import MAIN_GRAPH, Graph
 from . import conversion
 from .architecture import CTC_CLASS, PREPROCESSOR, read_json
-from .frontend import WaveformFrontend
+from .frontend import VARIANCE_FLOOR, WaveformFrontend
 from .network import Wav2Vec2
 from .settings import Wav2Vec2Settings
 from .tokenizer import END, START, Wav2Vec2Tokenizer, pretrained_symbols
@@ -56,6 +58,10 @@ class Wav2Vec2Model(CtcModel):
         shape = (length % 2 + 1, length * hop + self._shape.span())
         samples = np.random.default_rng(0).normal(size=shape).astype(np.float32)
         return {"features": samples, "lengths": shape[1] - hop * np.arange(len(samples))}
+
+    def onnx_graphs(self, network: nn.Layer) -> dict[str, Graph]:
+        floor = VARIANCE_FLOOR if self._frontend.is_standardised else None
+        return {MAIN_GRAPH: waveform_graph(network, floor, self.export_inputs)}
 
     def from_pretrained(self, foreign: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         return conversion.body_from_transformers(self._shape, foreign) | self._output(foreign)

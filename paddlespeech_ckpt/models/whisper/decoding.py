@@ -12,7 +12,7 @@ from ...modules import cpu_forms
 from ...modules.precision import at_least_fp32
 from ...runtime.device import input_for
 from ...runtime.threads import map_without_gradients
-from ..base import Transcript, Word
+from ...text.transcript import Transcript, Word
 from . import guards, timing
 from .architecture import FRAMES_PER_SECOND, MAX_TEXT_TOKENS, WINDOW_FRAMES
 from .frontend import split_at_pauses, to_window
@@ -40,6 +40,7 @@ class Piece:
     features: np.ndarray
     language: int
     tokens: tuple[int, ...] = ()
+    probabilities: tuple[float, ...] = ()  # of the tokens
     words: Sequence[Word] = ()
 
 
@@ -102,13 +103,8 @@ class WhisperDecoder:
     def decode(self, network: Whisper, batch: Batch, with_times: bool = False) -> list[Piece]:
         """The pieces of all clips in their order, each with its tokens."""
         pieces = self._pieces(batch)
-        audible = [
-            piece
-            for piece in pieces
-            if not (self.settings.silence_guard and guards.is_steady(piece.features))
-        ]
-        for first in range(0, len(audible), self.settings.batch_size):
-            group = audible[first : first + self.settings.batch_size]
+        for first in range(0, len(pieces), self.settings.batch_size):
+            group = pieces[first : first + self.settings.batch_size]
             cache = self._encode(network, group)
             no_speech = self._detect(network, cache, group)
             for piece, best, probability in zip(
@@ -116,6 +112,7 @@ class WhisperDecoder:
             ):
                 is_invented = guards.is_invented(probability, best.mean_log_probability)
                 piece.tokens = () if self.settings.silence_guard and is_invented else best.tokens
+                piece.probabilities = best.probabilities
             if with_times:
                 self._time_words(network, cache, group)
         return pieces
@@ -194,7 +191,9 @@ class WhisperDecoder:
             rows = slice(len(text) - len(piece.tokens) - 2, len(text))
             positions = max(1, len(piece.features) // 2 - 1)
             boundaries = piece.start + timing.token_starts(own[:, rows, :positions])[1:]
-            piece.words = timing.timed_words(self.tokenizer, piece.tokens, boundaries.tolist())
+            piece.words = timing.timed_words(
+                self.tokenizer, piece.tokens, boundaries.tolist(), piece.probabilities
+            )
 
     def _alignment_scores(self, cache: Cache) -> Tensor:
         """[windows, heads, tokens, positions], of the heads that follow the speech."""

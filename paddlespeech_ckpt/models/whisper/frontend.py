@@ -13,9 +13,9 @@ from .architecture import FRAMES_PER_SECOND, SAMPLE_RATE, WINDOW_FRAMES, Archite
 from .settings import WhisperData
 
 N_FFT, HOP = 400, SAMPLE_RATE // FRAMES_PER_SECOND
-DECIBELS_PER_UNIT = 40  # of the normalised features
+_DECIBELS_PER_UNIT = 40  # of the normalised features
 
-_RANGE = 80 / DECIBELS_PER_UNIT  # What lies further below a clip's peak is raised to that level.
+_RANGE = 80 / _DECIBELS_PER_UNIT  # What lies further below a clip's peak is raised to that level.
 _DIGITAL_SILENCE = -1.5  # a power of 1e-10, normalised
 _MARGIN_FRAMES = FRAMES_PER_SECOND  # of silence, after the clip in a short window
 _PAUSE_FRAMES = 20

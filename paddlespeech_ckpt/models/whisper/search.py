@@ -1,5 +1,6 @@
 """Beam search over a batch of windows. Greedy decoding is a beam of one."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -29,6 +30,7 @@ class Hypothesis:
     tokens: tuple[int, ...] = ()  # without the prompt and the end token
     log_probability: float = 0.0
     is_stuck: bool = False  # whether it was cut off, in a loop or at its limit
+    probabilities: tuple[float, ...] = ()  # of each token, also of those cut off with a loop
 
     @property
     def mean_log_probability(self) -> float:
@@ -63,9 +65,12 @@ class _Beam:
         self.alive, parents = [], []
         for parent, token in self._ranked(scores):
             tokens, score = before[parent].tokens, float(scores[parent, token])
+            earlier = before[parent].probabilities
+            probabilities = (*earlier, math.exp(min(0, score - before[parent].log_probability)))
+            longer = Hypothesis((*tokens, token), score, probabilities=probabilities)
             if token == rules.end:
-                self.finished.append(Hypothesis(tokens, score))
-            elif stuck := self._if_stuck(longer := Hypothesis((*tokens, token), score)):
+                self.finished.append(Hypothesis(tokens, score, probabilities=earlier))
+            elif stuck := self._if_stuck(longer):
                 self.finished.append(stuck)
             else:
                 self.alive.append(longer)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ...text.scoring import WORD
-from ..base import Word
+from ...text.transcript import Word
 from .architecture import FRAMES_PER_SECOND
 from .tokenizer import WhisperTokenizer
 
@@ -43,7 +43,10 @@ def _best_starts(gains: np.ndarray) -> np.ndarray:
 
 
 def timed_words(
-    tokenizer: WhisperTokenizer, tokens: Sequence[int], boundaries: Sequence[float]
+    tokenizer: WhisperTokenizer,
+    tokens: Sequence[int],
+    boundaries: Sequence[float],
+    probabilities: Sequence[float],
 ) -> list[Word]:
     """The words of `tokens`. Token i lasts from `boundaries[i]` to `boundaries[i + 1]`."""
     # A character may take several tokens, and reads as U+FFFD until its last one.
@@ -54,5 +57,6 @@ def timed_words(
     for match in WORD.finditer(tokenizer.spell(tokens)):
         first = min(bisect.bisect_right(begun, match.start()), len(tokens) - 1)
         last = min(bisect.bisect_left(completed, match.end()), len(tokens) - 1)
-        words.append(Word(match[0], float(boundaries[first]), float(boundaries[last + 1])))
+        times = float(boundaries[first]), float(boundaries[last + 1])
+        words.append(Word(match[0], *times, min(probabilities[first : last + 1], default=1.0)))
     return words
