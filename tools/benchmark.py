@@ -14,7 +14,7 @@ from pathlib import Path
 from paddlespeech_ckpt.errors import InputError, RunError
 from paddlespeech_ckpt.runtime.environment import import_paddle
 
-NAMES = ("u2", "fastspeech2", "loop", "data", "snapshots", "ranks", "memory")
+NAMES = ("u2", "fastspeech2", "loop", "data", "snapshots", "overlap", "ranks", "memory")
 _NEED_THE_PEER = NAMES[:2]
 
 
@@ -37,10 +37,10 @@ def main() -> None:
     from benchmarks.bench import Bench  # notes the environment before Paddle changes it
 
     import_paddle()
-    from benchmarks import in_process, whole_runs
+    from benchmarks import in_process, overlap, whole_runs
     from benchmarks.figures import HEADER
 
-    measures = vars(in_process) | vars(whole_runs)
+    measures = vars(in_process) | vars(overlap) | vars(whole_runs)
     names = arguments.only or [n for n in NAMES if arguments.peer or n not in _NEED_THE_PEER]
     with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
         bench = Bench(
