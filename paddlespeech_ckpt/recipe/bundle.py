@@ -1,6 +1,5 @@
 """The bundle: a model's weights, recipe, tokens and statistics, complete by itself."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from ..runtime.environment import import_paddle
 from ..tasks.base import Task
 from ..terminal import log
 from .loading import CONFIG, stored_recipe, stored_task
+from .onnx_folder import is_onnx_export
 from .pretrained_models import load_pretrained_weights, names_a_pretrained_model, untuned_task
 from .run_folder import RunFolder
 
@@ -58,6 +58,11 @@ def locate(path: Path) -> Path:
         raise InputError(
             f"{path} is a model of the type '{open_named(str(path)).model_type}', not a bundle "
             "or a run. To fine-tune it, name it in model.pretrained."
+        )
+    if is_onnx_export(path):
+        raise InputError(
+            f"{path} is an ONNX export, which only 'transcribe' and 'synthesize' take. Name the "
+            "run or the bundle that it was made from."
         )
     run = RunFolder(path)
     if run.final_results():
@@ -181,9 +186,3 @@ def _build(task: Task, device: str, dtype: str) -> Any:
         model = task.build_model()
     model.eval()
     return model
-
-
-def load_model(path: str | os.PathLike[str], device: str = "auto", dtype: str = "float32") -> Any:
-    """The model in a bundle or a run folder, or a pretrained one by its name, ready to use."""
-    task, model = open_model(Path(path), device, dtype)
-    return task.for_inference(model)

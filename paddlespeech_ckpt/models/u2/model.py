@@ -11,6 +11,7 @@ from ...data.batch import Batch
 from ...text.ctc_search import Hypothesis
 from ...tokenizers.table import TOKENS
 from ..conformer.model import JointModel
+from ..ctc.chunks import Chunking
 from ..ctc.model import Outputs
 from . import conversion
 from .chunks import Chunks, draw_chunks
@@ -53,6 +54,14 @@ class U2Model(JointModel):
         if self.settings.dynamic_chunks:
             return draw_chunks(frames, self.settings.dynamic_left_chunks)
         return None
+
+    def chunking(self) -> Chunking | None:
+        model = self.settings
+        # A stream cannot know the mean of an utterance that has not ended.
+        if not model.streaming or self.recipe.section("data", U2Data).subtract_mean:
+            return None
+        sizes = model.layers, model.heads, model.width, model.kernel
+        return Chunking(*sizes, SUBSAMPLING, RECEPTIVE_FIELD - 1, *self._decode.stream_chunks())
 
     def output_frame_seconds(self, inputs: int, outputs: int) -> float:
         return SUBSAMPLING * self.assets.frontend.frame_seconds
