@@ -1,7 +1,9 @@
 """The log mel spectrogram that TTS models and vocoders share, and its Griffin-Lim inverse."""
 
 import functools
-from dataclasses import dataclass
+import math
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,13 +22,31 @@ class Mel:
     fmin: float = 0.0
     fmax: float | None = None
 
+    style: ClassVar[str] = "standard"
+    floor: ClassVar[float] = FLOOR
+    log_unit: ClassVar[float] = 1.0  # the natural log of the logarithm's base
+
+    def data_keys(self) -> dict[str, Any]:
+        """The keys under `data:` that give this transform."""
+        return {"mel_style": self.style} | asdict(self)
+
+    @property
+    def silence(self) -> float:
+        """The log mel value of digital silence."""
+        return math.log(self.floor) / self.log_unit
+
+    def times(self, frames: int) -> np.ndarray:
+        """The centres of so many frames, in seconds."""
+        first = self.n_fft / 2 - self.margin
+        return (np.arange(frames) + first / self.hop_length) * self.hop_length / self.sample_rate
+
     def frames(self, samples: int) -> int:
         """Return the number of frames that this many samples give, rounded up."""
         return -(-samples // self.hop_length)
 
     @property
     def margin(self) -> int:
-        """How far a window reaches beyond its hop, on each side."""
+        """How far a window reaches back beyond its hop."""
         return (self.n_fft - self.hop_length) // 2
 
     @functools.cached_property
@@ -48,14 +68,21 @@ class Mel:
         return np.linalg.pinv(self.filters, 1e-3)
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
-        """[samples] -> [frames, mel_bins], the natural log of magnitudes."""
+        """[samples] -> [frames, mel_bins], the log of magnitudes."""
         mel = np.abs(self.stft(samples)) @ self.filters
-        return np.log(np.maximum(mel, FLOOR)).astype(np.float32)
+        return (np.log(np.maximum(mel, self.floor)) / self.log_unit).astype(np.float32)
+
+    def energy(self, samples: np.ndarray, log_mel: np.ndarray) -> np.ndarray:
+        """[frames]: what a voice predicts of the loudness. `log_mel` is that of `samples`."""
+        return np.log(np.linalg.norm(np.exp(log_mel), axis=1))
 
     def stft(self, samples: np.ndarray) -> np.ndarray:
-        padded = np.pad(samples, (self.margin, self.margin + -len(samples) % self.hop_length))
+        padded = self._pad(samples)
         windows = np.lib.stride_tricks.sliding_window_view(padded, self.n_fft)[:: self.hop_length]
         return np.fft.rfft(windows * self.window)
+
+    def _pad(self, samples: np.ndarray) -> np.ndarray:
+        return np.pad(samples, (self.margin, self.margin + -len(samples) % self.hop_length))
 
     def istft(self, spectrum: np.ndarray) -> np.ndarray:
         pieces = np.fft.irfft(spectrum, self.n_fft) * self.window
@@ -63,7 +90,8 @@ class Mel:
         return (self._overlap_add(pieces) / self._overlap_add(weights)).astype(np.float32)
 
     def _overlap_add(self, pieces: np.ndarray) -> np.ndarray:
-        count, hops = len(pieces), self.n_fft // self.hop_length
+        pieces = np.pad(pieces, ((0, 0), (0, -self.n_fft % self.hop_length)))
+        count, hops = len(pieces), pieces.shape[1] // self.hop_length
         total = np.zeros((count + hops - 1, self.hop_length), pieces.dtype)
         for number, part in enumerate(np.split(pieces, hops, axis=1)):
             total[number : number + count] += part
@@ -71,14 +99,45 @@ class Mel:
 
     def griffin_lim(self, log_mel: np.ndarray, iterations: int = 32) -> np.ndarray:
         """Turn [frames, mel_bins] into [frames * hop_length] samples by estimating the phase."""
-        magnitude = np.maximum(np.exp(log_mel) @ self.inverse_filters, 0)
+        magnitude = np.maximum(np.exp(log_mel * self.log_unit) @ self.inverse_filters, 0)
         phase = np.exp(2j * np.pi * np.random.default_rng(0).random(magnitude.shape))
         previous = np.zeros(magnitude.shape, np.complex64)
         for _ in range(iterations):
-            rebuilt = self.stft(self.istft((magnitude * phase).astype(np.complex64)))
+            samples = self.istft((magnitude * phase).astype(np.complex64))
+            rebuilt = self.stft(samples)[: len(magnitude)]
             accelerated = rebuilt + _MOMENTUM * (rebuilt - previous)
             phase, previous = accelerated / (np.abs(accelerated) + 1e-12), rebuilt
         return self.istft(magnitude * phase)
+
+
+@dataclass(frozen=True)
+class PaddleSpeechMel(Mel):
+    """PaddleSpeech's: frame t is centred on sample t * hop, and the logarithm's base is 10."""
+
+    win_length: int = 1200  # The window is padded with zeros to `n_fft`.
+
+    style: ClassVar[str] = "paddlespeech"
+    floor: ClassVar[float] = 1e-10
+    log_unit: ClassVar[float] = math.log(10)
+
+    def frames(self, samples: int) -> int:
+        return samples // self.hop_length + 1
+
+    @property
+    def margin(self) -> int:
+        return self.n_fft // 2
+
+    @functools.cached_property
+    def window(self) -> np.ndarray:
+        zeros = self.n_fft - self.win_length
+        hann = np.hanning(self.win_length + 1)[:-1].astype(np.float32)
+        return np.pad(hann, (zeros // 2, zeros - zeros // 2))
+
+    def energy(self, samples: np.ndarray, log_mel: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(self.stft(samples), axis=1).astype(np.float32)
+
+    def _pad(self, samples: np.ndarray) -> np.ndarray:
+        return np.pad(samples, self.margin, "reflect")
 
 
 # Slaney's scale: linear up to 1 kHz, which is 15 mel, and 27 mel for each factor of 6.4 above.

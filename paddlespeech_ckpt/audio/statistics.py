@@ -33,6 +33,12 @@ class Statistics:
     def to_bytes(self) -> bytes:
         return json.dumps({key: row.tolist() for key, row in vars(self).items()}).encode()
 
+    def join(self, other: "Statistics") -> "Statistics":
+        """The statistics of these bins, followed by those of `other`."""
+        return Statistics(
+            np.append(self.mean, other.mean), np.append(self.deviation, other.deviation)
+        )
+
     def normalise(self, features: np.ndarray) -> np.ndarray:
         return (features - self.mean) / self.deviation
 

@@ -1,12 +1,13 @@
 """The log mel spectrogram, on which a voice and its vocoder have to agree."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from ..audio.mel import FLOOR, Mel
+from ..audio.mel import Mel, PaddleSpeechMel
 from ..audio.pitch import log_pitch
 from ..audio.statistics import NEUTRAL, Statistics
 from ..config.rules import OnInitFrom
@@ -14,6 +15,9 @@ from ..data.settings import DataSettings
 from .base import Frontend
 
 PITCH, ENERGY = -2, -1  # the columns of a voice's features after the mel bins
+
+# Stands in for the statistics of log pitch and of energy that a pretrained voice comes without.
+TYPICAL_PROSODY = Statistics(np.array([5.25, 30], np.float32), np.array([0.25, 25], np.float32))
 
 _WINDOW_SECONDS, _HOP_SECONDS = 0.05, 0.0125
 
@@ -37,6 +41,10 @@ class MelData(DataSettings):
     """The lowest frequency, in Hz."""
     fmax: Annotated[PositiveFloat | None, OnInitFrom.REFUSE] = None
     """The highest frequency. Default: half the sample rate."""
+    mel_style: Annotated[Literal["standard", "paddlespeech"], OnInitFrom.REFUSE] = "standard"
+    """`paddlespeech` has its framing and log10, as its models need, and takes any even `n_fft`."""
+    win_length: Annotated[PositiveInt | None, OnInitFrom.REFUSE] = None
+    """With `mel_style: paddlespeech`, a window that is shorter than `n_fft`."""
 
     @model_validator(mode="after")
     def _follows_the_rate(self) -> "MelData":
@@ -54,7 +62,13 @@ class MelData(DataSettings):
 
     @model_validator(mode="after")
     def _fits_together(self) -> "MelData":
-        if self.n_fft % (2 * self.hop_length):
+        if self.mel_style == "paddlespeech":
+            window = self.win_length or self.n_fft
+            if self.n_fft % 2 or not 2 * self.hop_length <= window <= self.n_fft:
+                raise ValueError("make n_fft even, and keep win_length from 2 hops up to n_fft")
+        elif self.win_length:
+            raise ValueError("win_length needs mel_style: paddlespeech")
+        elif self.n_fft % (2 * self.hop_length):
             raise ValueError("make n_fft an even multiple of hop_length, such as 4 times it")
         if not self.fmin < (self.fmax or self.sample_rate / 2) <= self.sample_rate / 2:
             raise ValueError("keep fmin below fmax, and fmax within half the sample rate")
@@ -62,7 +76,10 @@ class MelData(DataSettings):
 
     def mel(self) -> Mel:
         fmax = self.fmax or self.sample_rate / 2
-        return Mel(self.sample_rate, self.n_fft, self.hop_length, self.mel_bins, self.fmin, fmax)
+        common = self.sample_rate, self.n_fft, self.hop_length, self.mel_bins, self.fmin, fmax
+        if self.mel_style == "paddlespeech":
+            return PaddleSpeechMel(*common, self.win_length or self.n_fft)
+        return Mel(*common)
 
 
 class VocoderData(MelData):
@@ -75,11 +92,10 @@ class VoiceFeatures:
     mel: Mel
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
-        """[samples] -> [frames, mel_bins + 2]: log mel, log pitch, log energy."""
+        """[samples] -> [frames, mel_bins + 2]: log mel, log pitch, energy."""
         log_mel = self.mel(samples)
-        times = (np.arange(len(log_mel)) + 0.5) * self.mel.hop_length / self.mel.sample_rate
-        energy = np.log(np.linalg.norm(np.exp(log_mel), axis=1))
-        return np.column_stack([log_mel, log_pitch(samples, self.mel.sample_rate, times), energy])
+        pitch = log_pitch(samples, self.mel.sample_rate, self.mel.times(len(log_mel)))
+        return np.column_stack([log_mel, pitch, self.mel.energy(samples, log_mel)])
 
 
 @dataclass(frozen=True)
@@ -88,8 +104,9 @@ class MelAndSamples:
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         """[samples] -> [frames, mel_bins + hop_length], so that one crop takes both."""
-        hops = np.pad(samples, (0, -len(samples) % self.mel.hop_length))
-        return np.concatenate([self.mel(samples), hops.reshape(-1, self.mel.hop_length)], axis=1)
+        log_mel = self.mel(samples)
+        hops = np.pad(samples, (0, len(log_mel) * self.mel.hop_length - len(samples)))
+        return np.concatenate([log_mel, hops.reshape(-1, self.mel.hop_length)], axis=1)
 
 
 class MelFrontend(Frontend):
@@ -103,6 +120,13 @@ class MelFrontend(Frontend):
     def frames(self, samples: int) -> int:
         return self.mel.frames(samples)
 
+    def fit(self, features: Iterable[np.ndarray]) -> Frontend:
+        mean, deviation = self.statistics.mean, self.statistics.deviation
+        if not np.array_equal(mean[PITCH:], TYPICAL_PROSODY.mean):
+            return super().fit(features)
+        prosody = Statistics.measure(matrix[:, PITCH:] for matrix in features)
+        return type(self)(self.data, Statistics(mean[:PITCH], deviation[:PITCH]).join(prosody))
+
     def denormalise(self, log_mel: np.ndarray) -> np.ndarray:
         """Normalised [frames, mel_bins] on the scale that a vocoder takes."""
         return log_mel * self.statistics.deviation[:PITCH] + self.statistics.mean[:PITCH]
@@ -114,8 +138,8 @@ class VocoderFrontend(Frontend):
     is_normalised = False
     data: VocoderData
 
-    def __init__(self, data: VocoderData) -> None:
-        super().__init__(data)
+    def __init__(self, data: VocoderData, statistics: Statistics = NEUTRAL) -> None:
+        super().__init__(data, statistics)
         self.mel = data.mel()
         self.extract = MelAndSamples(self.mel)
 
@@ -130,5 +154,14 @@ class VocoderFrontend(Frontend):
         start = rng.integers(max(0, len(features) - frames) + 1)
         crop = features[start : start + frames]
         padded = np.pad(crop, ((0, frames - len(crop)), (0, 0)))
-        padded[len(crop) :, : self.data.mel_bins] = np.log(FLOOR)
+        padded[len(crop) :, : self.data.mel_bins] = self.mel.silence
         return padded
+
+
+class NormalisingVocoderFrontend(VocoderFrontend):
+    """It also has the statistics of the log mel, for a network that normalises its own input."""
+
+    is_normalised = True
+
+    def fit(self, features: Iterable[np.ndarray]) -> Frontend:
+        return super().fit(matrix[:, : self.data.mel_bins] for matrix in features)

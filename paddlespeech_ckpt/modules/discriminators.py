@@ -1,7 +1,7 @@
 """The multi-period (arXiv 2010.05646) and multi-resolution (arXiv 2106.07889) discriminators."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import paddle
@@ -12,8 +12,8 @@ from .settings import DiscriminatorSettings
 from .spectra import Magnitudes
 
 
-def _activations(layers: nn.LayerList, x: Tensor) -> list[Tensor]:
-    """Return each layer's output. The last is the score: above 0 is real, below is generated."""
+def activations(layers: nn.LayerList, x: Tensor) -> list[Tensor]:
+    """Return each layer's output. The last is the score, which is higher for real speech."""
     outputs = []
     for layer in layers[:-1]:
         x = F.leaky_relu(layer(x), 0.1)
@@ -35,7 +35,7 @@ class Period(nn.Layer):
 
     def forward(self, samples: Tensor) -> list[Tensor]:
         padded = F.pad(samples, [0, 0, 0, -samples.shape[1] % self.period])
-        return _activations(self.layers, padded.reshape([len(samples), 1, -1, self.period]))
+        return activations(self.layers, padded.reshape([len(samples), 1, -1, self.period]))
 
 
 class Resolution(nn.Layer):
@@ -51,19 +51,19 @@ class Resolution(nn.Layer):
         self.layers.append(nn.Conv2D(channels, 1, 3, padding=1))
 
     def forward(self, samples: Tensor) -> list[Tensor]:
-        return _activations(self.layers, self.magnitudes(samples).sqrt().unsqueeze(1))
+        return activations(self.layers, self.magnitudes(samples).sqrt().unsqueeze(1))
 
 
-class Discriminators(nn.Layer):
-    def __init__(self, settings: DiscriminatorSettings) -> None:
+class DiscriminatorGroup(nn.Layer):
+    """Discriminators that each map [batch, samples] to their `activations`, and their losses."""
+
+    def __init__(self, parts: Iterable[nn.Layer]) -> None:
         super().__init__()
-        periods = (Period(period, settings.period_channels) for period in settings.periods)
-        resolutions = (Resolution(n, settings.resolution_channels) for n in settings.resolutions)
         # The attribute keeps this name because checkpoints store paths such as `judges.0`.
-        self.judges = nn.LayerList([*periods, *resolutions])
+        self.judges = nn.LayerList(parts)
 
     def forward(self, real: Tensor, generated: Tensor) -> dict[str, Tensor]:
-        """Return hinge and feature-matching losses for [batch, samples], averaged over the parts.
+        """Return the adversarial and feature-matching losses for [batch, samples].
 
         The "discriminator" loss has gradients only for the discriminators. The "adversarial" and
         "feature" losses have them only for the generator. One backward pass over their sum
@@ -74,14 +74,44 @@ class Discriminators(nn.Layer):
             real_maps, detached_maps = discriminator(real), discriminator(generated.detach())
             with _frozen(discriminator):
                 fake_maps = discriminator(generated)
-            hinge = F.relu(1 - real_maps[-1]).mean() + F.relu(1 + detached_maps[-1]).mean()
-            distances = [
-                (a.detach() - b).abs().mean() for a, b in zip(real_maps, fake_maps, strict=True)
-            ]
-            losses["discriminator"].append(hinge)
-            losses["adversarial"].append(F.relu(1 - fake_maps[-1]).mean())
-            losses["feature"].append(paddle.add_n(distances))
-        return {name: paddle.add_n(terms) / len(terms) for name, terms in losses.items()}
+            errors = self.error(real_maps[-1], True) + self.error(detached_maps[-1], False)
+            pairs = zip(self.matched(real_maps), self.matched(fake_maps), strict=True)
+            losses["discriminator"].append(errors)
+            losses["adversarial"].append(self.error(fake_maps[-1], True))
+            losses["feature"].append(
+                paddle.add_n([(a.detach() - b).abs().mean() for a, b in pairs])
+            )
+        return {name: self.combine(terms) for name, terms in losses.items()}
+
+    def error(self, scores: Tensor, is_real: bool) -> Tensor:
+        """How far the scores are from calling their input real, or generated."""
+        raise NotImplementedError
+
+    def matched(self, maps: list[Tensor]) -> list[Tensor]:
+        """The activations that feature matching compares."""
+        raise NotImplementedError
+
+    def combine(self, terms: list[Tensor]) -> Tensor:
+        """One loss from those of the parts."""
+        raise NotImplementedError
+
+
+class Discriminators(DiscriminatorGroup):
+    """Period and resolution discriminators with the hinge loss, averaged over the parts."""
+
+    def __init__(self, settings: DiscriminatorSettings) -> None:
+        periods = (Period(period, settings.period_channels) for period in settings.periods)
+        resolutions = (Resolution(n, settings.resolution_channels) for n in settings.resolutions)
+        super().__init__([*periods, *resolutions])
+
+    def error(self, scores: Tensor, is_real: bool) -> Tensor:
+        return F.relu(1 - scores if is_real else 1 + scores).mean()
+
+    def matched(self, maps: list[Tensor]) -> list[Tensor]:
+        return maps
+
+    def combine(self, terms: list[Tensor]) -> Tensor:
+        return paddle.add_n(terms) / len(terms)
 
 
 @contextmanager

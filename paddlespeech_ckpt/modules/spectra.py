@@ -5,7 +5,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
-from ..audio.mel import FLOOR, Mel
+from ..audio.mel import Mel, PaddleSpeechMel
 from .precision import fp32_weights, without_autocast
 
 
@@ -34,16 +34,40 @@ class Magnitudes(nn.Layer):
         return paddle.sqrt(real * real + imaginary * imaginary + 1e-12)
 
 
+class CentredMagnitudes(nn.Layer):
+    """`Magnitudes` with PaddleSpeech's framing. It needs at least `n_fft` samples."""
+
+    def __init__(self, mel: PaddleSpeechMel) -> None:
+        super().__init__()
+        self.mel = mel
+        constant(self, "window", mel.window)
+
+    def forward(self, samples: Tensor) -> Tensor:
+        samples = samples.astype(self.window.dtype)
+        spectrum = paddle.signal.stft(
+            samples, self.mel.n_fft, self.mel.hop_length, window=self.window
+        )
+        real, imaginary = spectrum.real(), spectrum.imag()
+        power = real * real + imaginary * imaginary
+        return power.clip(min=self.mel.floor).sqrt().transpose([0, 2, 1])
+
+
 class LogMel(nn.Layer):
     def __init__(self, mel: Mel) -> None:
         super().__init__()
-        self.magnitudes = Magnitudes(mel.n_fft, mel.hop_length)
+        self.mel = mel
+        self.magnitudes = (
+            CentredMagnitudes(mel)
+            if isinstance(mel, PaddleSpeechMel)
+            else Magnitudes(mel.n_fft, mel.hop_length)
+        )
         constant(self, "filters", mel.filters)
 
     def forward(self, samples: Tensor) -> Tensor:
         """[batch, samples] -> [batch, frames, mel_bins]."""
         with without_autocast():
-            return paddle.matmul(self.magnitudes(samples), self.filters).clip(min=FLOOR).log()
+            mel = paddle.matmul(self.magnitudes(samples), self.filters)
+            return mel.clip(min=self.mel.floor).log() / self.mel.log_unit
 
 
 class InverseStft(nn.Layer):

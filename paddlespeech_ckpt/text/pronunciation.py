@@ -64,7 +64,7 @@ def pronounce(
     if kind == "english":
         text = first_spoken_forms.english(text.lower()) if is_first else spell_out(text)
         # A word that the dictionary lacks is given as its letters, which the voice learns too.
-        known = ChainMap(lexicon, _cmudict())
+        known = ChainMap(lexicon, cmudict())
         return _to_symbols(_words(text, known, keeps_tags=not is_first), known)
     text = text.lower() if is_first else lower(text, language)
     if kind == "characters":
@@ -107,7 +107,7 @@ def _to_symbols(words: list[str], lexicon: Lexicon) -> list[str]:
 
 
 @functools.cache
-def _cmudict() -> Lexicon:
+def cmudict() -> Lexicon:
     entries = import_extra("cmudict", "english", "data.text: english").dict()
     return {word: spoken[0] for word, spoken in entries.items()}
 

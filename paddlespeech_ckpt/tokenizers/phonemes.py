@@ -7,10 +7,11 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from ..config.rules import OnResume
+from ..config.rules import OnInitFrom, OnResume
 from ..data.utterance import Utterance
 from ..files import read_lines
 from ..schema import CheckedSection, Recipe
+from ..text import paddlespeech_phones
 from ..text.lexicon import parse_lexicon
 from ..text.normal_form import normalise
 from ..text.pronunciation import UnknownWords, pronounce
@@ -24,6 +25,8 @@ class PhonemeKeys(CheckedSection):
     """What the voice reads. `phones` takes a manifest's `phones`, or else its text, as they are."""
     lexicon: Annotated[Path | None, OnResume.LOCAL] = None
     """Lines of `word phone phone ...`, for `text: lexicon`; with `english`, your own additions."""
+    phone_set: Annotated[Literal["standard", "paddlespeech"], OnInitFrom.WARN] = "standard"
+    """For `english` and `mandarin`: `paddlespeech` gives the phones that its voices read."""
 
     def check(self, recipe: Recipe) -> None:
         if self.text != "english" and bool(self.lexicon) != (self.text == "lexicon"):
@@ -36,6 +39,7 @@ class PhonemeTokenizer(Tokenizer):
     def __init__(self, symbols: Sequence[str], recipe: Recipe, lexicon: str) -> None:
         super().__init__(symbols)
         self.kind = recipe.section("data", PhonemeKeys).text
+        self._phone_set = recipe.section("data", PhonemeKeys).phone_set
         self._recipe = recipe
         self._language, self._reading = recipe.data.language, recipe.data.reading
         self._lexicon_text = lexicon
@@ -45,6 +49,12 @@ class PhonemeTokenizer(Tokenizer):
     @classmethod
     def learn(cls, recipe: Recipe, utterances: Sequence[Utterance]) -> Tokenizer:
         return cls((), recipe, _read_lexicon(recipe)).refit(utterances)
+
+    @classmethod
+    def from_pretrained(
+        cls, recipe: Recipe, files: Mapping[str, bytes], utterances: Sequence[Utterance]
+    ) -> Tokenizer:
+        return cls(read_table(files[TOKENS]), recipe, _read_lexicon(recipe)).refit(utterances)
 
     @classmethod
     def load(cls, recipe: Recipe, files: Mapping[str, bytes]) -> Tokenizer:
@@ -57,7 +67,10 @@ class PhonemeTokenizer(Tokenizer):
         for utterance in utterances:
             with suppress(UnknownWords):  # Screening drops such an utterance, and says why.
                 symbols.update(self.symbols_of(utterance))
-        return type(self)(with_special_symbols(symbols), self._recipe, self._lexicon_text)
+        table = with_special_symbols(symbols)
+        if getattr(self._recipe.model, "pretrained", None):  # It keeps the phones that it knows.
+            table = [*self.symbols[:-1], *sorted(symbols - self.ids.keys()), self.symbols[-1]]
+        return type(self)(table, self._recipe, self._lexicon_text)
 
     def files(self) -> dict[str, bytes]:
         lexicon = {LEXICON: self._lexicon_text.encode()} if self._lexicon_text else {}
@@ -73,6 +86,8 @@ class PhonemeTokenizer(Tokenizer):
         return self._pronounce(utterance.text, utterance.language or self._language)
 
     def _pronounce(self, text: str, language: str | None) -> list[str]:
+        if self._phone_set == "paddlespeech" and self.kind in ("english", "mandarin"):
+            return paddlespeech_phones.pronounce(text, self.kind, self._lexicon, self.ids)
         symbols = pronounce(text, self.kind, self._lexicon, language, self._reading)
         if self.kind != "phones" or self._reading == 1:
             return symbols

@@ -21,6 +21,8 @@ from ...tokenizers.table import TOKENS
 from ..base import Losses, TtsModel
 from .aligner import aligner_features, aligner_width
 from .network import FastSpeech2, losses
+from .paddlespeech import network as paddlespeech
+from .paddlespeech.conversion import convert_weights
 from .settings import FastSpeech2Settings, durations_in_frames, listed_durations
 
 _PROSODY_WEIGHT = 0.1
@@ -33,20 +35,22 @@ class FastSpeech2Model(TtsModel):
         "aligner.embedding.weight": (TOKENS, 0),
         "speakers.weight": (SPEAKERS, 0),
     }
+    new_layers = ("aligner.",)
 
     def __init__(self, recipe: Recipe, assets: Assets) -> None:
         super().__init__(recipe, assets)
         self._frontend = cast(MelFrontend, assets.frontend)
         self._tokenizer = cast(PhonemeTokenizer, assets.tokenizer)
         self._speaker_ids = {name: number for number, name in enumerate(assets.speakers)}
+        self._settings = recipe.section("model", FastSpeech2Settings)
 
     def build_network(self) -> nn.Layer:
-        settings, bins = (
-            self.recipe.section("model", FastSpeech2Settings),
-            self._frontend.mel.mel_bins,
-        )
-        tokens, speakers = len(self._tokenizer), len(self._speaker_ids)
-        return FastSpeech2(settings, bins, tokens, speakers, aligner_width(bins))
+        kind = paddlespeech.PaddleSpeechFastSpeech2 if self._settings.paddlespeech else FastSpeech2
+        bins, tokens = self._frontend.mel.mel_bins, len(self._tokenizer)
+        return kind(self._settings, bins, tokens, len(self._speaker_ids), aligner_width(bins))
+
+    def from_pretrained(self, foreign: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return convert_weights(foreign)
 
     def example(
         self, utterance: Utterance, features: np.ndarray, rng: np.random.Generator | None
@@ -72,9 +76,12 @@ class FastSpeech2Model(TtsModel):
         frames = batch["frames"]
         text = batch["tokens"], batch["tokens_lengths"], batch["speakers"]
         targets = frames[:, :, :PITCH], frames[:, :, PITCH], frames[:, :, ENERGY]
-        terms = losses(network, *text, durations, *targets)
+        if self._settings.paddlespeech:
+            terms, weight = paddlespeech.losses(network, *text, durations, *targets), 1.0
+        else:
+            terms, weight = losses(network, *text, durations, *targets), _PROSODY_WEIGHT
         prosody = terms["duration"] + terms["pitch"] + terms["energy"]
-        total = terms["mel"] + _PROSODY_WEIGHT * prosody + alignment
+        total = terms["mel"] + weight * prosody + alignment
         return {"loss": total, **terms, "alignment": alignment}
 
     def durations(self, network: nn.Layer, batch: Batch) -> list[np.ndarray]:

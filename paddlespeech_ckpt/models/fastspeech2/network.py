@@ -168,17 +168,29 @@ def losses(
     The targets are `durations` [batch, tokens], `mel` [batch, frames, bins], and `pitch` and
     `energy` [batch, frames]. The last two are averaged over each token's frames.
     """
-    counts = durations.astype("float32")
-    path = alignment(counts, mel.shape[1])
-    with without_autocast():
-        sums = paddle.matmul(paddle.stack([pitch, energy], axis=1), path)
-    token_means = sums.astype("float32") / counts.clip(min=1).unsqueeze(1)
-    truth = Prosody(durations, *token_means.unbind(1))
+    truth = true_prosody(durations, pitch, energy)
     x, predicted = model.encode(tokens, lengths, speakers)
     decoded = model.decode(x, lengths, truth, longest=mel.shape[1])
     errors = zero_padding((decoded - mel).abs(), durations.sum(1))
-    targets = {"duration": paddle.log1p(counts), "pitch": truth.pitch, "energy": truth.energy}
-    terms = {"mel": errors.sum() / (counts.sum() * model.bins)}
-    for (name, target), prediction in zip(targets.items(), predicted, strict=True):
-        terms[name] = ((prediction - target) ** 2).sum() / lengths.sum().astype("float32")
-    return terms
+    count = durations.astype("float32").sum() * model.bins
+    return {"mel": errors.sum() / count} | prosody_losses(predicted, truth, lengths)
+
+
+def true_prosody(durations: Tensor, pitch: Tensor, energy: Tensor) -> Prosody:
+    """Average `pitch` and `energy` [batch, frames] over each token's frames."""
+    counts = durations.astype("float32")
+    path = alignment(counts, pitch.shape[1])
+    with without_autocast():
+        sums = paddle.matmul(paddle.stack([pitch, energy], axis=1), path)
+    token_means = sums.astype("float32") / counts.clip(min=1).unsqueeze(1)
+    return Prosody(durations, *token_means.unbind(1))
+
+
+def prosody_losses(predicted: Prosody, truth: Prosody, lengths: Tensor) -> dict[str, Tensor]:
+    """The mean squared errors of duration, pitch and energy. Both are zero in the padding."""
+    log_durations = paddle.log1p(truth.durations.astype("float32"))
+    targets = {"duration": log_durations, "pitch": truth.pitch, "energy": truth.energy}
+    return {
+        name: ((prediction - target) ** 2).sum() / lengths.sum().astype("float32")
+        for (name, target), prediction in zip(targets.items(), predicted, strict=True)
+    }

@@ -9,8 +9,10 @@ from ...audio.mel import Mel
 from ...data.utterance import Utterance
 from ...frontends.mel import MelData
 from ...modules.settings import Kernel, TransformerSettings
-from ...schema import Recipe
+from ...pretrained.settings import PaddleSpeechKeys
+from ...schema import CheckedSection, Recipe
 from ...tokenizers.phonemes import PhonemeKeys
+from .paddlespeech.settings import PaddleSpeechLayers
 
 _SLACK_SECONDS = 0.1  # by which listed durations may miss the recording's length
 
@@ -19,7 +21,7 @@ class FastSpeech2Data(PhonemeKeys, MelData):
     pass
 
 
-class FastSpeech2Settings(TransformerSettings):
+class FastSpeech2Settings(PaddleSpeechKeys, TransformerSettings, CheckedSection):
     encoder_layers: PositiveInt = 4
     """Blocks over the tokens."""
     decoder_layers: PositiveInt = 4
@@ -32,6 +34,12 @@ class FastSpeech2Settings(TransformerSettings):
     """Width of the duration, pitch and energy predictors."""
     reduction: PositiveInt = 1
     """Frames that the decoder makes at each position; more is faster."""
+    paddlespeech: PaddleSpeechLayers | None = None
+    """Makes the network PaddleSpeech's, and gives its other sizes. `pretrained` sets it."""
+
+    def check(self, recipe: Recipe) -> None:
+        if self.paddlespeech and self.reduction > 1:
+            raise recipe.error("model.reduction", "PaddleSpeech's network has none. Set it to 1.")
 
 
 def duration_length_rule(

@@ -1,67 +1,16 @@
-"""Vocos's GAN objective: a mel loss, with adversarial and feature-matching losses after warm-up."""
+"""Vocos and its discriminators."""
 
-import functools
-
-import numpy as np
 from paddle import nn
 
-from ...assets import Assets
-from ...data.batch import Batch, Example
-from ...data.utterance import Utterance
-from ...frontends.mel import MelData
 from ...modules.discriminators import Discriminators
-from ...modules.spectra import LogMel
-from ...schema import Recipe
-from ..base import Losses, Model
+from ..gan.model import GanVocoderModel
 from .network import Vocos
-from .settings import GanSettings, VocosSettings
+from .settings import VocosSettings
 
 
-class VocosModel(Model):
-    network_name = "generator"
-
-    def __init__(self, recipe: Recipe, assets: Assets) -> None:
-        super().__init__(recipe, assets)
-        self._settings = recipe.section("model", VocosSettings)
-        self._gan = recipe.section("gan", GanSettings)
-        self._mel = recipe.section("data", MelData).mel()
-
+class VocosModel(GanVocoderModel):
     def build_network(self) -> nn.Layer:
-        return Vocos(self._settings, self._mel)
+        return Vocos(self.recipe.section("model", VocosSettings), self._mel)
 
-    def auxiliary_networks(self) -> dict[str, nn.Layer]:
-        return {"discriminator": self._discriminators}
-
-    def is_trained(self, network_name: str, step: int) -> bool:
-        return network_name == self.network_name or step > self._gan.warmup_steps
-
-    def example(
-        self, utterance: Utterance, features: np.ndarray, rng: np.random.Generator | None
-    ) -> Example:
-        log_mel, hops = np.split(self.assets.frontend(features, rng), [self._mel.mel_bins], axis=1)
-        return {"mel": log_mel, "samples": hops.ravel()}
-
-    def loss(self, network: nn.Layer, batch: Batch) -> Losses:
-        gan, real, generated = self._gan, batch["samples"], network(batch["mel"])
-        mel = (self._log_mel(generated) - self._log_mel(real)).abs().mean()
-        if not self.is_trained("discriminator", batch["step"]):
-            return {"loss": gan.mel_weight * mel, "mel": mel}
-        terms = self._discriminators(real, generated)
-        generator = (
-            gan.mel_weight * mel + gan.feature_weight * terms["feature"] + terms["adversarial"]
-        )
-        return {"loss": generator + terms["discriminator"], "mel": mel} | terms
-
-    def export_inputs(self, length: int) -> dict[str, np.ndarray]:
-        shape = (length % 2 + 1, length, self._mel.mel_bins)
-        return {"log_mel": np.random.default_rng(0).normal(-5, 1, shape).astype(np.float32)}
-
-    # Only training needs these two, so synthesis does not pay for building them.
-
-    @functools.cached_property
-    def _discriminators(self) -> Discriminators:
-        return Discriminators(self._settings.discriminator)
-
-    @functools.cached_property
-    def _log_mel(self) -> LogMel:
-        return LogMel(self._mel)
+    def build_discriminators(self) -> Discriminators:
+        return Discriminators(self.recipe.section("model", VocosSettings).discriminator)

@@ -1,10 +1,12 @@
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import PositiveInt
 
-from ...config.section import Section
+from ...frontends.mel import MelData
 from ...modules.settings import DiscriminatorSettings
+from ...schema import CheckedSection, Recipe
+from ..gan.settings import GanSettings as GanSettings
 
 
-class VocosSettings(Section):
+class VocosSettings(CheckedSection):
     name: str = "vocos"
     width: PositiveInt = 512
     """Size of each frame's vector."""
@@ -14,11 +16,6 @@ class VocosSettings(Section):
     """ConvNeXt blocks."""
     discriminator: DiscriminatorSettings = DiscriminatorSettings()
 
-
-class GanSettings(Section):
-    warmup_steps: NonNegativeInt = 0
-    """Steps on which the generator learns from the mel loss alone."""
-    mel_weight: PositiveFloat = 45
-    """Weight of the mel loss, against 1 for the adversarial loss."""
-    feature_weight: NonNegativeFloat = 2
-    """Weight of the feature-matching loss."""
+    def check(self, recipe: Recipe) -> None:
+        if recipe.section("data", MelData).mel_style != "standard":
+            raise recipe.error("data.mel_style", "Vocos has only 'standard'. Train a HiFi-GAN.")

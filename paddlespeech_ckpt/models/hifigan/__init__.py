@@ -1,0 +1,1 @@
+"""HiFi-GAN, a GAN vocoder, laid out as in PaddleSpeech."""

@@ -1,0 +1,27 @@
+"""HiFi-GAN and its discriminators."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from paddle import nn
+
+from ..gan.model import GanVocoderModel
+from .conversion import convert_weights
+from .discriminators import HifiGanDiscriminators
+from .network import HifiGan
+from .settings import HifiGanSettings
+
+
+class HifiGanModel(GanVocoderModel):
+    @property
+    def _settings(self) -> HifiGanSettings:
+        return self.recipe.section("model", HifiGanSettings)
+
+    def build_network(self) -> nn.Layer:
+        return HifiGan(self._settings, self._mel, self.assets.frontend.statistics)
+
+    def build_discriminators(self) -> HifiGanDiscriminators:
+        return HifiGanDiscriminators(self._settings.discriminator)
+
+    def from_pretrained(self, foreign: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return convert_weights(foreign, self._settings.discriminator)
