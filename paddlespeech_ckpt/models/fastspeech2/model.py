@@ -1,8 +1,7 @@
 """How FastSpeech 2 is fed, trained together with its aligner, and run."""
 
 import functools
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import ClassVar, cast
 
 import numpy as np
@@ -13,12 +12,11 @@ from ...assets import SPEAKERS, UNNAMED_SPEAKER, Assets
 from ...data.batch import Batch, Example
 from ...data.utterance import Utterance
 from ...frontends.mel import ENERGY, PITCH, MelFrontend
-from ...runtime.device import input_for
 from ...schema import Recipe
 from ...terminal import log
 from ...tokenizers.phonemes import PhonemeTokenizer
 from ...tokenizers.table import TOKENS
-from ..base import Losses, TtsModel
+from ..base import Losses, TtsModel, denormalised
 from .aligner import aligner_features, aligner_width
 from .network import FastSpeech2, losses
 from .paddlespeech import network as paddlespeech
@@ -99,17 +97,13 @@ class FastSpeech2Model(TtsModel):
             for n, (length, real_length) in enumerate(sizes)
         ]
 
-    def synthesize(
-        self, network: nn.Layer, symbols: Sequence[str], speaker: int, speed: float, pitch: float
-    ) -> np.ndarray:
-        tokens = self._tokenizer.encode_sentence(symbols)
-        text = [input_for(network, value) for value in (tokens[None], [len(tokens)], [speaker])]
-        # The speed sets the frames' positions, so a model in half precision must not round it.
-        exact_speed = paddle.to_tensor([float(speed)], "float32", text[0].place)
-        shift = math.log(pitch) / float(self._frontend.statistics.deviation[PITCH])
-        with paddle.no_grad():
-            mel, _ = network(*text, exact_speed, input_for(network, [shift]))
-        return self._log_mel(mel[0])
+    def speak(
+        self, network: nn.Layer, tokens: Tensor, speaker: Tensor, speed: Tensor, pitch: Tensor
+    ) -> Tensor:
+        mean, deviation = self._frontend.statistics.mean, self._frontend.statistics.deviation
+        lengths = paddle.ones_like(tokens).sum(1)
+        mel, _ = network(tokens, lengths, speaker, speed, pitch.log() / float(deviation[PITCH]))
+        return denormalised(mel, mean[:PITCH], deviation[:PITCH])
 
     def export_inputs(self, length: int) -> dict[str, np.ndarray]:
         return {

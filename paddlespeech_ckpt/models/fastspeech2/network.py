@@ -125,7 +125,8 @@ class FastSpeech2(nn.Layer):
     ) -> tuple[Tensor, Tensor]:
         """Synthesize the normalised log mel [batch, frames, bins] and its lengths [batch]."""
         x, predicted = self.encode(tokens, lengths, speakers)
-        unrounded = paddle.expm1(predicted.durations.astype("float32")).clip(0, 1000)
+        # Not `expm1`, which paddle2onnx lacks.
+        unrounded = (predicted.durations.astype("float32").exp() - 1).clip(0, 1000)
         unrounded = unrounded / speed.astype("float32")
         # Round the end times instead of the durations, so that rounding errors do not add up.
         ends = unrounded.cumsum(1).round().clip(min=1)

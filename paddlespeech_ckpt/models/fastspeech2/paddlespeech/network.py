@@ -168,7 +168,7 @@ class PaddleSpeechFastSpeech2(nn.Layer):
     ) -> tuple[Tensor, Tensor]:
         """Synthesize the normalised log mel [batch, frames, bins] and its lengths [batch]."""
         x, predicted = self.encode(tokens[:, 1:-1], lengths - 2, speakers)
-        counts = _round(paddle.expm1(predicted.durations.astype("float32")).clip(0, 1000))
+        counts = _round((predicted.durations.astype("float32").exp() - 1).clip(0, 1000))
         ends = _round(counts.cumsum(1) / speed.astype("float32"))
         ends = ends + (1 - ends[:, -1:]).clip(min=0)  # at least one frame
         durations = (ends - F.pad(ends, [0, 0, 1, 0])[:, :-1]).astype("int64")
