@@ -54,7 +54,11 @@ class ModelUpdater(UpdaterBase):
         raise NotImplementedError
 
     def state_dict(self) -> dict[str, Any]:
-        state = super().state_dict() | models_and_optimizers.state_of(self.models, self.optimizers)
+        return self.counters() | models_and_optimizers.state_of(self.models, self.optimizers)
+
+    def counters(self) -> dict[str, Any]:
+        """The part of `state_dict` that is neither a model nor an optimizer."""
+        state = super().state_dict()
         if self.guard.skipped:
             state["guard"] = self.guard.state_dict()
         return state
