@@ -49,8 +49,9 @@ class HifiGanFormat(PaddleSpeechFormat):
         return {"data": tts.mel_keys(source), "model": model | {"discriminator": discriminator}}
 
     def read_files(self, source: PaddleSpeechSource) -> dict[str, bytes]:
-        path = source.require("feats_stats.npy")
-        return {STATISTICS: tts.read_statistics(path, source.config["n_mels"]).to_bytes()}
+        mel_bins = self.recipe_keys(source)["data"]["mel_bins"]
+        statistics = tts.read_statistics(source.require("feats_stats.npy"), mel_bins)
+        return {STATISTICS: statistics.to_bytes()}
 
 
 HIFIGAN_FORMAT = HifiGanFormat(HIFIGAN)

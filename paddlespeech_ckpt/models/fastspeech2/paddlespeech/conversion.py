@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -92,16 +91,16 @@ _RENAMES = {
 class FastSpeech2Format(PaddleSpeechFormat):
     def recipe_keys(self, source: PaddleSpeechSource) -> dict[str, Any]:
         tts.require_values(source, _FIXED)
-        data = tts.mel_keys(source) | {"phone_set": "paddlespeech"}
-        with suppress(InputError):  # `read_files` reports it. A resumed run has the key stored.
-            data["text"] = _kind_of_text(tts.read_id_map(source.require(_PHONES)))
+        text = _kind_of_text(tts.read_id_map(source.require(_PHONES)))
+        data = tts.mel_keys(source) | {"text": text, "phone_set": "paddlespeech"}
         return {"data": data, "model": unflatten(tts.translate(source, "model.", _NETWORK))}
 
     def read_files(self, source: PaddleSpeechSource) -> dict[str, bytes]:
+        mel_bins = self.recipe_keys(source)["data"]["mel_bins"]
         return {
             TOKENS: write_table(tts.read_id_map(source.require(_PHONES))),
             SPEAKERS: write_table(_speakers(source)),
-            STATISTICS: _statistics(source).to_bytes(),
+            STATISTICS: _statistics(source, mel_bins).to_bytes(),
         }
 
 
@@ -127,8 +126,8 @@ def _speakers(source: PaddleSpeechSource) -> list[str]:
     return tts.read_id_map(source.require(_SPEAKERS))
 
 
-def _statistics(source: PaddleSpeechSource) -> Statistics:
-    mel = tts.read_statistics(source.require("speech_stats.npy"), source.config["n_mels"])
+def _statistics(source: PaddleSpeechSource, mel_bins: int) -> Statistics:
+    mel = tts.read_statistics(source.require("speech_stats.npy"), mel_bins)
     pitch, energy = source.find("pitch_stats.npy"), source.find("energy_stats.npy")
     if not (pitch and energy):  # PaddleSpeech synthesizes without them.
         return mel.join(TYPICAL_PROSODY)
