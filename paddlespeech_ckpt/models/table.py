@@ -2,7 +2,7 @@
 
 from ..config.section import Section
 from ..frontends.filterbank import FbankFrontend
-from ..frontends.mel import MelFrontend, VocoderData, VocoderFrontend
+from ..frontends.mel import MelFrontend, NormalisingVocoderFrontend, VocoderData, VocoderFrontend
 from ..tokenizers.phonemes import PhonemeTokenizer
 from ..tokenizers.subwords import LearnedTokenizer
 from ..tokenizers.table import NoTokenizer
@@ -10,12 +10,16 @@ from .conformer.settings import ConformerSettings
 from .ctc.decoding import DecodeSettings, RescoringDecodeSettings
 from .ctc.settings import CtcData, ctc_length_rule
 from .deepspeech2.settings import DeepSpeech2Settings
+from .fastspeech2.paddlespeech.conversion import FASTSPEECH2_FORMAT
 from .fastspeech2.settings import FastSpeech2Data, FastSpeech2Settings, duration_length_rule
+from .gan.settings import GanSettings
+from .hifigan.conversion import HIFIGAN_FORMAT
+from .hifigan.settings import HifiGanSettings
 from .spec import ModelSpec
 from .u2.paddlespeech import U2_FORMAT
 from .u2.settings import U2Data, U2DecodeSettings, U2Settings, u2_length_rule
 from .u2.tokenizer import U2Tokenizer
-from .vocos.settings import GanSettings, VocosSettings
+from .vocos.settings import VocosSettings
 from .wav2vec2.architecture import FORMAT as WAV2VEC2_FORMAT
 from .wav2vec2.frontend import WaveformFrontend
 from .wav2vec2.settings import Wav2Vec2Data, Wav2Vec2Settings
@@ -100,6 +104,7 @@ MODELS = {
         model="fastspeech2.model:FastSpeech2Model",
         length_rule=duration_length_rule,
         has_speakers=True,
+        pretrained=FASTSPEECH2_FORMAT,
         small_config="tts/fastspeech2_small",
     ),
     "vocos": ModelSpec(
@@ -111,6 +116,17 @@ MODELS = {
         model="vocos.model:VocosModel",
         sections={"gan": GanSettings},
         small_config="vocoder/vocos_small",
+    ),
+    "hifigan": ModelSpec(
+        task="vocoder",
+        settings=HifiGanSettings,
+        data=VocoderData,
+        frontend=NormalisingVocoderFrontend,
+        tokenizer=NoTokenizer,
+        model="hifigan.model:HifiGanModel",
+        sections={"gan": GanSettings},
+        pretrained=HIFIGAN_FORMAT,
+        small_config="vocoder/hifigan_small",
     ),
 }
 
