@@ -46,7 +46,8 @@ class TtsTask(Task):
 
     def score(self, model: Any, batch: Batch) -> Scores:
         pairs = self.definition.generate(model, batch)
-        distortions = [mel_cepstral_distortion(generated, real) for generated, real in pairs]
+        unit = self.data.mel().log_unit
+        distortions = [unit * mel_cepstral_distortion(generated, real) for generated, real in pairs]
         return self.loss(model, batch) | {"mcd": np.mean(distortions)}
 
     def preview(self, model: Any, batch: Batch) -> dict[str, Any]:

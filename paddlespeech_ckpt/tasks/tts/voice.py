@@ -1,6 +1,5 @@
 """A trained voice, ready to use."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -98,11 +97,11 @@ class Voice:
     def _check_vocoder(self, vocoder: Vocoder) -> Vocoder:
         if not isinstance(vocoder, Vocoder):
             raise InputError("that model is not a vocoder. Name one of the task 'vocoder'.")
-        ours, theirs = dataclasses.asdict(self.mel), dataclasses.asdict(vocoder.mel)
+        ours, theirs = self.mel.data_keys(), vocoder.mel.data_keys()
         differences = [
-            f"data.{key} is {value:g} and {theirs[key]:g}"
+            f"data.{key} is {_shown(value)} and {_shown(theirs[key])}"
             for key, value in ours.items()
-            if value != theirs[key]
+            if value != theirs.get(key, value)
         ]
         if differences:
             raise InputError(
@@ -110,3 +109,7 @@ class Voice:
                 "Train a vocoder with the voice's settings, or use none."
             )
         return vocoder
+
+
+def _shown(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:g}"

@@ -33,7 +33,8 @@ class VocoderTask(Task):
 
     def score(self, model: Any, batch: Batch) -> Scores:
         mel = self.data.mel()
-        gaps = [np.abs(mel(samples) - real) for samples, real in _resynthesize(model, batch)]
+        pairs = _resynthesize(model, batch)
+        gaps = [np.abs(mel(samples)[: len(real)] - real) for samples, real in pairs]
         return {"mel_distance": (sum(gap.sum() for gap in gaps), sum(gap.size for gap in gaps))}
 
     def preview(self, model: Any, batch: Batch) -> dict[str, Any]:
