@@ -4,7 +4,10 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # shellcheck disable=SC2034
-TEST_EXTRAS=cpu,dev,english,mandarin,numbers,pretrained
+TEST_EXTRAS=cpu,dev,english,mandarin,numbers,onnx,pretrained,s3
+
+# The tests start hundreds of processes. Without .pyc files, each would compile its imports again.
+unset PYTHONDONTWRITEBYTECODE
 
 # use_environment FOLDER EXTRAS [REQUIREMENT]...
 # Activates a virtual environment that has this checkout installed, making it first if need be.
@@ -19,6 +22,11 @@ use_environment() {
     # Paddle's two builds overwrite each other, so one that is there already is kept.
     pip show --quiet paddlepaddle-gpu 2>/dev/null && extras=${extras/cpu/gpu}
     echo "Installing into $folder; this takes a few minutes the first time." >&2
-    pip install --quiet --editable ".[$extras]" "$@"
+    if command -v uv >/dev/null; then # It is several times faster, but does not read pip's settings.
+        uv pip install --quiet --python "$folder" ${PIP_FIND_LINKS:+--find-links "$PIP_FIND_LINKS"} \
+            --editable ".[$extras]" "$@"
+    else
+        pip install --quiet --editable ".[$extras]" "$@"
+    fi
     touch "$stamp"
 }

@@ -3,6 +3,7 @@
 import os
 import resource
 import signal
+import sys
 import threading
 import time
 from collections.abc import Container
@@ -96,6 +97,7 @@ class LimitFileSize:
     size: int
 
     def __call__(self):
+        sys.dont_write_bytecode = True  # Python would leave half a .pyc file for later tests.
         resource.setrlimit(resource.RLIMIT_FSIZE, (self.size, self.size))
 
 

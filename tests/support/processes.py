@@ -3,7 +3,6 @@
 import faulthandler
 import multiprocessing
 import os
-import socket
 import subprocess
 import sys
 import tempfile
@@ -11,11 +10,14 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from tools.soaking.ranks import free_ports as free_ports
+from tools.soaking.ranks import rank_environments
+
 ROOT = Path(__file__).parents[2]
 PATIENCE = 100
 
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["tests.support.warm"])
+_context.set_forkserver_preload(["pytest", "tools.soaking.preload"])
 
 
 @dataclass
@@ -99,34 +101,8 @@ def fresh_cli(*arguments, env=None, cwd=None):
     return Ended(done.returncode, done.stdout.decode(), done.stderr.decode(errors="replace"))
 
 
-def free_ports(count):
-    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [server.getsockname()[1] for server in sockets]
-    for server in sockets:
-        server.close()
-    return ports
-
-
-def rank_environments(count):
-    """What the launcher would tell each of `count` ranks."""
-    master, *endpoints = (f"127.0.0.1:{port}" for port in free_ports(count + 1))
-    return [
-        {
-            "PADDLE_MASTER": master,
-            "PADDLE_TRAINER_ID": str(rank),
-            "PADDLE_TRAINERS_NUM": str(count),
-            "PADDLE_TRAINER_ENDPOINTS": ",".join(endpoints),
-            "PADDLE_CURRENT_ENDPOINT": endpoints[rank],
-            "PADDLE_DISTRI_BACKEND": "gloo",
-        }
-        for rank in range(count)
-    ]
-
-
 def on_ranks(count, function, *arguments, faults=None):
     """Run a function on `count` ranks. `faults` maps a rank to its faults."""
-    if count == 1:
-        return [Process(function, *arguments, faults=(faults or {}).get(0, ())).wait()]
     processes = [
         Process(function, *arguments, env=env, faults=(faults or {}).get(rank, ()))
         for rank, env in enumerate(rank_environments(count))

@@ -4,7 +4,6 @@ import ctypes
 import functools
 import multiprocessing
 import os
-import socket
 import sys
 import time
 from collections.abc import Sequence
@@ -16,6 +15,7 @@ from typing import Any
 from paddlespeech_ckpt.fault_points import Point, listen
 
 from .faults import Fault, Strike
+from .ranks import rank_environments
 
 _TIMEOUT_SECONDS = 120
 
@@ -57,7 +57,7 @@ def attempt(setup: Setup, out: Path, strikes: Sequence[Strike] = ()) -> Attempt:
     reader, writer = _context.Pipe(duplex=False)
     processes = [
         _context.Process(target=_train, args=(setup, out, strikes, rank, environ, observed, writer))
-        for rank, environ in enumerate(_rank_environments(setup.ranks))
+        for rank, environ in enumerate(rank_environments(setup.ranks))
     ]
     with reader:
         with writer:
@@ -78,27 +78,6 @@ def attempt(setup: Setup, out: Path, strikes: Sequence[Strike] = ()) -> Attempt:
     return Attempt(codes, output.decode(errors="replace"), observed.first_step, struck)
 
 
-def _rank_environments(count: int) -> list[dict[str, str]]:
-    """What Paddle's launcher would tell each rank, on this machine's loopback address."""
-    if count == 1:
-        return [{}]
-    servers = [socket.create_server(("127.0.0.1", 0)) for _ in range(count + 1)]
-    master, *endpoints = (f"127.0.0.1:{server.getsockname()[1]}" for server in servers)
-    for server in servers:
-        server.close()
-    return [
-        {
-            "PADDLE_MASTER": master,
-            "PADDLE_TRAINER_ID": str(rank),
-            "PADDLE_TRAINERS_NUM": str(count),
-            "PADDLE_TRAINER_ENDPOINTS": ",".join(endpoints),
-            "PADDLE_CURRENT_ENDPOINT": endpoints[rank],
-            "PADDLE_DISTRI_BACKEND": "gloo",
-        }
-        for rank in range(count)
-    ]
-
-
 def _train(
     setup: Setup,
     out: Path,
@@ -115,6 +94,7 @@ def _train(
         os.dup2(output.fileno(), stream)
     # The inherited streams may assume that they write to files.
     sys.stdout, sys.stderr = (os.fdopen(n, "w", buffering=1, closefd=False) for n in (1, 2))
+    sys.dont_write_bytecode = True  # On a full disk, Python would leave half a .pyc file.
     os.environ.update(environ)
     os.environ.pop(WEBHOOK_VARIABLE, None)  # Nobody wants an alert for each of these faults.
     _Injector(setup, strikes, rank, observed).install()

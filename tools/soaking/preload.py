@@ -1,19 +1,32 @@
-"""Imported once by the fork server, so that no process of the soak test has to import Paddle."""
+"""Imported once by a fork server, so that its processes start without loading anything.
+
+Imports and recipe schemas would otherwise be most of the time that a tiny run takes.
+"""
 
 import gc
+from contextlib import suppress
+from importlib import import_module
 
 from paddlespeech_ckpt.runtime.environment import import_paddle
 
-import_paddle()
+_MODULES = ("numpy.ma", "visualdl", "paddlespeech_ckpt.cli", "paddlespeech_ckpt.recipe.job")
+_OPTIONAL_MODULES = ("ml_dtypes", "tokenizers")
 
-import visualdl  # noqa: E402, F401
 
-import paddlespeech_ckpt.cli  # noqa: E402
-import paddlespeech_ckpt.recipe.job  # noqa: E402
-from paddlespeech_ckpt.recipe.loading import load_recipe  # noqa: E402
+def _preload() -> None:
+    import_paddle()
+    from paddlespeech_ckpt.models.table import MODELS
+    from paddlespeech_ckpt.recipe.loading import load_recipe
 
-for _task in ("asr", "tts", "vocoder"):
-    load_recipe(f"sample/{_task}", [])  # builds the recipe's schema
+    for name in _MODULES:
+        import_module(name)
+    for name in _OPTIONAL_MODULES:
+        with suppress(ImportError):
+            import_module(name)
+    for spec in MODELS.values():
+        spec.import_model()
+        load_recipe(spec.small_config, kinds=("configs",))  # builds the recipe's schema
+    gc.freeze()  # A collection in a forked process would copy every page of these objects.
 
-gc.freeze()  # A collection in a forked process would copy every page of these objects.
-del paddlespeech_ckpt
+
+_preload()
