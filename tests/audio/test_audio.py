@@ -1,5 +1,6 @@
 import itertools
 
+import kaldi_native_fbank
 import numpy as np
 import pytest
 import soundfile
@@ -60,6 +61,17 @@ def kaldis_definition(samples, bins):
 
 def test_filterbanks_are_kaldis():
     np.testing.assert_allclose(Fbank(16000, 40)(SPEECH), kaldis_definition(SPEECH, 40), atol=0.01)
+
+
+@pytest.mark.parametrize("rate", [8000, 16000, 22050, 44100])
+def test_filterbanks_are_kaldi_native_fbanks(rate):
+    samples = np.concatenate([SPEECH + 0.01, np.zeros(2000, np.float32)])  # an offset, and silence
+    options = kaldi_native_fbank.FbankOptions()
+    options.frame_opts.samp_freq, options.frame_opts.dither, options.mel_opts.num_bins = rate, 0, 40
+    oracle = kaldi_native_fbank.OnlineFbank(options)
+    oracle.accept_waveform(rate, (samples * 32768).tolist())
+    expected = [oracle.get_frame(n) for n in range(oracle.num_frames_ready)]
+    np.testing.assert_allclose(Fbank(rate, 40)(samples), expected, atol=2e-3)
 
 
 @given(st.integers(1, 3000), st.sampled_from([8000, 16000, 22050]))
