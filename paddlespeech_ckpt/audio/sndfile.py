@@ -1,5 +1,6 @@
 """Decodes with libsndfile, which is fast and seeks exactly, but believes a file's header."""
 
+import io
 import os
 
 import numpy as np
@@ -13,10 +14,10 @@ _BLOCK = 1 << 20  # frames that are skipped at a time
 class SndfileDecoder(Decoder):
     frames: int
 
-    def __init__(self, path: str, must_seek: bool = False) -> None:
+    def __init__(self, path: str | io.BytesIO, must_seek: bool = False) -> None:
         """Open `path`. With `must_seek`, refuse the codecs in which libsndfile cannot seek."""
         try:
-            self._file = soundfile.SoundFile(os.fsencode(path))
+            self._file = soundfile.SoundFile(os.fsencode(path) if isinstance(path, str) else path)
         except soundfile.LibsndfileError as error:
             raise DecodingError(error.error_string) from None
         except TypeError:  # soundfile wants to be told the format of a .raw file

@@ -1,4 +1,4 @@
-"""Check data, or convert it to a manifest."""
+"""Check data, convert it to a manifest, or pack it into shards."""
 
 import argparse
 import json
@@ -9,26 +9,31 @@ from typing import Any
 
 from ..errors import InputError, abridge
 from ..terminal import log, printable
-from .options import add_json, add_overrides, print_json, tidy_on_signal
+from .options import add_json, add_overrides, print_json, source, tidy_on_signal
 
 _BAR_WIDTH = 40
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
-    check, convert = (
+    runs = {"check": run_check, "convert": run_convert, "pack": run_pack}
+    check, convert, pack = (
         actions.add_parser(name, help=run.__doc__, description=run.__doc__)
-        for name, run in (("check", run_check), ("convert", run_convert))
+        for name, run in runs.items()
     )
-    for action, run in ((check, run_check), (convert, run_convert)):
+    for action, run in zip((check, convert, pack), runs.values(), strict=True):
         action.add_argument(
-            "source", type=Path, metavar="SOURCE", help="a manifest, table or folder"
+            "source", type=source, metavar="SOURCE", help="a manifest, table or folder, or shards"
         )
         add_overrides(action, "data.encoding=gbk")
         action.set_defaults(run=run)
     check.add_argument("--recipe", help="apply this recipe's settings and its model's length rule")
     add_json(check)
     convert.add_argument("--out", type=Path, required=True, metavar="FILE.jsonl")
+    pack.add_argument("--out", type=source, required=True, metavar="DIR", help="a folder or a URL")
+    pack.add_argument(
+        "--shard-size", type=int, default=1000, metavar="N", help="utterances in a shard (1000)"
+    )
 
 
 def run_check(arguments: argparse.Namespace) -> None:
@@ -81,18 +86,21 @@ def run_convert(arguments: argparse.Namespace) -> None:
     """Write any source as a JSON Lines manifest, leaving out no row. An older one stays as .bak."""
     import jsonlines
 
-    from ..data.sources import read_source
-    from ..data.splits import rules_of
+    from ..data.splits import open_source, rules_of
     from ..files import clear_leftovers, path_as_text, real_path, replacing
     from ..recipe.loading import load_recipe
 
-    out = arguments.out.absolute()
-    if out.is_dir() or out.resolve() == arguments.source.resolve():
+    out, origin = arguments.out.absolute(), arguments.source
+    if out.is_dir() or (isinstance(origin, Path) and out.resolve() == origin.resolve()):
         raise InputError(
             f"--out {arguments.out} would replace the source or a folder. Name a new file."
         )
     data = load_recipe(None, arguments.overrides).data
-    utterances = read_source(arguments.source, rules_of(data))
+    utterances = open_source(str(origin), origin, data, rules_of(data)).utterances
+    if utterances[0].packed:
+        raise InputError(
+            f"{origin}: a manifest cannot name audio inside shards. Unpack them first."
+        )
     inside = f"{out.parent}{os.sep}"  # audio below the manifest stays relative, so both can move
     rows = (
         u.to_json() | {"audio": path_as_text(os.path.abspath(u.audio).removeprefix(inside))}
@@ -106,3 +114,28 @@ def run_convert(arguments: argparse.Namespace) -> None:
 
 def _as_utf8(row: Any) -> bytes:
     return json.dumps(row, ensure_ascii=False).encode(errors="surrogateescape")
+
+
+def run_pack(arguments: argparse.Namespace) -> None:
+    """Write a source as tar shards with an index. Existing shards get only the index."""
+    from ..data.packed.finding import find_tars
+    from ..data.packed.packing import Packer
+    from ..data.source_keys import location_of
+    from ..data.splits import explaining_access, open_source, rules_of, workers_of
+    from ..recipe.loading import load_recipe
+
+    origin, out = arguments.source, location_of(arguments.out)
+    if arguments.shard_size < 1:
+        raise InputError(f"--shard-size {arguments.shard_size}: write a number above 0.")
+    if out.local_path and out.local_path.is_file():
+        raise InputError(f"--out {arguments.out} is a file. Name a folder.")
+    data = load_recipe(None, arguments.overrides).data
+    packer = Packer(out, workers_of(data), data.max_dropped)
+    with tidy_on_signal(), explaining_access(origin):
+        if tars := find_tars(location_of(origin)):
+            packer.index(tars, rules_of(data))
+            return
+        utterances = open_source(str(origin), origin, data, rules_of(data)).utterances
+        if utterances[0].packed:
+            raise InputError(f"{origin} is an index already. Use it as a source.")
+        packer.pack(utterances, arguments.shard_size)

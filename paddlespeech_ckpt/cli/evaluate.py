@@ -1,16 +1,15 @@
 """Score a model on some data."""
 
 import argparse
-from pathlib import Path
 from typing import Any
 
 from ..terminal import describe_scores, log, print_table, printable
-from .options import add_json, add_model, add_overrides, print_json
+from .options import add_json, add_model, add_overrides, print_json, source
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
-    parser.add_argument("source", type=Path, metavar="SOURCE", help="a manifest, table or folder")
+    parser.add_argument("source", type=source, metavar="SOURCE", help="a manifest, table or folder")
     add_overrides(parser, "decode.method=greedy")
     parser.add_argument("--errors", action="store_true", help="list a recogniser's errors, aligned")
     add_json(parser)

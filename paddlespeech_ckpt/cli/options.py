@@ -28,6 +28,13 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="auto", help="auto (default), cpu, gpu or gpu:N")
 
 
+def source(text: str) -> Any:
+    """The `type` of a SOURCE argument: a path or a URL."""
+    from ..data.source_keys import as_source
+
+    return as_source(text)
+
+
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
 

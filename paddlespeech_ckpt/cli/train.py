@@ -8,7 +8,7 @@ from pathlib import Path
 from ..errors import Stopped
 from ..runtime import signals
 from ..runtime.environment import import_paddle, rank
-from ..terminal import describe_scores, say
+from ..terminal import describe_scores, log, say
 from .options import add_overrides
 
 
@@ -48,6 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
     received: list[signal.Signals] = []
     # An exception in the midst of importing Paddle can crash it, so a signal waits until after.
     with signals.handled(received.append):
+        from ..data.outages import ReadError
         from ..recipe.loading import load_recipe
         from ..training.extensions.profiler_options import ProfilerOptions
 
@@ -73,7 +74,11 @@ def run(arguments: argparse.Namespace) -> None:
             arguments.resume_from,
             arguments.allow_changed_data,
         )
-        results = Job(recipe, options).execute()
+        try:
+            results = Job(recipe, options).execute()
+        except ReadError as error:  # before the first step, so there is nothing to save
+            log.error("%s. Run the same command again when it can be read.", error)
+            raise Stopped(str(error)) from None
     if rank() == 0:
         say(f"{arguments.out}: finished at step {results['step']}")
         for name in ("dev", "test"):
@@ -81,3 +86,5 @@ def run(arguments: argparse.Namespace) -> None:
                 say(f"{name}, untuned: {describe_scores(untuned)}")
             if name in results:
                 say(f"{name}: {describe_scores(results[name])}")
+                for set_name, scores in results[name].get("sets", {}).items():
+                    say(f"{name}/{set_name}: {describe_scores(scores)}")

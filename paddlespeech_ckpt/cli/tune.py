@@ -3,12 +3,11 @@
 import argparse
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 from shlex import quote
 from typing import TYPE_CHECKING
 
 from ..terminal import print_table
-from .options import add_json, add_model, add_overrides, print_json
+from .options import add_json, add_model, add_overrides, print_json, source
 
 if TYPE_CHECKING:
     from ..text.tuning import Trial
@@ -18,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     parser.add_argument(
         "source",
-        type=Path,
+        type=source,
         nargs="?",
         metavar="SOURCE",
         help="a manifest, table or folder; by default, the dev set of the model's recipe",

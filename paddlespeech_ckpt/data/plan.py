@@ -4,12 +4,32 @@ The plan does not depend on the ranks, and every epoch has the same number of ba
 number alone determines which data a step trains on.
 """
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 _SPREAD = 1.12  # The largest ratio between the longest and the shortest length in a bucket.
+# At about this length, a Conformer's attention costs as much as all its other layers together.
+_ATTENTION_SECONDS = 60
+
+PlannedStep = list[np.ndarray]  # its batches
+
+
+@dataclass(frozen=True)
+class Batching:
+    """The settings that decide how utterances are grouped into steps."""
+
+    batch_seconds: float
+    microbatches: int
+    speeds: tuple[float, ...] = (1.0,)
+
+
+def cost_of(size: int, longest: float) -> float:
+    """Return a measure of the work on a batch of `size` utterances, padded to `longest` seconds."""
+    return size * longest * (1 + longest / _ATTENTION_SECONDS)
 
 
 class BatchPlan:
@@ -68,6 +88,49 @@ class BatchPlan:
             np.stack([self._longest[fullest[number]], self._speeds[fullest[number]]], axis=1)
             for number in sorted(chosen)
         ]
+
+
+class StepPlan:
+    """The steps of every epoch, for utterances that can be read in any order.
+
+    With `even_steps`, a step's batches cost about the same, so that no rank waits long for
+    another. Without it they are as they come, as in runs that began before it existed.
+    """
+
+    def __init__(
+        self, durations: np.ndarray, seed: int, batching: Batching, even_steps: bool
+    ) -> None:
+        self._durations, self._seed, self._batching = durations, seed, batching
+        self._even_steps = even_steps
+        self._batches = BatchPlan(durations, batching.batch_seconds, seed, batching.speeds)
+        self._steps_of = functools.lru_cache(maxsize=2)(self._make_steps)
+        self.steps = math.ceil(len(self._batches) / batching.microbatches)
+
+    def stretch(self, epoch: int, done: int) -> list[PlannedStep]:
+        """Return the one step that follows the first `done` of an epoch."""
+        return self._steps_of(epoch)[done : done + 1]
+
+    def unread(self, epoch: int, done: int) -> np.ndarray:
+        """Return the sorted numbers of the utterances that follow the first `done` steps."""
+        steps = self._steps_of(epoch)[done:]
+        return np.sort(np.concatenate([rows[:, 0] for step in steps for rows in step]))
+
+    def most_demanding(self) -> list[np.ndarray]:
+        return self._batches.most_demanding()
+
+    def _make_steps(self, epoch: int) -> list[PlannedStep]:
+        batches, size = self._batches.epoch(epoch), self._batching.microbatches
+        order = np.arange(len(batches))
+        if self._even_steps and size > 1:
+            speeds, in_full_steps = np.array(self._batching.speeds), len(batches) // size * size
+            costs = [
+                cost_of(len(rows), (self._durations[rows[:, 0]] / speeds[rows[:, 1]]).max())
+                for rows in batches[:in_full_steps]
+            ]
+            steps = np.argsort(costs, kind="stable").reshape(-1, size)
+            rng = np.random.default_rng([self._seed, epoch, 1])
+            order[:in_full_steps] = rng.permutation(steps).ravel()
+        return [[batches[n] for n in order[at : at + size]] for at in range(0, len(order), size)]
 
 
 def _buckets(lengths: np.ndarray, batch_seconds: float) -> Iterator[tuple[np.ndarray, int]]:

@@ -4,7 +4,7 @@ import os
 import stat
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +14,7 @@ from ..errors import InputError
 from ..files import native_path, path_as_text
 from ..terminal import log
 from .cache import CachedArrays, key_of
+from .packed.index import ShardIndex
 from .probe import PROBLEMS, Probe, stamp_of
 from .utterance import Utterance
 
@@ -33,9 +34,28 @@ class Dropped:
 
 @dataclass
 class Split:
+    """A set of utterances: one source, or several `parts` that are kept in step with it."""
+
     name: str
     utterances: list[Utterance] = field(default_factory=list)
     dropped: list[Dropped] = field(default_factory=list)
+    parts: Sequence["Split"] = ()
+    weight: float = 1  # of a training source
+    # Of a training source in shards. `utterances` are then only those of the index's sample.
+    index: ShardIndex | None = None
+
+    @classmethod
+    def join(cls, name: str, parts: Sequence["Split"]) -> "Split":
+        """Return the split `name` that consists of `parts`. A single part of that name is it."""
+        if [part.name for part in parts] == [name]:
+            return parts[0]
+        split = cls(name, parts=parts)
+        split._collect_parts()
+        return split
+
+    @property
+    def sources(self) -> Sequence["Split"]:
+        return self.parts or [self]
 
     @property
     def rates(self) -> Counter[int]:
@@ -47,10 +67,24 @@ class Split:
 
     def apply(self, rule: Callable[[Utterance], str | None]) -> None:
         """Drop each utterance for which `rule` gives a reason."""
+        if self.parts:
+            for part in self.parts:
+                part.apply(rule)
+            self._collect_parts()
+            return
         verdicts = [(utterance, rule(utterance)) for utterance in self.utterances]
         self.utterances = [utterance for utterance, reason in verdicts if not reason]
         self.dropped += [Dropped(utterance, reason) for utterance, reason in verdicts if reason]
         self.dropped.sort(key=lambda dropped: (dropped.utterance.source, dropped.utterance.line))
+
+    def remove(self, ids: Collection[str]) -> None:
+        """Take these utterances out, without counting them as dropped."""
+        for split in (self, *self.parts):
+            split.utterances = [u for u in split.utterances if u.id not in ids]
+
+    def _collect_parts(self) -> None:
+        self.utterances = [utterance for part in self.parts for utterance in part.utterances]
+        self.dropped = [dropped for part in self.parts for dropped in part.dropped]
 
     def log_conversions(self, sample_rate: int) -> None:
         """Report how many utterances will be upsampled or mixed down to mono."""
@@ -68,6 +102,8 @@ class Split:
 
     def refuse_if_depleted(self, max_dropped: float) -> None:
         """Raise InputError if nothing is left or more than the share `max_dropped` was dropped."""
+        for part in self.parts:
+            part.refuse_if_depleted(max_dropped)
         total = len(self.utterances) + len(self.dropped)
         if self.utterances and len(self.dropped) <= max_dropped * total:
             return
@@ -95,7 +131,7 @@ def screen(
         first = seen.setdefault(utterance.id, utterance)
         if first is not utterance:
             split.dropped.append(Dropped(utterance, f"repeated id: first at {first.place}"))
-        elif not (status := _locate(utterance)):
+        elif not (status := locate(utterance)):
             split.dropped.append(Dropped(utterance, f"missing audio: no file {utterance.audio}"))
         elif not status.st_size:
             split.dropped.append(Dropped(utterance, f"empty audio: {utterance.audio}"))
@@ -135,7 +171,7 @@ def samples_key(utterance: Utterance, *file_identity: object) -> int:
     return key_of(*file_identity, segment_key(utterance), *reading)
 
 
-def _locate(utterance: Utterance) -> os.stat_result | None:
+def locate(utterance: Utterance) -> os.stat_result | None:
     """Find the file, also where its name is stored with accents in the other Unicode form."""
     listed = path_as_text(utterance.audio)
     forms = (listed, unicodedata.normalize("NFC", listed), unicodedata.normalize("NFD", listed))

@@ -5,12 +5,15 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
+from ..audio.acoustics import Noise, Reverb
 from ..config.rules import OnInitFrom, OnResume
+from ..config.section import Duration, Interval
 from ..errors import suggest
 from ..text.normaliser import Step
 from ..text.settings import TextKeys
 from .corpora import CORPORA
 from .probe import MAX_AUDIO_SECONDS
+from .source_keys import NamedSources, TrainingSources
 from .sources.rules import Role, TimeUnit
 
 
@@ -23,12 +26,12 @@ class DataSettings(TextKeys):
     """The corpus's folder or tar archive (`--corpus`). Without it, the corpus is downloaded."""
     corpus_url: Annotated[str | None, OnResume.LOCAL] = None
     """A mirror of the corpus's archive. End it in `#sha256=HEX` to demand a checksum."""
-    train: Annotated[Path | None, OnResume.LOCAL] = None
-    """Your own training data."""
-    dev: Annotated[Path | None, OnResume.LOCAL] = None
-    """Data to validate on. Without it, a seeded 5% of `train` is set aside."""
-    test: Annotated[Path | None, OnResume.LOCAL] = None
-    """Data to score once, at the end."""
+    train: Annotated[TrainingSources, OnResume.LOCAL] = None
+    """Your own training data: a path, a URL, or a list such as `[a, {source: b, weight: 2}]`."""
+    dev: Annotated[NamedSources, OnResume.LOCAL] = None
+    """Data to validate on, or sets such as `{clean: a, noisy: b}`. Default: 5% of `train`."""
+    test: Annotated[NamedSources, OnResume.LOCAL] = None
+    """Data to score once, at the end: a source, or named sets."""
     encoding: Annotated[str | None, OnResume.APPLY] = None
     """The encoding of listings that are neither UTF-8 nor UTF-16, such as `gbk`."""
     columns: Annotated[dict[Role, PositiveInt | str | None] | None, OnResume.APPLY] = None
@@ -48,11 +51,19 @@ class DataSettings(TextKeys):
     max_seconds: Annotated[float, OnResume.APPLY] = Field(60, gt=0, le=MAX_AUDIO_SECONDS)
     """Longer training utterances are dropped."""
     max_dropped: Annotated[float, OnResume.APPLY] = Field(0.05, ge=0, le=1)
-    """The share of a split that may be dropped before training refuses to start."""
+    """The share of a split that may be dropped before training refuses to start or to go on."""
+    noise: Annotated[Noise | None, OnResume.APPLY] = Noise()
+    """Noise from your own recordings."""
+    reverb: Annotated[Reverb | None, OnResume.APPLY] = Reverb()
+    """Reverberation from your own impulse responses."""
+    features: Annotated[Literal["auto", "cache", "on_the_fly"], OnResume.LOCAL] = "auto"
+    """Where a listing's features come from. `auto` caches a set's if they take up to 20 GB."""
+    read_timeout: Annotated[Duration, OnResume.LOCAL] = Interval(10, "minute")
+    """How long a failed read is tried again, before the run saves and exits with code 75."""
     cache: Annotated[Path | None, OnResume.LOCAL] = None
     """Where features and downloads go. Default: `$PADDLESPEECH_CKPT_CACHE`, else `~/.cache`."""
     workers: Annotated[PositiveInt | None, OnResume.LOCAL] = None
-    """Processes that prepare the data. Default: one for each core."""
+    """Processes that prepare the data. Default: one for each core, which the ranks share."""
 
     @field_validator("corpus")
     @classmethod

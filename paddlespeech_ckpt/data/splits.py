@@ -1,22 +1,30 @@
 """The train, dev and test sets that a recipe's `data:` names."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import InputError, abridge
 from ..files import cache_home
+from ..runtime.environment import cores
+from ..storage import Location, StoreError
 from ..terminal import log
 from .cache import key_of
 from .corpora import read_corpus
+from .packed.opening import open_shards
+from .packed.reading import DAMAGED, fetch
+from .remote_listings import read_remote
 from .screening import Split, segment_key
 from .settings import DataSettings
+from .source_keys import Source, WeightedSource, location_of
 from .sources import read_source
 from .sources.rules import Rules
 from .utterance import Utterance
 
 _DEV_SHARE = 0.05
 _MAX_DEV_UTTERANCES = 2000
+_CHECKED_AT_A_TIME = 256
 
 # Overrides for a stored model: its training machine and listings say nothing about a new source.
 FORGET_LISTINGS = tuple(
@@ -27,6 +35,11 @@ FORGET_LISTINGS = tuple(
 def cache_of(data: DataSettings) -> Path:
     """Return the cache folder: `data.cache`, or else the user's default."""
     return data.cache or cache_home()
+
+
+def workers_of(data: DataSettings) -> int:
+    """Return how many processes prepare the data before training."""
+    return data.workers or cores()
 
 
 def rules_of(data: DataSettings) -> Rules:
@@ -42,24 +55,98 @@ def rules_of(data: DataSettings) -> Rules:
     )
 
 
-def read_new_source(source: Path, data: DataSettings) -> list[Utterance]:
+def sources_of(data: DataSettings, name: str) -> list[tuple[str, WeightedSource]]:
+    """Return the sources under the key `name`, each with the name of its part of that split."""
+    value = getattr(data, name)
+    if isinstance(value, dict):
+        return [(f"{name}/{key}", WeightedSource(source=source)) for key, source in value.items()]
+    if isinstance(value, tuple):
+        return [(f"{name} ({entry.source})" if value[1:] else name, entry) for entry in value]
+    return [(name, WeightedSource(source=value))] if value else []
+
+
+def is_among(source: Source, data: DataSettings, name: str) -> bool:
+    """Whether `source` is one of those under the key `name`."""
+
+    def resolved(one: Source) -> object:
+        return one.resolve() if isinstance(one, Path) else str(one)
+
+    return any(resolved(entry.source) == resolved(source) for _, entry in sources_of(data, name))
+
+
+@contextmanager
+def explaining_access(source: Source) -> Iterator[None]:
+    """Turn the errors of a store or a disk into one message."""
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise InputError(f"{error.filename or source}: {error.strerror}. Check the path.") from None
+    except StoreError as error:
+        raise InputError(
+            f"{error}. Check the address and the credentials, and run the same command again."
+        ) from None
+
+
+def open_source(
+    name: str, source: Source, data: DataSettings, rules: Rules, is_training: bool = False
+) -> Split:
+    """Return the unscreened split `name` of any kind of source. For training, shards stay lazy."""
+    with explaining_access(source):
+        if index := open_shards(location_of(source), rules, data.max_dropped):
+            if is_training:
+                return Split(name, [index[number] for number in index.sample], index=index)
+            return Split(name, list(index))
+        if not isinstance(source, Location):
+            return Split(name, read_source(source, rules))
+        path = source.local_path
+        return Split(name, read_source(path, rules) if path else read_remote(source, rules))
+
+
+def read_new_source(source: Source, data: DataSettings) -> list[Utterance]:
     """Read `source` for a stored model: by the newest rules, with text in the model's own form."""
-    return read_source(source, dataclasses.replace(rules_of(data), reading=Rules.reading))
+    rules = dataclasses.replace(rules_of(data), reading=Rules.reading)
+    return open_source(str(source), source, data, rules).utterances
 
 
-def read_listings(data: DataSettings) -> dict[str, list[Utterance]]:
-    """Return the unscreened utterances of each split that `data` names, by split name."""
-    listings = {}
+def open_splits(data: DataSettings) -> dict[str, Split]:
+    """Return each unscreened split that `data` names."""
+    splits = {}
     if not data.train:
         if not data.corpus:
             raise InputError("the recipe names no data. Set data.train, or data.corpus.")
         listings = read_corpus(
             data.corpus, data.corpus_dir, data.corpus_url, cache_of(data), data.reading
         )
+        splits = {name: Split(name, listing) for name, listing in listings.items()}
     for name in ("train", "dev", "test"):
-        if source := getattr(data, name):
-            listings[name] = read_source(source, rules_of(data))
-    return listings
+        if getattr(data, name):
+            splits[name] = open_split(data, name)
+    return splits
+
+
+def open_split(data: DataSettings, name: str) -> Split:
+    """Return the unscreened split of all sources under the key `name`."""
+    parts = []
+    for part_name, entry in sources_of(data, name):
+        parts.append(open_source(part_name, entry.source, data, rules_of(data), name == "train"))
+        parts[-1].weight = entry.weight
+    return Split.join(name, parts)
+
+
+def read_listings(data: DataSettings) -> dict[str, list[Utterance]]:
+    """Return the unscreened utterances of each split that `data` names, by split name."""
+    return {name: split.utterances for name, split in open_splits(data).items()}
+
+
+def drop_damaged(split: Split, data: DataSettings) -> None:
+    """Read the packed utterances of `split`, and drop those that do not match their checksum."""
+    packed, damaged = [u for u in split.utterances if u.packed], set()
+    for first in range(0, len(packed), _CHECKED_AT_A_TIME):
+        part = packed[first : first + _CHECKED_AT_A_TIME]
+        contents = fetch(part, data.read_timeout.seconds)
+        damaged |= {u.packed for u, content in zip(part, contents, strict=True) if not content}
+    if damaged:
+        split.apply(lambda utterance: DAMAGED if utterance.packed in damaged else None)
 
 
 def cut_dev(train: Split, seed: int) -> Split:
@@ -72,7 +159,7 @@ def cut_dev(train: Split, seed: int) -> Split:
     ids.sort(key=lambda utterance_id: key_of(seed, utterance_id))
     chosen = set(ids[:count])
     dev = Split("dev", [u for u in train.utterances if u.id in chosen])
-    train.utterances = [u for u in train.utterances if u.id not in chosen]
+    train.remove(chosen)
     log.info(
         "data.dev is not set, so %d training utterances became the dev set (seed %d).", count, seed
     )

@@ -1,15 +1,30 @@
 """One recording, or one segment of one, with its text."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import InputError
+from ..storage import Location
+
+
+class Packed(NamedTuple):
+    """Where an utterance's audio file lies inside a tar shard."""
+
+    shard: Location
+    offset: int
+    size: int
+    suffix: str  # such as ".flac"
+    number: int = -1  # in the shards' index
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size
 
 
 @dataclass(slots=True)
 class Utterance:
     id: str
-    audio: str  # an absolute path
+    audio: str  # an absolute path, or the name of its shard
     text: str
     speaker: str | None = None
     start: float | None = None  # seconds into the file; None for the whole file
@@ -28,6 +43,7 @@ class Utterance:
     channel: int | None = field(default=None, kw_only=True)
     # The version of the rules by which screening read the audio. Later reads must use the same.
     reading: int = field(default=2, kw_only=True)
+    packed: Packed | None = field(default=None, kw_only=True)
     # Set if the whole listing has no text: what to tell the user if the task needs text.
     textless_error: str | None = field(default=None, kw_only=True, compare=False, repr=False)
 

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import NamedTuple
 
 from ..data.screening import Split
-from ..data.sources import read_source
-from ..data.splits import rules_of, warn_of_overlap
+from ..data.source_keys import Source
+from ..data.splits import drop_damaged, is_among, open_source, open_split, rules_of, warn_of_overlap
 from ..errors import InputError
-from ..schema import Recipe
 from ..tasks.base import Task
-from ..tasks.screening import screen_audio, screen_for_task
+from ..tasks.screening import screen_for_task, screen_sources
 from ..tasks.texts import warn_of_unknown_tokens
 from ..terminal import log
 from .loading import load_recipe
@@ -25,17 +23,21 @@ class Checked(NamedTuple):
     task: Task
 
 
-def check_source(source: Path, recipe_name: str | None, overrides: Sequence[str]) -> Checked:
+def check_source(source: Source, recipe_name: str | None, overrides: Sequence[str]) -> Checked:
     """Screen a source as training data. Without a recipe, no model's length rule applies."""
     recipe = load_recipe(recipe_name, overrides)
-    split = _read(recipe, source)
     data = recipe.data
-    is_held_out = source.resolve() in (path.resolve() for path in (data.dev, data.test) if path)
+    listed = open_source(str(source), source, data, rules_of(data), is_training=True)
+    split = screen_sources(data, listed)
+    drop_damaged(split, data)
+    if split.index and len(split.index.sample) < len(split.index):
+        log.info("%s has %d utterances. A sample of them is checked.", source, len(split.index))
+    is_held_out = is_among(source, data, "dev") or is_among(source, data, "test")
     others = {}
     for name in ("train",) if is_held_out else ("dev", "test"):
-        if (other := getattr(data, name)) and other.resolve() != source.resolve():
+        if getattr(data, name) and not is_among(source, data, name):
             with _warning_if_unreadable(name):
-                others[name] = _read(recipe, other)
+                others[name] = screen_sources(data, open_split(data, name))
     task_class = find_task(recipe.document) if recipe_name else Task
     task = task_for_screening(task_class, recipe, others.get("train", split))
     screen_for_task(task, split, is_training=True)
@@ -56,7 +58,3 @@ def _warning_if_unreadable(name: str) -> Iterator[None]:
         yield
     except InputError as error:
         log.warning("data.%s was not compared with the source: %s", name, error)
-
-
-def _read(recipe: Recipe, source: Path) -> Split:
-    return screen_audio(recipe.data, str(source), read_source(source, rules_of(recipe.data)))

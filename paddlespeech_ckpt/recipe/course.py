@@ -7,6 +7,7 @@ functions of the step after a change of batch size, new data or a rollback.
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from ..checkpoint.folder import Record
@@ -23,6 +24,7 @@ class Course(BaseModel):
     first_epoch: int = 0
     batchings: tuple[tuple[int, Batching], ...]
     steps_per_epoch: int | None = None  # with the latest batching
+    even_steps: bool = False  # as in `StepPlan`. A run keeps the order that it began with.
     # The schedule counts steps of the first batching. It stood at `schedule_step` when the latest
     # batching began, and now moves on by `schedule_pace` with each step.
     schedule_steps_per_epoch: int | None = None  # None until the batching first changes
@@ -41,10 +43,16 @@ class Course(BaseModel):
             return cls.model_validate_json(files[COURSE])
         return cls(batchings=((0, batching),))
 
-    def epochs(self, durations: Sequence[float], seed: int) -> Epochs:
-        """The steps to come, for training utterances of these `durations`."""
+    def epochs(
+        self, durations: np.ndarray, seed: int, sources: Sequence[tuple[int, float]] = ()
+    ) -> Epochs:
+        """The steps to come, for training utterances of these `durations` and `sources`."""
         (first_step, first), *later = self.batchings
-        epochs = Epochs(durations, seed, first, first_step, self.first_epoch)
+        epochs = Epochs(
+            *(durations, seed, first, first_step, self.first_epoch),
+            sources=sources,
+            even_steps=self.even_steps,
+        )
         for step, batching in later:
             epochs = epochs.rebatched(step, batching)
         return epochs

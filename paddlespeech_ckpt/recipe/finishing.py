@@ -53,7 +53,8 @@ def score_untuned(model: Any, data: Prepared) -> dict[str, Any]:
 
 def _scores(model: Any, examples: Examples) -> dict[str, Any]:
     scores = evaluation.assess(model, examples)
-    scores.pop("errors", None)  # `evaluate` lists them.
+    for part in (scores, *scores.get("sets", {}).values()):
+        part.pop("errors", None)  # `evaluate` lists them.
     return scores
 
 

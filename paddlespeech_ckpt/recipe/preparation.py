@@ -1,6 +1,7 @@
 """Everything that is done to a recipe's data before the first step. Needs no Paddle."""
 
 import dataclasses
+import functools
 import json
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -12,9 +13,11 @@ import numpy as np
 import xxhash
 
 from ..assets import Assets
+from ..data.augmentation import Augmentation
 from ..data.epochs import Batching
+from ..data.mixture import Mixture
 from ..data.screening import Dropped, Split, segment_key
-from ..data.splits import cut_dev, read_listings, warn_of_overlap
+from ..data.splits import open_splits, warn_of_overlap
 from ..data.utterance import Utterance
 from ..errors import InputError
 from ..files import replacing
@@ -24,8 +27,8 @@ from ..schema import Recipe
 from ..tasks.base import Task
 from ..tasks.examples import Examples
 from ..tasks.features import SplitFeatures
-from ..tasks.screening import screen_audio, screen_for_task
-from ..tasks.texts import warn_of_unknown_tokens
+from ..tasks.screening import screen_for_task, screen_sources, set_dev_aside
+from ..tasks.texts import normalise_utterance
 from ..terminal import log
 from .loading import stored_task
 from .run_folder import RunFolder
@@ -52,6 +55,7 @@ class Splits:
     identity: dict[str, Any]  # of each split's content
     dropped_before: set[tuple[str, str]]  # (split, id), as the run's previous start listed them
     is_dev_cut_from_train: bool
+    mixture: Mixture | None  # the training set, if it has shards or weights
 
     def trained_identity(self) -> bytes:
         """The content of a checkpoint's `data.json`: what a resumed run has to find again."""
@@ -63,6 +67,12 @@ class Splits:
         if not isinstance(decode, SegmentKeys):
             return {}
         texts = [utterance.text for utterance in self.by_name["train"].utterances]
+        keys = [key for key in ("lm", "words") if getattr(decode, key, None) == "train"]
+        if keys and self.mixture and len(texts) < len(self.mixture):
+            log.warning(
+                "decode.%s is made from a sample of %d training texts. For all %d, name a file.",
+                *(keys[0], len(texts), len(self.mixture)),
+            )
         return decode.decoding_files(texts, self.task.data.reading)
 
     def newly_dropped(self, names: Collection[str]) -> list[Dropped]:
@@ -90,8 +100,8 @@ def read_splits(recipe: Recipe, run: RunFolder, stored: Mapping[str, bytes] | No
 
     `stored` are the files of the checkpoint to resume from, whose tokens decide what is too short.
     """
-    listings = read_listings(recipe.data)
-    splits = {name: screen_audio(recipe.data, name, rows) for name, rows in listings.items()}
+    listed = open_splits(recipe.data)
+    splits = {name: screen_sources(recipe.data, split) for name, split in listed.items()}
     if stored:
         task = stored_task(recipe, stored)
     else:
@@ -106,23 +116,30 @@ def read_splits(recipe: Recipe, run: RunFolder, stored: Mapping[str, bytes] | No
         raise InputError(f"{error} All are listed in {run.dropped}.") from None
     is_dev_cut = "dev" not in splits
     if is_dev_cut:
-        splits["dev"] = cut_dev(splits["train"], task.recipe.seed)
-        warn_of_unknown_tokens(task, splits["dev"])
+        splits["dev"] = set_dev_aside(task, splits["train"])
     identity = {name: identity_of(split) for name, split in splits.items()}
-    return Splits(splits, task, identity, _read_dropped(run), is_dev_cut)
+    mixture = None
+    if Mixture.is_needed_for(splits["train"]):
+        normalise = functools.partial(normalise_utterance, task.data)
+        mixture = Mixture(splits["train"], task.data.max_seconds, normalise)
+        identity["train"] |= {"utterances": len(mixture), "sources": mixture.identity}
+    return Splits(splits, task, identity, _read_dropped(run), is_dev_cut, mixture)
 
 
 def extract_features(screened: Splits, run: RunFolder) -> dict[str, SplitFeatures]:
-    """Report what each split holds, and compute its features."""
-    splits = screened.by_name
+    """Report what each split holds, and compute the features that are cached."""
+    splits, frontend = screened.by_name, screened.task.assets.frontend
     _write_dropped(run, splits)
     for name in splits.keys() - ({"train", "dev"} if screened.is_dev_cut_from_train else {"train"}):
         warn_of_overlap(splits["train"].utterances, splits[name])
-    for split in splits.values():
-        _log_split(split, run)
-    frontend = screened.task.assets.frontend
+    for name, split in splits.items():
+        _log_split(split, run, screened.mixture if name == "train" else None)
+    augmentation = Augmentation.of(frontend.data)
+    train = SplitFeatures(
+        frontend, splits["train"], frontend.speeds, screened.mixture, augmentation
+    )
     return {
-        name: SplitFeatures(frontend, split, frontend.speeds if name == "train" else (1.0,))
+        name: train if name == "train" else SplitFeatures(frontend, split)
         for name, split in splits.items()
     }
 
@@ -132,16 +149,16 @@ def fit_assets(task: Task, train: SplitFeatures) -> Assets:
     return dataclasses.replace(
         task.assets,
         frontend=task.assets.frontend.fit(train.sample()),
-        tokenizer=task.tokens.refit(train.utterances),
-        speakers=task.model_spec.speakers_of(train.utterances),
+        tokenizer=task.tokens.refit(train.screened),
+        speakers=task.model_spec.speakers_of(train.screened),
     )
 
 
 def warn_of_overlong(
-    utterances: Sequence[Utterance], durations: Sequence[float], batching: Batching
+    utterances: Sequence[Utterance], durations: np.ndarray, batching: Batching
 ) -> None:
     """Name the training utterances that do not fit into a batch."""
-    seconds = np.array(durations) / min(batching.speeds)
+    seconds = durations / min(batching.speeds)
     if count := int((seconds > batching.batch_seconds).sum()):
         longest = utterances[int(seconds.argmax())]
         log.warning(
@@ -161,16 +178,22 @@ def identity_of(split: Split) -> dict[str, Any]:
         if u.language and u.reading > 1:  # Older runs did not read it.
             digests["texts"].update(ascii(u.language).encode())
         digests["speakers"].update(ascii(u.speaker).encode())
+    sets = [[part.name, len(part.utterances)] for part in split.parts if split.name != "train"]
     return {
+        **({"sources": sets} if sets else {}),
         "utterances": len(split.utterances),
         "characters": "".join(sorted({c for u in split.utterances for c in u.text})),
     } | {aspect: digest.hexdigest() for aspect, digest in digests.items()}
 
 
-def _log_split(split: Split, run: RunFolder) -> None:
-    log.info(
-        "%s: %d utterances, %.1f minutes.", split.name, len(split.utterances), split.seconds / 60
-    )
+def _log_split(split: Split, run: RunFolder, mixture: Mixture | None) -> None:
+    if mixture:
+        for line in mixture.describe():
+            log.info("%s", line)
+    else:
+        for part in split.sources:
+            count = len(part.utterances)
+            log.info("%s: %d utterances, %.1f minutes.", part.name, count, part.seconds / 60)
     for dropped in split.dropped[:_NAMED_IN_LOG]:
         log.warning("dropped %s", dropped)
     if (more := len(split.dropped) - _NAMED_IN_LOG) > 0:

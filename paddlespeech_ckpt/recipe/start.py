@@ -13,7 +13,7 @@ from ..runtime import device, ranks
 from ..runtime.environment import world_size
 from ..schema import Recipe
 from ..tasks.base import Task
-from ..tasks.examples import Examples
+from ..tasks.examples import Examples, batched_seconds
 from ..tasks.features import SplitFeatures
 from ..terminal import log
 from ..training.step.schedules import WarmupCosine
@@ -118,7 +118,7 @@ class Start:
         features = ranks.each(lambda: extract_features(splits, self._run))
         files = self._asset_files(features["train"], has_changed=bool(changed))
         decoding_files = ranks.each(splits.decoding_files)
-        course, epochs = self._plan(changed)
+        course, epochs = self._plan(features["train"], changed)
         recipe = _with_horizon(self.recipe, course, epochs)
         _warn_of_idle_settings(recipe)
         task = stored_task(recipe, files | decoding_files)
@@ -148,19 +148,20 @@ class Start:
             self.previous.check_tables(ranks.from_rank_zero(fit))
         return finishing.model_files(self.previous.files)
 
-    def _plan(self, changed: set[str]) -> tuple[Course, Epochs]:
-        recipe, previous = self.recipe, self.previous
-        batching, utterances = batching_of(recipe), self._splits.by_name["train"].utterances
-        durations = [self._splits.task.batched_seconds(utterance) for utterance in utterances]
-        warn_of_overlong(utterances, durations, batching)
-        before = course = previous.course if previous else Course(batchings=((0, batching),))
+    def _plan(self, train: SplitFeatures, changed: set[str]) -> tuple[Course, Epochs]:
+        recipe, previous, batching = self.recipe, self.previous, batching_of(self.recipe)
+        durations = batched_seconds(self._splits.task, train)
+        sources = train.mixture.sources if train.mixture else ()
+        warn_of_overlong(train.utterances, durations, batching)
+        new = Course(batchings=((0, batching),), even_steps=True)
+        before = course = previous.course if previous else new
         if previous and "train" in changed:
             course = course.on_new_data(previous.record, batching)
             log.info("Epoch %d begins again, on the new data.", previous.record.epoch + 1)
         elif previous and batching != course.batchings[-1][1]:
             course = course.rebatched(previous.record, batching)
             log.info("The rest of the epoch is batched anew; no utterance is repeated or left out.")
-        epochs = course.epochs(durations, recipe.seed)
+        epochs = course.epochs(durations, recipe.seed, sources)
         if course is not before:
             # Older checkpoints lack the figure. It is exact here unless the data has changed too.
             old = before.steps_per_epoch or before.epochs(durations, recipe.seed).steps_per_epoch

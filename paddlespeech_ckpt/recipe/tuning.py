@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..data.screening import Split
-from ..data.splits import FORGET_LISTINGS, cut_dev, read_listings, read_new_source
+from ..data.source_keys import Source
+from ..data.splits import FORGET_LISTINGS, is_among, open_splits, read_new_source
 from ..errors import InputError
 from ..models.ctc.decoding import DecodeSettings
 from ..tasks.base import Task
 from ..tasks.examples import Examples
 from ..tasks.features import SplitFeatures
-from ..tasks.screening import screen_audio, screen_for_task
+from ..tasks.screening import screen_audio, screen_for_task, screen_sources, set_dev_aside
 from ..terminal import log
 from ..text.tuning import CANDIDATES, Trial, tune
 from .bundle import open_model
@@ -19,7 +20,7 @@ from .preparation import DATA, identity_of
 
 
 def tune_model(
-    path: Path, source: Path | None, device: str, overrides: Sequence[str]
+    path: Path, source: Source | None, device: str, overrides: Sequence[str]
 ) -> list[Trial]:
     """Tune the model at `path` on `source`, or on its recipe's dev set. See `text.tuning.tune`."""
     reset = FORGET_LISTINGS if source else ()
@@ -67,19 +68,19 @@ def _screened(task: Task, split: Split, is_training: bool = False) -> Split:
 def _dev_set(task: Task) -> Split:
     """The dev set that the run had: the recipe's, or the same cut from its training set."""
     try:
-        listings = read_listings(task.data)
+        listed = open_splits(task.data)
     except InputError as error:
         raise InputError(f"{error} Or give 'tune' a dev set as SOURCE.") from None
-    if "dev" in listings:
-        return _screened(task, screen_audio(task.data, "dev", listings["dev"]))
-    train = screen_audio(task.data, "train", listings["train"])
-    return cut_dev(_screened(task, train, is_training=True), task.recipe.seed)
+    if "dev" in listed:
+        return _screened(task, screen_sources(task.data, listed["dev"]))
+    train = screen_sources(task.data, listed["train"])
+    return set_dev_aside(task, _screened(task, train, is_training=True))
 
 
-def _refuse_test_set(task: Task, split: Split, source: Path | None) -> None:
+def _refuse_test_set(task: Task, split: Split, source: Source | None) -> None:
     """The test set is known by its path, and by the digest of its audio if it has moved."""
     test = json.loads(task.assets.decoding_files.get(DATA, b"{}")).get("test", {})
-    is_named = source and task.data.test and source.resolve() == task.data.test.resolve()
+    is_named = source and is_among(source, task.data, "test")
     if is_named or test.get("audio") == identity_of(split)["audio"]:
         raise InputError(
             f"{split.name} is this model's test set, and weights tuned on it would make its "

@@ -3,7 +3,6 @@
 from contextlib import nullcontext
 from typing import Any
 
-from ..runtime import ranks
 from ..runtime.environment import rank
 from ..tasks import evaluation
 from ..tasks.examples import Examples
@@ -39,7 +38,7 @@ class Validation(Extension):
     def __call__(self, trainer: Trainer) -> None:
         with self._ema.applied() if self._ema else nullcontext():
             scores = evaluation.validate(self._model, self._dev, self._between_batches)
-            with ranks.keep_alive():
+            with evaluation.reading_data():
                 shown = evaluation.preview(self._model, self._dev) if rank() == 0 else {}
         for name, value in (
             {f"dev/{name}": score for name, score in scores.items()} | shown

@@ -8,10 +8,13 @@ from typing import Any, TypeVar
 import paddle
 
 from ..data.batch import Batch
+from ..data.outages import ReadError
 from ..data.plan import ordered_batches
+from ..errors import Stopped
 from ..fault_points import Point, reach
 from ..runtime import device, randomness, ranks
 from ..runtime.environment import rank, world_size
+from ..terminal import log
 from .examples import Examples
 from .scores import Totals, mean_scores, totals_of
 
@@ -32,24 +35,40 @@ def evaluating(model: paddle.nn.Layer) -> Iterator[None]:
             model.train()
 
 
+@contextmanager
+def reading_data() -> Iterator[None]:
+    """`ranks.keep_alive`, after which all ranks stop resumably if one could not read its data."""
+    has_failed = False
+    with ranks.keep_alive():
+        try:
+            yield
+        except ReadError as error:
+            log.error("%s.", error)
+            has_failed = True
+    if ranks.anywhere(has_failed):
+        raise Stopped("the data cannot be read")
+
+
 def over_batches(
     model: paddle.nn.Layer,
     examples: Examples,
     work: Callable[[Batch], T],
     between_batches: Callable[[], None] = lambda: None,
+    numbers: Sequence[int] | None = None,
 ) -> list[T]:
     """Each batch's result, on every rank. Neither batches nor order depend on the ranks.
 
-    All ranks call `between_batches` equally often.
+    All ranks call `between_batches` equally often. `numbers` picks utterances; default: all.
     """
-    seconds = [utterance.seconds for utterance in examples.utterances]
+    numbers = range(len(examples.utterances)) if numbers is None else numbers
+    seconds = [examples.utterances[number].seconds for number in numbers]
     batches = ordered_batches(seconds, examples.task.data.batch_seconds)
     own = {}
     for first in range(0, len(batches), world_size()):
-        with ranks.keep_alive():
+        with reading_data():
             if (number := first + rank()) < len(batches):
                 reach(Point.EVALUATE_BATCH, batch=number)
-                own[number] = on_batch(model, examples, batches[number], work)
+                own[number] = on_batch(model, examples, [numbers[n] for n in batches[number]], work)
         between_batches()
     results = {number: result for part in ranks.gather(own) for number, result in part.items()}
     return [results[number] for number in sorted(results)]
@@ -66,18 +85,47 @@ def on_batch(
 def validate(
     model: paddle.nn.Layer, examples: Examples, between_batches: Callable[[], None] = lambda: None
 ) -> dict[str, float]:
-    """The task's quick scores, for validation."""
+    """The task's quick scores, for validation. Named sets add theirs as `NAME/SCORE`."""
 
     def score(batch: Batch) -> Totals:
         return totals_of(examples.task.score(model, batch), batch)
 
-    return mean_scores(over_batches(model, examples, score, between_batches))
+    together, by_set = _over_sets(model, examples, score, between_batches)
+    return mean_scores(together) | {
+        f"{name}/{key}": value
+        for name, results in by_set.items()
+        for key, value in mean_scores(results).items()
+    }
 
 
 def assess(model: paddle.nn.Layer, examples: Examples) -> dict[str, Any]:
-    """The task's final scores."""
+    """The task's final scores. Named sets add theirs under "sets"."""
     task = examples.task
-    return task.summarise(over_batches(model, examples, functools.partial(task.test, model)))
+    together, by_set = _over_sets(model, examples, functools.partial(task.test, model))
+    sets = {name: task.summarise(results) for name, results in by_set.items()}
+    return task.summarise(together) | ({"sets": sets} if sets else {})
+
+
+def score_names(model: paddle.nn.Layer, examples: Examples) -> list[str]:
+    """What `validate` reports. It scores the longest utterance, which needs the most memory."""
+    longest = max(enumerate(examples.utterances), key=lambda pair: pair[1].seconds)[0]
+    names = on_batch(model, examples, [longest], functools.partial(examples.task.score, model))
+    return [*names, *(f"{name}/{key}" for name in examples.features.sets for key in names)]
+
+
+def _over_sets(
+    model: paddle.nn.Layer,
+    examples: Examples,
+    work: Callable[[Batch], T],
+    between_batches: Callable[[], None] = lambda: None,
+) -> tuple[list[T], dict[str, list[T]]]:
+    """The results of all batches, and those of each named set. No batch mixes two sets."""
+    by_set = {
+        name: over_batches(model, examples, work, between_batches, numbers)
+        for name, numbers in examples.features.sets.items()
+    }
+    together = [result for results in by_set.values() for result in results]
+    return together or over_batches(model, examples, work, between_batches), by_set
 
 
 def preview(model: paddle.nn.Layer, examples: Examples) -> dict[str, Any]:

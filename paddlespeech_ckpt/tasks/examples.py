@@ -1,18 +1,43 @@
 """A split's features, turned into a task's padded batches."""
 
-from collections.abc import Sequence
+import functools
+import itertools
+from collections import deque
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
 
 import numpy as np
 
-from ..data.batch import Batch, Example, collate
-from ..errors import RunError
+from ..data.batch import Batch, collate
+from ..data.loader import Loaded, Stretch
+from ..data.packed.reading import DAMAGED
+from ..data.screening import Dropped
+from ..data.workers import in_threads
 from ..fault_points import Point, reach
 from .base import Task
-from .features import SplitFeatures, nearest_to_normal
+from .features import Request, SplitFeatures, naming_in_errors, nearest_to_normal
+
+_Wanted = tuple[list[Request], list[str]]  # a batch's usable utterances, and the skipped ones
+
+
+def batched_seconds(task: Task, features: SplitFeatures) -> np.ndarray:
+    """How much of each utterance goes into a training batch."""
+    batched = np.array([task.batched_seconds(utterance) for utterance in features.screened])
+    if not features.mixture:
+        return batched
+    # Millions of utterances cannot be asked one by one, so the screened ones stand for them.
+    whole = np.array([utterance.seconds for utterance in features.screened])
+    if np.array_equal(whole, batched):
+        return features.mixture.seconds
+    order = whole.argsort(kind="stable")
+    return np.interp(features.mixture.seconds, whole[order], batched[order]).astype(np.float32)
 
 
 class Examples:
-    """The `rows` of a training batch are pairs (utterance, speed), both as indices."""
+    """The `rows` of a training batch are pairs (utterance, speed), both as indices.
+
+    An index beyond the last utterance wraps around: it is a repeat, with its own augmentation.
+    """
 
     def __init__(self, task: Task, features: SplitFeatures) -> None:
         self.task = task
@@ -22,34 +47,79 @@ class Examples:
 
     def seconds(self, rows: np.ndarray) -> float:
         """The audio in a training batch, without its padding."""
-        return sum(
-            self.task.batched_seconds(self.utterances[number]) / self._speeds[speed]
-            for number, speed in rows.tolist()
-        )
+        durations = self._durations[rows[:, 0] % len(self._durations)]
+        return float((durations / np.take(self._speeds, rows[:, 1])).sum())
 
     def training_batch(self, rows: np.ndarray, epoch: int) -> Batch:
-        """An augmented batch. Its random draws depend only on seed, epoch and utterance."""
-        examples = []
-        for number, speed in rows.tolist():
-            if self.task.reject(self.utterances[number], self._speeds[speed]):
-                # It is too short for its text when sped up. Screening passed it at this speed.
-                speed = nearest_to_normal(self._speeds)
-            rng = np.random.default_rng([self.task.recipe.seed, epoch, number])
-            examples.append(self._example(number, speed, rng))
-        return collate(examples) | {"utterances": [self.utterances[n] for n in rows[:, 0]]}
+        """An augmented batch. It is empty if none of its utterances can be used.
+
+        Its random draws depend only on seed, epoch and utterance.
+        """
+        ((requests, _),) = self._fetch((epoch, [rows]))
+        return self._collate(requests, self.features.extract(requests))
+
+    def training_batches(self, stretches: Iterable[Stretch]) -> Generator[Loaded, None, None]:
+        """`training_batch` for all batches to come. Audio and features are made ahead of time."""
+        if self.features.has_shards:  # The next stretch is read while this one is used.
+            fetched: Iterable[list[_Wanted]] = in_threads(self._fetch, stretches, 2)
+        else:
+            fetched = map(self._fetch, stretches)
+        under_way: deque[_Wanted] = deque()
+
+        def begin(wanted: _Wanted) -> list[Request]:
+            under_way.append(wanted)
+            return wanted[0]
+
+        batches = map(begin, itertools.chain.from_iterable(fetched))
+        with closing(self.features.extract_ahead(batches)) as extracted:
+            for features in extracted:
+                requests, skipped = under_way.popleft()
+                yield Loaded(self._collate(requests, features), skipped)
 
     def batch(self, numbers: Sequence[int]) -> Batch:
         """A batch for evaluation, without augmentation."""
-        examples = [self._example(number, 0, None) for number in numbers]
-        return collate(examples) | {"utterances": [self.utterances[n] for n in numbers]}
+        (requests,) = self.features.with_audio([[Request(self.utterances[n], n) for n in numbers]])
+        return self._collate(requests, self.features.extract(requests))
 
-    def _example(self, number: int, speed: int, rng: np.random.Generator | None) -> Example:
-        utterance = self.utterances[number]
-        try:
-            reach(Point.LOAD_EXAMPLE, utterance=utterance.id)
-            return self.task.example(utterance, self.features.get(number, speed), rng)
-        except Exception as error:
-            raise RunError(
-                f"cannot load the utterance '{utterance.id}' ({utterance.place}): "
-                f"{type(error).__name__}: {error}"
-            ) from error
+    @functools.cached_property
+    def _durations(self) -> np.ndarray:
+        return batched_seconds(self.task, self.features)
+
+    def _fetch(self, stretch: Stretch) -> list[_Wanted]:
+        epoch, batches = stretch
+        planned = [
+            [self._request(n, speed, epoch) for n, speed in rows.tolist()] for rows in batches
+        ]
+        wanted = []
+        for requests in self.features.with_audio(planned):
+            usable, skipped = [], []
+            for request in requests:
+                if not request.is_damaged and not self._reject(request):
+                    usable.append(request)
+                    continue
+                # It may be too short for its text only when it is sped up.
+                request = request._replace(speed_index=nearest_to_normal(self._speeds))
+                if reason := DAMAGED if request.is_damaged else self._reject(request):
+                    skipped.append(str(Dropped(request.utterance, reason)))
+                else:
+                    usable.append(request)
+            wanted.append((usable, skipped))
+        return wanted
+
+    def _request(self, index: int, speed_index: int, epoch: int) -> Request:
+        number, seed = index % len(self.utterances), (self.task.recipe.seed, epoch, index)
+        return Request(self.utterances[number], number, speed_index, seed)
+
+    def _reject(self, request: Request) -> str | None:
+        return self.task.reject(request.utterance, self._speeds[request.speed_index])
+
+    def _collate(self, requests: Sequence[Request], features: Sequence[np.ndarray]) -> Batch:
+        if not requests:
+            return {}
+        examples = []
+        for (utterance, _, _, seed, _), matrix in zip(requests, features, strict=True):
+            with naming_in_errors(utterance):
+                reach(Point.LOAD_EXAMPLE, utterance=utterance.id)
+                rng = np.random.default_rng(seed) if seed else None
+                examples.append(self.task.example(utterance, matrix, rng))
+        return collate(examples) | {"utterances": [request.utterance for request in requests]}

@@ -1,24 +1,68 @@
 """A split's extracted features, from the cache or computed on the fly."""
 
-from collections.abc import Iterator, Sequence
+import functools
+import itertools
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from ..data.augmentation import Augmentation
 from ..data.cache import CachedArrays
+from ..data.cache_filling import pool_size
+from ..data.mixture import Mixture
+from ..data.outages import ReadError, wait_out
+from ..data.packed.reading import fetch
 from ..data.probe import read_screened
 from ..data.screening import Split, samples_key
-from ..data.splits import cache_of
+from ..data.splits import cache_of, workers_of
 from ..data.utterance import Utterance
+from ..data.workers import in_processes
+from ..errors import RunError
 from ..frontends.base import Extractor, Frontend
-from ..runtime.environment import cores
+from ..runtime.environment import cores, local_ranks
+from ..terminal import log
 
 _SAMPLED_FOR_STATISTICS = 2000
+_SECONDS_FOR_STATISTICS = 1800  # of shards, whose features no cache holds ready
+_LARGEST_CACHE_BYTES = 20e9  # for `data.features: auto`
+_SURELY_SMALL_SECONDS = 3600
+_MOST_DEFAULT_WORKERS = 8  # of a rank. One thread turns their results into batches.
 
 
 def nearest_to_normal(speeds: Sequence[float]) -> int:
     """The index of the speed that is nearest to 1."""
     return int(np.argmin(np.abs(np.subtract(speeds, 1))))
+
+
+class Request(NamedTuple):
+    """Asks for the features of one utterance."""
+
+    utterance: Utterance
+    number: int  # in the split
+    speed_index: int = 0
+    seed: tuple[int, ...] | None = None  # of its augmentation; None outside training
+    content: bytes | None = None  # its audio file, once that is fetched from a shard
+
+    @property
+    def is_damaged(self) -> bool:
+        """After `SplitFeatures.with_audio`: whether its shard does not hold what the index says."""
+        return bool(self.utterance.packed) and not self.content
+
+
+@contextmanager
+def naming_in_errors(utterance: Utterance) -> Iterator[None]:
+    try:
+        yield
+    except ReadError:
+        raise
+    except Exception as error:
+        raise RunError(
+            f"cannot load the utterance '{utterance.id}' ({utterance.place}): "
+            f"{type(error).__name__}: {error}"
+        ) from error
 
 
 @dataclass(frozen=True)
@@ -30,43 +74,143 @@ class _Features:
     speed: float
 
     def __call__(self, utterance: Utterance) -> np.ndarray:
+        return self.extract(self.samples(utterance))
+
+    def samples(self, utterance: Utterance, content: bytes | None = None) -> np.ndarray:
         # Speed perturbation: resample, then treat the result as the original rate.
-        return self.extract(read_screened(utterance, self.sample_rate / self.speed))
+        return read_screened(utterance, self.sample_rate / self.speed, content)
 
 
 @dataclass(frozen=True)
 class _OnTheFly:
-    compute: _Features
-    utterances: Sequence[Utterance]
+    """Computes the features of a batch. It is sent to the worker processes."""
 
-    def __getitem__(self, number: int) -> np.ndarray:
-        return self.compute(self.utterances[number])
+    by_speed: Sequence[_Features]
+    augmentation: Augmentation | None
+    read_timeout: float
+
+    def __call__(self, requests: Sequence[Request]) -> list[np.ndarray]:
+        return [self._compute(request) for request in requests]
+
+    def _compute(self, request: Request) -> np.ndarray:
+        with naming_in_errors(request.utterance):
+            samples = wait_out(functools.partial(self._samples, request), self.read_timeout)
+            return self.by_speed[request.speed_index].extract(samples)
+
+    def _samples(self, request: Request) -> np.ndarray:
+        samples = self.by_speed[request.speed_index].samples(request.utterance, request.content)
+        if self.augmentation and request.seed:
+            # The example draws from the seed itself, so this takes another stream.
+            return self.augmentation(samples, np.random.default_rng([*request.seed, 1]))
+        return samples
 
 
 class SplitFeatures:
-    """The features of every utterance at every speed. Constructing it fills the cache."""
+    """The features of every utterance at every speed. Constructing it fills the cache, if any.
 
-    def __init__(self, frontend: Frontend, split: Split, speeds: Sequence[float] = (1.0,)) -> None:
-        self.utterances = split.utterances
-        self.speeds = speeds
-        self._by_speed = [_source(frontend, split, speed) for speed in speeds]
+    Args:
+        frontend: extracts them.
+        split: the screened utterances.
+        speeds: those of speed perturbation.
+        mixture: all utterances of a training set with shards or weights.
+        augmentation: what is done to the samples of a request that has a seed.
+
+    Attributes:
+        utterances: all of them, by their numbers.
+        screened: those that have been screened: all, but for a sample of large shards.
+        sets: the numbers of the utterances of each named set.
+    """
+
+    def __init__(
+        self,
+        frontend: Frontend,
+        split: Split,
+        speeds: Sequence[float] = (1.0,),
+        mixture: Mixture | None = None,
+        augmentation: Augmentation | None = None,
+    ) -> None:
+        self.utterances: Sequence[Utterance] = mixture or split.utterances
+        self.screened, self.mixture, self.speeds = split.utterances, mixture, speeds
+        self.sets = _named_sets(split)
+        self.has_shards = any(utterance.packed for utterance in self.screened)
+        self._data = data = frontend.data
+        self._seconds = float(mixture.seconds.sum(dtype=float)) if mixture else split.seconds
+        by_speed = [_Features(frontend.extract, data.sample_rate, speed) for speed in speeds]
+        self._on_the_fly = _OnTheFly(by_speed, augmentation, data.read_timeout.seconds)
+        self.is_cached = (
+            frontend.is_cached
+            and not (self.has_shards or augmentation)
+            and self._is_cache_wanted(split.name, frontend.extract)
+        )
+        self._caches = [self._fill_cache(split.name, one) for one in by_speed if self.is_cached]
 
     def get(self, number: int, speed_index: int = 0) -> np.ndarray:
-        return self._by_speed[speed_index][number]
+        """One utterance's features, without augmentation."""
+        return self.extract([Request(self.utterances[number], number, speed_index)])[0]
+
+    def with_audio(self, batches: Sequence[Sequence[Request]]) -> list[list[Request]]:
+        """Fetch what these batches need from shards, all together. Raises ReadError."""
+        utterances = [request.utterance for batch in batches for request in batch]
+        contents = iter(fetch(utterances, self._data.read_timeout.seconds))
+        return [[request._replace(content=next(contents)) for request in one] for one in batches]
+
+    def extract(self, requests: Sequence[Request]) -> list[np.ndarray]:
+        """The features for each request."""
+        if not self.is_cached:
+            return self._on_the_fly(requests)
+        features = []
+        for request in requests:
+            with naming_in_errors(request.utterance):
+                features.append(self._caches[request.speed_index][request.number])
+        return features
+
+    def extract_ahead(
+        self, batches: Iterable[Sequence[Request]]
+    ) -> Generator[list[np.ndarray], None, None]:
+        """`extract` for each of `batches`, in order, by worker processes if that pays."""
+        if self.is_cached:
+            return (self.extract(batch) for batch in batches)
+        workers = self._data.workers or min(cores() // local_ranks(), _MOST_DEFAULT_WORKERS)
+        return in_processes(self._on_the_fly, batches, pool_size(workers, self._seconds))
 
     def sample(self) -> Iterator[np.ndarray]:
         """Features from all over the split, at the speed nearest to normal."""
         count, speed_index = len(self.utterances), nearest_to_normal(self.speeds)
         stride = max(1, count // _SAMPLED_FOR_STATISTICS)
-        return (self.get(number, speed_index) for number in range(0, count, stride))
+        if self.has_shards:
+            stride = max(stride, int(self._seconds // _SECONDS_FOR_STATISTICS))
+        requests = [Request(self.utterances[n], n, speed_index) for n in range(0, count, stride)]
+        (fetched,) = self.with_audio([requests])
+        return (self.extract([request])[0] for request in fetched if not request.is_damaged)
+
+    def _is_cache_wanted(self, name: str, extract: Extractor) -> bool:
+        seconds = sum(self._seconds / speed for speed in self.speeds)
+        if self._data.features != "auto" or seconds < _SURELY_SMALL_SECONDS:
+            return self._data.features != "on_the_fly"
+        one_second = np.random.default_rng(0).uniform(-0.1, 0.1, self._data.sample_rate)
+        size = seconds * extract(one_second.astype(np.float32)).nbytes
+        if size > _LARGEST_CACHE_BYTES:
+            log.info(
+                "The features of %s are computed on the fly, since a cache would take %.0f GB. "
+                "data.features: cache makes one all the same.",
+                *(name, size / 1e9),
+            )
+        return size <= _LARGEST_CACHE_BYTES
+
+    def _fill_cache(self, name: str, compute: _Features) -> CachedArrays:
+        keys = [samples_key(utterance, utterance.digest) for utterance in self.utterances]
+        speed = f" at speed {compute.speed:g}" if compute.speed != 1 else ""
+        return CachedArrays(
+            *(cache_of(self._data), compute, self.utterances, keys),
+            workers=workers_of(self._data),
+            description=f"Features of {name}{speed}",
+        )
 
 
-def _source(frontend: Frontend, split: Split, speed: float) -> CachedArrays | _OnTheFly:
-    data = frontend.data
-    compute = _Features(frontend.extract, data.sample_rate, speed)
-    if not frontend.is_cached:
-        return _OnTheFly(compute, split.utterances)
-    keys = [samples_key(utterance, utterance.digest) for utterance in split.utterances]
-    description = f"Features of {split.name}" + (f" at speed {speed:g}" if speed != 1 else "")
-    workers = data.workers or cores()
-    return CachedArrays(cache_of(data), compute, split.utterances, keys, workers, description)
+def _named_sets(split: Split) -> dict[str, range]:
+    ends = itertools.accumulate(len(part.utterances) for part in split.parts)
+    return {
+        part.name.partition("/")[2]: range(end - len(part.utterances), end)
+        for part, end in zip(split.parts, ends, strict=True)
+        if part.name.startswith(f"{split.name}/")
+    }

@@ -1,11 +1,12 @@
 """Drops the utterances that a task cannot use."""
 
+import dataclasses
+
 from ..data.screening import Split, screen
 from ..data.settings import DataSettings
-from ..data.splits import cache_of
+from ..data.splits import cache_of, cut_dev, drop_damaged, workers_of
 from ..data.utterance import Utterance
 from ..errors import InputError
-from ..runtime.environment import cores
 from .base import Task
 from .features import nearest_to_normal
 from .texts import normalise_listing, warn_of_texts, warn_of_unknown_tokens
@@ -21,9 +22,32 @@ def screen_audio(
     `audio_reading` replaces `data.reading` for the audio, while the text keeps the model's form.
     """
     normalise_listing(data, name, listing)
-    return screen(
-        name, listing, cache_of(data), data.workers or cores(), audio_reading or data.reading
-    )
+    if listing and listing[0].packed:  # They were measured when they were indexed.
+        drop_damaged(split := Split(name, listing), data)
+        return split
+    return screen(name, listing, cache_of(data), workers_of(data), audio_reading or data.reading)
+
+
+def screen_sources(data: DataSettings, listed: Split) -> Split:
+    """`screen_audio` for each source. Shards to train on are checked as they are read."""
+    parts = []
+    for source in listed.sources:
+        if source.index:
+            normalise_listing(data, source.name, source.utterances)
+            parts.append(source)
+        else:
+            screened = screen_audio(data, source.name, source.utterances)
+            parts.append(dataclasses.replace(screened, weight=source.weight))
+    return Split.join(listed.name, parts)
+
+
+def set_dev_aside(task: Task, train: Split) -> Split:
+    """Move the dev set of a recipe without `data.dev` out of the screened `train`."""
+    dev = cut_dev(train, task.recipe.seed)
+    drop_damaged(dev, task.data)
+    dev.refuse_if_depleted(max_dropped=1)
+    warn_of_unknown_tokens(task, dev)
+    return dev
 
 
 def screen_for_task(task: Task, split: Split, is_training: bool) -> Split:

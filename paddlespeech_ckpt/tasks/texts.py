@@ -21,25 +21,27 @@ from .base import Task
 
 def normalise_listing(data: DataSettings, name: str, listing: Sequence[Utterance]) -> None:
     """Apply `data.normalise` to the texts of the listing called `name`, in place."""
-    for utterance in listing if data.reading == 1 else ():
-        _to_first_form(utterance)
-    emptied = []
-    for utterance in listing if data.normalise else ():
-        try:
-            text = normalise_text(
-                utterance.text, data.normalise, utterance.language or data.language
-            )
-        except InputError as error:
-            raise InputError(f"{utterance.place}: {error}") from None
-        if utterance.text and not text:
-            emptied.append(utterance)
-        utterance.text = text
+    emptied = [utterance for utterance in listing if normalise_utterance(data, utterance)]
     if emptied:
         log.warning(
             "%s: %d texts, the first at %s, are only punctuation or tags, so data.normalise "
             "leaves them empty.",
             *(name, len(emptied), emptied[0].place),
         )
+
+
+def normalise_utterance(data: DataSettings, utterance: Utterance) -> bool:
+    """Apply `data.normalise` to one text, in place. Returns whether that has emptied it."""
+    if data.reading == 1:
+        _to_first_form(utterance)
+    if not (data.normalise and utterance.text):
+        return False
+    try:
+        language = utterance.language or data.language
+        utterance.text = normalise_text(utterance.text, data.normalise, language)
+    except InputError as error:
+        raise InputError(f"{utterance.place}: {error}") from None
+    return not utterance.text
 
 
 def _to_first_form(utterance: Utterance) -> None:

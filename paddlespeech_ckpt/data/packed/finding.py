@@ -1,0 +1,89 @@
+"""Tells whether a source is a set of tar files, and which."""
+
+import fnmatch
+import os
+import re
+from contextlib import suppress
+
+from ...audio.io import SUFFIXES
+from ...errors import InputError
+from ...storage import Location, is_url
+
+WORK_FOLDER = ".packing"  # holds each finished shard's index, until all are joined
+
+_ENDINGS = (".tar", ".tar.gz", ".tgz")
+_RANGE = re.compile(r"\{(\d{1,9})\.\.(\d{1,9})\}")  # WebDataset's shard-{000..099}.tar
+_OTHER_SOURCES = ("wav.scp*", "metadata.*", "cuts.jsonl*", "supervisions.jsonl*", "*.parquet")
+_HEAD_BYTES = 4096
+
+
+def find_tars(source: Location) -> dict[Location, int]:
+    """Return the tar files that `source` names, with their sizes. It may name none.
+
+    It may be a tar file, a pattern with `*` or `{000..099}`, a folder of tar files, or a list with
+    one on each line, as WeNet's `data.list` is. Raises OSError if one of them is not there.
+    """
+    if str(source).endswith(_ENDINGS):
+        return _matching(source)
+    path = source.local_path
+    if path and not path.is_dir():
+        return _listed(source) if path.is_file() else {}
+    if not (sizes := _files_in(source)):
+        with suppress(FileNotFoundError):
+            return {} if path else _listed(source)
+    holds_more = any(
+        name.lower().endswith(("/", *SUFFIXES))
+        or any(fnmatch.fnmatch(name, pattern) for pattern in _OTHER_SOURCES)
+        for name in sizes
+    )
+    tars = {source / name: size for name, size in sizes.items() if name.endswith(_ENDINGS)}
+    return {} if holds_more else tars
+
+
+def split_name(location: Location) -> tuple[Location, str]:
+    """Return a file's folder and its name."""
+    folder, _, name = location.url.rpartition("/")
+    return Location(folder or "/"), name
+
+
+def _files_in(folder: Location) -> dict[str, int]:
+    """The sizes of what lies directly in a folder and is not hidden. Folders end in a slash."""
+    if path := folder.local_path:
+        sizes = {}
+        for entry in os.scandir(path):
+            is_shard = entry.name.endswith(_ENDINGS)
+            sizes[entry.name + "/" * entry.is_dir()] = entry.stat().st_size if is_shard else 0
+    else:
+        sizes = {re.sub("/.*", "/", name): size for name, size in folder.files().items()}
+    return {name: sizes[name] for name in sorted(sizes) if not name.startswith(".")}
+
+
+def _matching(pattern: Location) -> dict[Location, int]:
+    folder, name = split_name(pattern)
+    if found := _RANGE.search(name):
+        first, last = found.groups()
+        numbers = (str(n).zfill(len(first)) for n in range(int(first), int(last) + 1))
+        shards = (folder / name.replace(found[0], number) for number in numbers)
+        return {shard: shard.size() for shard in shards}
+    if "*" not in name:
+        return {pattern: pattern.size()}
+    sizes = _files_in(folder)
+    if not (names := fnmatch.filter(sizes, name)):
+        raise InputError(f"{pattern}: no file matches this pattern. Check the path.")
+    return {folder / name: sizes[name] for name in names}
+
+
+def _listed(listing: Location) -> dict[Location, int]:
+    first_line = listing.read(0, _HEAD_BYTES).lstrip().partition(b"\n")[0].strip()
+    if not os.fsdecode(first_line).endswith(_ENDINGS) or re.search(rb"[\s|,]", first_line):
+        return {}
+    folder, tars = split_name(listing)[0], dict[Location, int]()
+    for name in os.fsdecode(listing.read()).split():
+        if is_url(name) or os.path.isabs(name):
+            shard = Location(name)
+        elif folder.local_path and os.path.exists(name) and not (folder.local_path / name).exists():
+            shard = Location(os.path.abspath(name))  # WeNet's paths start in its recipe's folder.
+        else:
+            shard = folder / name
+        tars |= _matching(shard)
+    return tars

@@ -1,0 +1,66 @@
+"""A listing in object storage is copied into the cache with its audio, and read from there."""
+
+import fnmatch
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import filelock
+
+from ..files import partial_path
+from ..storage import Location
+from ..terminal import progress
+from .packed.finding import split_name
+from .sources import read_source
+from .sources.rules import Rules
+from .utterance import Utterance
+from .workers import in_threads
+
+_COPIES = "corpora/copies"  # in the cache
+_PARALLEL_DOWNLOADS = 16
+
+
+def read_remote(source: Location, rules: Rules) -> list[Utterance]:
+    """Return the utterances of a file, folder or pattern in a store. Raises OSError.
+
+    A listing is copied at every call. Audio is copied again only if its size has changed.
+    """
+    folder, name = split_name(Location(source.url.rstrip("/")))
+    if "*" not in name and (sizes := source.files()):
+        folder, name = source, ""
+        names = list(sizes)
+    else:
+        sizes = folder.files()
+        names = fnmatch.filter(sizes, name) or [name]
+    copy = Path(os.path.normpath(rules.cache / _COPIES / str(folder).replace("://", "/")))
+    copy.mkdir(parents=True, exist_ok=True)
+
+    def is_outdated(name: str) -> bool:
+        if name.lower().endswith((*rules.suffixes, ".parquet")):
+            with suppress(OSError):
+                return (copy / name).stat().st_size != sizes.get(name)
+        return True
+
+    with filelock.FileLock(copy.with_name(f".{copy.name}.lock")):
+        _download(folder, filter(is_outdated, names), copy)
+        utterances = read_source(copy / name, rules)
+        audio = {os.path.relpath(utterance.audio, copy) for utterance in utterances}
+        _download(folder, filter(is_outdated, sorted(audio & sizes.keys())), copy)
+    return utterances
+
+
+def _download(folder: Location, names: Iterable[str], copy: Path) -> None:
+    def download(name: str) -> None:
+        partial = partial_path(copy / name)
+        try:
+            (folder / name).download(partial)
+            partial.replace(copy / name)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    # A key may hold "..", which must not lead out of the copy.
+    if wanted := [name for name in names if ".." not in Path(name).parts and name[0] != "/"]:
+        with progress(f"Copying {len(wanted):,} files from {folder}", len(wanted)) as advance:
+            for _ in in_threads(download, wanted, _PARALLEL_DOWNLOADS):
+                advance(1)

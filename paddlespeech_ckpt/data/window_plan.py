@@ -1,0 +1,177 @@
+"""The batch plan for shards: it keeps neighbours together, so that reading is mostly sequential.
+
+Each source is cut once into *runs* of neighbouring utterances. An epoch shuffles the runs, and
+deals them into *windows* of about 32 batches. A window is sorted by length and cut into batches.
+A *round* is one window for each microbatch, and its steps take one batch from each.
+
+Every round has equally many steps, so a step's round is found by a division, and no other round is
+ever worked out. The plan does not know the ranks, yet each rank reads whole runs, and no others.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from .plan import Batching, PlannedStep, cost_of
+
+# A stored run resumes on the same batches, so these numbers must not change.
+_BATCHES_PER_WINDOW = 32
+_RUNS_PER_WINDOW = 16
+_TRIAL_WINDOWS = 32
+_BISECTIONS = 10
+
+
+class WindowPlan:
+    """Plans utterances of these `durations`, which `sources` divides into (count, weight) pairs.
+
+    An epoch takes `weight` times a source's runs, going on from where the last epoch stopped. If
+    it takes utterance n again, the copies have the numbers n + len(durations), and so on.
+    """
+
+    def __init__(
+        self,
+        durations: np.ndarray,
+        seed: int,
+        batching: Batching,
+        sources: Sequence[tuple[int, float]],
+    ) -> None:
+        self._durations, self._seed, self._batching = durations, seed, batching
+        self._speeds = np.array(batching.speeds)
+        ends = np.cumsum([count for count, _ in sources])
+        filled = [self._batches_filled(part) for part in np.split(durations, ends[:-1])]
+        total = sum(part[-1] * weight for part, (_, weight) in zip(filled, sources, strict=True))
+        self._rounds = max(1, round(total / (_BATCHES_PER_WINDOW * batching.microbatches)))
+        self._windows = self._rounds * batching.microbatches
+        run_size = total / (self._windows * _RUNS_PER_WINDOW)
+        rng = np.random.default_rng(seed)
+        self._sources = []  # each one's runs as rows of (start, end), and how many an epoch takes
+        for part, end, (count, weight) in zip(filled, ends, sources, strict=True):
+            runs = rng.permutation(_cut_into_runs(part, run_size)) + (end - count)
+            self._sources.append((runs, max(1, round(weight * len(runs)))))
+        self._runs_of = functools.lru_cache(maxsize=2)(self._shuffle_runs)
+        self._steps_of = functools.lru_cache(maxsize=4)(self._make_round)
+        self._steps_per_round = self._choose_steps_per_round()
+        self.steps = self._rounds * self._steps_per_round
+
+    def stretch(self, epoch: int, done: int) -> list[PlannedStep]:
+        """Return the steps that follow the first `done` of an epoch, up to the end of the round."""
+        number, done = divmod(done, self._steps_per_round)
+        return self._steps_of(epoch, number)[done:]
+
+    def unread(self, epoch: int, done: int) -> np.ndarray:
+        """Return the sorted numbers of the utterances that follow the first `done` steps."""
+        first_window = (done // self._steps_per_round + 1) * self._batching.microbatches
+        runs = self._runs_of(epoch)
+        later = _numbers_in(runs[first_window * len(runs) // self._windows :])
+        rest = [rows[:, 0] for step in self.stretch(epoch, done) for rows in step]
+        return np.sort(np.concatenate([later, *rest]))
+
+    def most_demanding(self) -> list[np.ndarray]:
+        """Return a batch of the longest utterances, and the fullest batches of the first round."""
+        slowest, longest = int(self._speeds.argmin()), float(self._durations.max())
+        size = max(1, int(self._batching.batch_seconds * self._speeds[slowest] / longest))
+        size = min(size, len(self._durations))
+        numbers = np.argpartition(self._durations, -size)[-size:].copy()
+        batches = [rows for step in self.stretch(0, 0) for rows in step]
+        return [
+            np.stack([numbers, np.full(len(numbers), slowest)], axis=1),
+            max(batches, key=lambda rows: len(rows) * self._lengths(rows).max()),
+            max(batches, key=len),
+        ]
+
+    def _batches_filled(self, durations: np.ndarray) -> np.ndarray:
+        """How many batches the first 1, 2, 3... utterances would fill among their own kind."""
+        limit = float(self._batching.batch_seconds / np.mean(1 / self._speeds))
+        return np.cumsum(1 / np.maximum(1, np.floor(limit / durations)), dtype=np.float64)
+
+    def _choose_steps_per_round(self) -> int:
+        """As many as the fullest of some windows needs, while no step can be left empty."""
+        needed = 1
+        for trial in range(_TRIAL_WINDOWS):
+            lengths = self._lengths(self._rows(*divmod(trial, self._windows))).tolist()
+            needed = max(needed, len(_batch_starts(lengths, self._batching.batch_seconds)))
+        sizes = np.concatenate(
+            [
+                np.repeat(np.diff(runs), math.ceil(taken / len(runs)))
+                for runs, taken in self._sources
+            ]
+        )
+        fewest_utterances = np.sort(sizes)[: len(self._runs_of(0)) // self._windows].sum()
+        return max(1, min(needed, int(fewest_utterances)))
+
+    def _shuffle_runs(self, epoch: int) -> np.ndarray:
+        chosen = []
+        for runs, taken in self._sources:
+            picks = np.arange(taken)
+            copies = picks // len(runs) * len(self._durations)
+            chosen.append(runs[(epoch * taken + picks) % len(runs)] + copies[:, None])
+        together = np.concatenate(chosen)
+        return together[np.random.default_rng([self._seed, epoch, 0, 2]).permutation(len(together))]
+
+    def _make_round(self, epoch: int, number: int) -> list[PlannedStep]:
+        count, lanes = self._steps_per_round, self._batching.microbatches
+        windows = [self._batches(epoch, number * lanes + lane) for lane in range(lanes)]
+        # Each window's batches are sorted by cost, so those of one step cost about the same.
+        steps = [[batches[n] for batches in windows if n < len(batches)] for n in range(count)]
+        for batches in windows:  # A rare window needs more batches. The cheapest steps take them.
+            for n, batch in enumerate(batches[count:]):
+                steps[-1 - n % count].append(batch)
+        order = np.random.default_rng([self._seed, epoch, number, 1]).permutation(count)
+        return [steps[n] for n in order]
+
+    def _rows(self, epoch: int, window: int) -> np.ndarray:
+        """A window's (utterance, speed index) rows, longest first."""
+        runs = self._runs_of(epoch)
+        first, last = (n * len(runs) // self._windows for n in (window, window + 1))
+        rng = np.random.default_rng([self._seed, epoch, window, 3])
+        numbers = rng.permutation(_numbers_in(runs[first:last]))
+        rows = np.stack([numbers, rng.integers(len(self._speeds), size=len(numbers))], axis=1)
+        return rows[np.argsort(-self._lengths(rows), kind="stable")]
+
+    def _batches(self, epoch: int, window: int) -> list[np.ndarray]:
+        """A window's batches, the most costly first: one for each step, and as even as can be."""
+        rows = self._rows(epoch, window)
+        lengths, count = self._lengths(rows).tolist(), self._steps_per_round
+        too_low, limit = 0.0, self._batching.batch_seconds
+        for _ in range(_BISECTIONS):
+            middle = (too_low + limit) / 2
+            if len(_batch_starts(lengths, middle)) <= count:
+                limit = middle
+            else:
+                too_low = middle
+        starts = _batch_starts(lengths, limit)
+        batches = [range(*ends) for ends in zip(starts, [*starts[1:], len(rows)], strict=False)]
+
+        def cost(batch: range) -> float:
+            return cost_of(len(batch), lengths[batch.start])
+
+        while len(batches) < min(count, len(rows)):
+            batches.remove(largest := max((b for b in batches if len(b) > 1), key=cost))
+            batches += [largest[: len(largest) // 2], largest[len(largest) // 2 :]]
+        return [rows[batch.start : batch.stop] for batch in sorted(batches, key=cost, reverse=True)]
+
+    def _lengths(self, rows: np.ndarray) -> np.ndarray:
+        return self._durations[rows[:, 0] % len(self._durations)] / self._speeds[rows[:, 1]]
+
+
+def _cut_into_runs(filled: np.ndarray, run_size: float) -> np.ndarray:
+    """Return rows of (start, end) that each fill about `run_size` batches."""
+    marks = np.linspace(0, filled[-1], max(1, round(filled[-1] / run_size)) + 1)[1:-1]
+    edges = np.union1d(filled.searchsorted(marks, "right"), [0, len(filled)])
+    return np.stack([edges[:-1], edges[1:]], axis=1)
+
+
+def _numbers_in(runs: np.ndarray) -> np.ndarray:
+    sizes = runs[:, 1] - runs[:, 0]
+    return np.repeat(runs[:, 1] - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
+
+
+def _batch_starts(lengths: list[float], limit: float) -> list[int]:
+    """Cut descending `lengths` into batches of at most `limit` padded seconds, or one utterance."""
+    starts, position = [], 0
+    while position < len(lengths):
+        starts.append(position)
+        position += max(1, int(limit / lengths[position]))
+    return starts

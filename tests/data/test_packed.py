@@ -1,0 +1,239 @@
+"""`data pack`, and reading what it or another tool has packed."""
+
+import io
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+from paddlespeech_ckpt.audio.io import read_audio, wav_bytes
+from paddlespeech_ckpt.data.outages import ReadError
+from paddlespeech_ckpt.data.packed import index
+from paddlespeech_ckpt.data.packed.reading import fetch
+from paddlespeech_ckpt.data.probe import read_screened
+from paddlespeech_ckpt.errors import DamageError, InputError
+from paddlespeech_ckpt.fault_points import Point
+from paddlespeech_ckpt.storage import Location
+from tests.support import runs, shards
+from tests.support.faults import KILL, At
+from tests.support.processes import ROOT, cli
+from tests.support.s3 import SECRET, serve_s3
+
+SPEECH = read_audio(runs.SAMPLE / "audio/dev_000.ogg", 16000)
+WAV = wav_bytes(SPEECH, 16000)
+
+
+@pytest.fixture(scope="module")
+def packed(tmp_path_factory):
+    return shards.pack_sample(tmp_path_factory.mktemp("packed"), 24)
+
+
+@pytest.fixture
+def copy(packed, tmp_path):
+    return shutil.copytree(packed, tmp_path / "copy")
+
+
+@pytest.fixture(scope="module")
+def s3():
+    with serve_s3() as server:
+        yield server
+
+
+def described(utterances):
+    return [(u.id, u.text, u.speaker, read_screened(u, 16000).tobytes()) for u in utterances]
+
+
+def test_shards_hold_what_the_listing_does_wherever_they_move(copy):
+    expected = [
+        (row["id"], row["text"], row["speaker"], read_audio(row["audio"], 16000).tobytes())
+        for row in runs.sample_rows("train", 24)
+    ]
+    found = described(shards.read(copy))
+    assert found != expected, "they are shuffled"
+    assert sorted(found) == expected
+    names = [f"shard-00000{n}.tar" for n in range(3)]
+    assert sorted(path.name for path in copy.iterdir()) == [*names, "shards.index"]
+    with tarfile.open(copy / names[0]) as tar:
+        members = tar.getnames()[:3]
+        assert members == [f"shard-000000-000000.{kind}" for kind in ("ogg", "json", "txt")]
+        assert tar.extractfile(members[2]).read().decode() == found[0][1]
+
+
+def test_wav_files_segments_and_channels_become_flac_without_loss(tmp_path):
+    soundfile.write(tmp_path / "call.wav", np.stack([SPEECH, SPEECH[::-1] / 3], 1), 8000)
+    ways = [{}, {"channel": 1}, {"start": 0.25, "duration": 0.5, "phones": ["a"], "language": "en"}]
+    rows = [{"id": str(n), "audio": "call.wav", "text": "a"} | way for n, way in enumerate(ways)]
+    out = shards.pack(runs.write_jsonl(tmp_path / "m.jsonl", rows), tmp_path / "out")
+    utterances = sorted(shards.read(out), key=lambda u: u.id)
+    for u, way in zip(utterances, ways, strict=True):
+        times = way.get("start"), way.get("duration")
+        expected = read_audio(tmp_path / "call.wav", 8000, *times, way.get("channel"))
+        np.testing.assert_array_equal(read_screened(u, 8000), expected)
+        assert u.packed.suffix == ".flac"
+    assert (utterances[2].extra, utterances[2].language) == ({"phones": ["a"]}, "en")
+
+
+def test_a_killed_pack_goes_on_and_workers_write_the_same(packed, tmp_path):
+    line = ["data", "pack", packed.parent / "train-24.jsonl", "--shard-size=10", "--out", tmp_path]
+    kill = At(Point.RENAME_FILE, KILL, file="shard-000001.tar")
+    cli(*line, "--set=data.workers=1", faults=[kill]).expect(-9)
+    with pytest.raises(InputError, match="only partly packed"):
+        shards.read(tmp_path)
+    first = (tmp_path / "shard-000000.tar").stat().st_ino
+    cli(*line, "--set=data.workers=2").expect(0)
+    assert (tmp_path / "shard-000000.tar").stat().st_ino == first
+    assert runs.contents(tmp_path) == runs.contents(packed)
+
+
+def test_packing_replaces_nothing(packed, copy, tmp_path, caplog):
+    shards.pack(packed.parent / "train-24.jsonl", copy, "--shard-size=10")
+    assert "packed already" in caplog.text
+    with pytest.raises(InputError, match="describes other data"):
+        shards.pack_sample(tmp_path, 5, out=copy)
+    (copy / "shards.index").unlink()
+    with pytest.raises(InputError, match=r"shard-000000\.tar would be replaced"):
+        shards.pack_sample(tmp_path, 5, out=copy)
+
+
+def test_unusable_rows_are_listed_and_bounded(tmp_path):
+    rows = runs.sample_rows("train", 3)
+    rows += [rows[0], {"id": "gone", "audio": "gone.wav", "text": "a"}]
+    listing, out = runs.write_jsonl(tmp_path / "m.jsonl", rows), tmp_path / "out"
+    with pytest.raises(InputError, match=r"2 of 5 utterances cannot be used.*data\.max_dropped"):
+        shards.pack(listing, out)
+    assert [row["line"] for row in runs.read_jsonl(out / "dropped.jsonl")] == [4, 5]
+    assert len(shards.read(shards.pack(listing, out, "--set=data.max_dropped=0.5"))) == 3
+
+
+def flac_bytes():
+    soundfile.write(file := io.BytesIO(), SPEECH, 16000, format="FLAC")
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("source", ["", "*.tar", "s-{00..01}.tar", "data.list"])
+def test_webdataset_and_wenet_shards_are_indexed_where_they_lie(tmp_path, source):
+    folder = tmp_path / "tars"
+    # The times in a sample's JSON tell where it was cut from.
+    notes = json.dumps({"transcript": "one", "speaker_id": 7, "start": 60, "end": 61}).encode()
+    webdataset = [("./a/x.audio.flac", flac_bytes()), ("./a/x.meta.json", notes)]
+    wenet = [("u.1.txt", "二".encode()), ("u.1.wav", WAV), ("u.2.txt", b"3\n"), ("u.2.wav", WAV)]
+    shards.write_tar(folder / "s-00.tar", webdataset)
+    shards.write_tar(folder / "s-01.tar", wenet)
+    (folder / "data.list").write_text(f"s-00.tar\n{folder}/s-01.tar\n")
+    before = runs.contents(folder)
+
+    indexed = described(shards.read(shards.pack(folder / source, tmp_path / "out")))
+
+    expected = [("a/x", "one", "7"), ("u.1", "二", None), ("u.2", "3", None)]
+    assert [row[:3] for row in indexed] == expected
+    for row in indexed:
+        np.testing.assert_allclose(np.frombuffer(row[3], np.float32), SPEECH, atol=1e-4)
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["shards.index"]
+    assert described(shards.read(folder / source, cache=tmp_path / "cache")) == indexed
+    assert runs.contents(folder) == before
+
+
+def test_a_folder_of_audio_with_an_archive_in_it_is_still_a_folder_of_audio(tmp_path):
+    shards.write_tar(tmp_path / "backup.tar", [("b.wav", WAV)])
+    (tmp_path / "a.wav").write_bytes(WAV)
+    (tmp_path / "a.txt").write_text("one")
+    assert [(u.text, u.packed) for u in shards.read(tmp_path)] == [("one", None)]
+
+
+def test_faults_in_existing_shards_are_named(tmp_path):
+    members = [
+        ("a.wav", WAV),
+        ("b.wav", b"noise"),
+        ("c.json", b"{"),
+        ("d.txt", b""),
+        ("e.wav", WAV),
+    ]
+    tar = shards.write_tar(tmp_path / "s.tar", [*members, ("f.wav", WAV)])
+    tar.write_bytes(tar.read_bytes()[: -len(WAV) // 2])
+    shards.pack(tmp_path, tmp_path, "--set=data.max_dropped=1")
+    assert [u.id for u in shards.read(tmp_path)] == ["a", "e"]
+    reasons = [row["reason"].split(":")[0] for row in runs.read_jsonl(tmp_path / "dropped.jsonl")]
+    assert reasons == ["unreadable audio", "unreadable text", "missing audio", "damaged shard"]
+    with pytest.raises(InputError, match="is compressed"):
+        shards.pack(shards.write_tar(tmp_path / "z/s.tar.gz", members, "w:gz"), tmp_path / "z")
+
+
+def test_no_flipped_bit_in_an_index_changes_an_utterance(copy):
+    def listed():
+        return [(u.to_json(), u.packed, u.digest) for u in shards.read(copy)]
+
+    expected, sound, refused = listed(), (copy / "shards.index").read_bytes(), 0
+    for at in range(0, len(sound), 7):
+        (copy / "shards.index").write_bytes(sound)
+        runs.flip_bit(copy / "shards.index", at)
+        try:
+            assert listed() == expected
+        except DamageError:
+            refused += 1
+    assert refused > 0.9 * len(sound) / 7
+
+
+def test_the_sample_of_a_large_index_has_every_character_and_speaker(tmp_path, monkeypatch):
+    (tmp_path / "a.wav").write_bytes(wav_bytes(SPEECH[4000:4400], 16000))
+    rows = [{"id": str(n), "audio": "a.wav", "text": "a", "speaker": "x"} for n in range(300)]
+    for n in range(5):
+        rows[n]["text"], rows[n + 5]["speaker"] = "bcdef"[n], str(n)
+    out = shards.pack(runs.write_jsonl(tmp_path / "m.jsonl", rows), tmp_path / "out")
+    monkeypatch.setattr(index, "SAMPLE_SIZE", 64)
+    opened = index.ShardIndex(out / "shards.index", Location(str(out)))
+    sample = [opened[number] for number in opened.sample]
+    assert len(sample) <= 74
+    assert {u.text for u in sample} == set("abcdef")
+    assert {u.speaker for u in sample} == set("x01234")
+
+
+def test_damage_is_told_from_a_read_error(copy):
+    utterances = shards.read(copy)
+    shards.damage(utterances[3])
+    with (copy / "shard-000002.tar").open("r+b") as file:
+        file.truncate(utterances[22].packed.end - 1)
+    contents = fetch(utterances, timeout=0)
+    assert [n for n, content in enumerate(contents) if not content] == [3, 22, 23]
+    (copy / "shard-000001.tar").unlink()
+    with pytest.raises(ReadError, match=r"shard-000001\.tar: No such file"):
+        fetch(utterances, timeout=0.1)
+
+
+def test_shards_in_a_store_are_read_with_one_request_each(packed, s3, tmp_path):
+    url = shards.pack_sample(tmp_path, 24, out=f"{s3.new_bucket()}/shards")
+    utterances = shards.read(Location(url), cache=tmp_path / "cache")
+    s3.requests.clear()
+    assert fetch(utterances[::-1], timeout=0) == fetch(shards.read(packed)[::-1], timeout=0)
+    assert len(s3.requests) == 3
+    last = utterances[-1].packed
+    last.shard.write(last.shard.read(0, last.offset - 1))
+    assert fetch(utterances[-1:], timeout=0) == [None]
+    s3.before_request = lambda method, path: 403
+    with pytest.raises(InputError, match="credentials") as refusal:
+        shards.read(Location(url.replace("://", f"://key:{SECRET}@")))
+    s3.before_request = None
+    assert SECRET not in str(refusal.value)
+
+
+@pytest.mark.parametrize("name", ["metadata.jsonl", ""])
+def test_a_listing_in_a_store_is_copied_with_its_audio_once(s3, tmp_path, name):
+    folder = Location(s3.new_bucket()) / "corpus"
+    (folder / "metadata.jsonl").write(b'{"audio": "wavs/a.wav", "text": "one"}\n')
+    (folder / "wavs/a.wav").write(WAV)
+    for _ in range(2):
+        s3.requests.clear()
+        (utterance,) = shards.read(folder / name, cache=tmp_path)
+    assert (utterance.text, Path(utterance.audio).read_bytes()) == ("one", WAV)
+    assert not any(path.endswith("a.wav") for _, path in s3.requests)
+    with pytest.raises(InputError, match=r"corpus/other\.jsonl: No such file"):
+        shards.read(folder / "other.jsonl", cache=tmp_path)
+
+
+def test_the_first_format_of_the_index_opens():
+    utterances = shards.read(ROOT / "tests/formats/v1_shards")
+    found = [(u.id, u.text, u.speaker, len(read_screened(u, 8000))) for u in utterances]
+    assert sorted(found) == [("a", "one", "x", 400), ("b", "二", "y", 200)]
