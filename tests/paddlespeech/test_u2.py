@@ -1,6 +1,5 @@
 """U2 against PaddleSpeech's own classes."""
 
-import contextlib
 import copy
 
 import numpy as np
@@ -54,7 +53,8 @@ class Peer:
         if pieces:
             (root / "data/lang_char/bpe.model").write_bytes(pieces)
         paddle.seed(0)
-        with contextlib.chdir(root):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(root)
             self.tokens = TextFeaturizer(
                 values["unit_type"], values["vocab_filepath"], values["spm_model_prefix"]
             )

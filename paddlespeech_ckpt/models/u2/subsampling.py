@@ -11,7 +11,7 @@ from ...modules.layers import Linear
 from ...runtime.device import host_tensor
 
 _TAPS = 9
-_BLOCK_VALUES = 1 << 20  # of the first convolution's output at a time, to stay in the CPU's cache
+_BLOCK_VALUES = 1 << 21  # of the first convolution's output at a time, to stay in the CPU's cache
 
 
 class Subsampling(nn.Layer):
@@ -33,13 +33,11 @@ class Subsampling(nn.Layer):
         The first is computed for each of the second's nine taps. That repeats some of its little
         work, and its result is then the matrix that the second multiplies.
         """
-        windows = features
-        for _ in range(2):
-            windows = sliding_window_view(windows, (3, 3), axis=(1, 2))[:, ::2, ::2]
-        # [batch, frames, bands, 3, 3 of the first, 3, 3 of the second]
-        batch, frames, bands = windows.shape[:3]
-        rows = np.ones((batch * frames * bands, _TAPS, _TAPS + 1), features.dtype)  # 1 for the bias
-        rows[:, :, :_TAPS] = windows.reshape(-1, _TAPS, _TAPS).swapaxes(1, 2)
+        taps = _windows(features[..., None])
+        taps = np.concatenate([taps, np.ones_like(taps[..., :1])], axis=3)  # 1 for the bias
+        windows = _windows(taps)
+        batch, frames, _, size = windows.shape
+        rows = windows.reshape(-1, size)
 
         planes = self.first.bias.shape[0]
         first = paddle.concat([self.first.weight.flatten(1).t(), self.first.bias.unsqueeze(0)])
@@ -49,3 +47,9 @@ class Subsampling(nn.Layer):
             x = F.relu_(paddle.matmul(host_tensor(block.reshape(-1, _TAPS + 1)), first))
             results.append(cpu_forms.linear(x.reshape([len(block), -1]), second, self.second.bias))
         return F.relu(paddle.concat(results)).reshape([batch, frames, -1])
+
+
+def _windows(x: np.ndarray) -> np.ndarray:
+    """[batch, frames, bands, n] -> [batch, half the frames, half the bands, 3 * 3 * n]."""
+    windows = sliding_window_view(x, (3, 3), axis=(1, 2))[:, ::2, ::2]
+    return np.moveaxis(windows, 3, 5).reshape(*windows.shape[:3], -1)
