@@ -1,5 +1,6 @@
 """Finds the files of a PaddleSpeech model, in a release archive or an experiment folder."""
 
+import functools
 import re
 from pathlib import Path
 from typing import Any
@@ -75,13 +76,19 @@ class PaddleSpeechSource:
 
     def read_weights(self) -> dict[str, np.ndarray]:
         """The tensors of the network, or of a GAN's generator, under PaddleSpeech's names."""
+        state = self._state
+        return _arrays(state.get("main_params") or state.get("generator_params") or state)
+
+    def read_auxiliary(self, name: str) -> dict[str, np.ndarray]:
+        """The tensors of a network such as the `discriminator`, if the file has them."""
+        return _arrays(self._state.get(f"{name}_params", {}))
+
+    @functools.cached_property
+    def _state(self) -> dict[str, Any]:
         try:
-            state = pickles.load(self.weights_file)
+            return pickles.load(self.weights_file)
         except DamageError as error:
             raise InputError(f"{error}. Copy it again, or name another checkpoint.") from None
-        state = state.get("main_params") or state.get("generator_params") or state
-        arrays = {name: v.value if isinstance(v, Tensor) else v for name, v in state.items()}
-        return {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
 
     def _choose_weights(self, folder: Path) -> Path:
         """An average of checkpoints if there is one, and else the latest checkpoint."""
@@ -125,6 +132,11 @@ class PaddleSpeechSource:
             f"supported. If it is a U2 Conformer, a FastSpeech2 or a HiFi-GAN, copy the file that "
             f"it was trained with into {self._experiment}."
         )
+
+
+def _arrays(state: dict[str, Any]) -> dict[str, np.ndarray]:
+    values = {name: v.value if isinstance(v, Tensor) else v for name, v in state.items()}
+    return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
 
 
 def _weights_in(folder: Path) -> list[Path]:

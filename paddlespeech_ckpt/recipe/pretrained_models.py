@@ -62,9 +62,9 @@ def load_pretrained_weights(task: Task, network: Any) -> None:
         raise task.recipe.error("model.pretrained", problem) from None
     old = {name.removeprefix(PREFIX): data for name, data in task.assets.pretrained_files.items()}
     follow_names(network, weights, task, changed_tables(old, task))
-    # Only the tensors with a row for each token may be new, as they are for a new token table.
     live = weights_of(network)
-    new = [name for name in task.definition.named_rows if name in live and name not in weights]
+    may_be_new = (*task.definition.named_rows, *task.definition.new_layers)
+    new = [name for name in live if name.startswith(may_be_new) and name not in weights]
     load_weights(
         network,
         weights | {name: live[name].numpy() for name in new},
@@ -72,6 +72,22 @@ def load_pretrained_weights(task: Task, network: Any) -> None:
         "Download it again, or name another model.",
     )
     log.info("Loaded %d tensors; left new: %s.", len(weights), abridge(new) or "none")
+    if isinstance(source, PaddleSpeechSource) and not task.assets.is_untuned:
+        _load_auxiliary_networks(task, source)
+
+
+def _load_auxiliary_networks(task: Task, source: PaddleSpeechSource) -> None:
+    """Training can do without their weights, so a network that does not fit stays new."""
+    from ..runtime.weights import load_weights
+
+    for name, network in task.definition.auxiliary_networks().items():
+        weights = task.definition.from_pretrained(source.read_auxiliary(name))
+        try:
+            load_weights(network, weights, f"{source.name} has no such {name}", "It is left new.")
+        except InputError as error:
+            log.warning("%s", error)
+        else:
+            log.info("Loaded %d tensors of the %s.", len(weights), name)
 
 
 def export_for_transformers(task: Task, weights: dict[str, Any], out: Path) -> None:
