@@ -8,7 +8,7 @@ from pathlib import Path
 from ..errors import InputError, abridge
 from ..files import cache_home
 from ..runtime.environment import cores
-from ..storage import Location, StoreError
+from ..storage import Location, StoreError, is_url
 from ..terminal import log
 from .cache import key_of
 from .corpora import read_corpus
@@ -82,9 +82,8 @@ def explaining_access(source: Source) -> Iterator[None]:
     except FileNotFoundError as error:
         raise InputError(f"{error.filename or source}: {error.strerror}. Check the path.") from None
     except StoreError as error:
-        raise InputError(
-            f"{error}. Check the address and the credentials, and run the same command again."
-        ) from None
+        suspect = "the address and the credentials" if is_url(str(error)) else "the disk"
+        raise InputError(f"{error}. Check {suspect}, and run the same command again.") from None
 
 
 def open_source(
@@ -161,7 +160,8 @@ def cut_dev(train: Split, seed: int) -> Split:
     dev = Split("dev", [u for u in train.utterances if u.id in chosen])
     train.remove(chosen)
     log.info(
-        "data.dev is not set, so %d training utterances became the dev set (seed %d).", count, seed
+        "data.dev is not set, so %d training utterances became the dev set (seed %d).",
+        *(len(dev.utterances), seed),
     )
     return dev
 

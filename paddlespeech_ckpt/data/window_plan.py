@@ -9,8 +9,8 @@ ever worked out. The plan does not know the ranks, yet each rank reads whole run
 """
 
 import functools
-import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,14 @@ _BATCHES_PER_WINDOW = 32
 _RUNS_PER_WINDOW = 16
 _TRIAL_WINDOWS = 32
 _BISECTIONS = 10
+
+
+class _Runs(NamedTuple):
+    """One source's runs. There may be millions, so they take 32 bits a number."""
+
+    edges: np.ndarray  # run n holds the utterances from edges[n] up to edges[n + 1]
+    turns: np.ndarray  # the order in which the epochs go through them
+    taken: int  # by each epoch
 
 
 class WindowPlan:
@@ -46,11 +54,13 @@ class WindowPlan:
         self._windows = self._rounds * batching.microbatches
         run_size = total / (self._windows * _RUNS_PER_WINDOW)
         rng = np.random.default_rng(seed)
-        self._sources = []  # each one's runs as rows of (start, end), and how many an epoch takes
-        for part, end, (count, weight) in zip(filled, ends, sources, strict=True):
-            runs = rng.permutation(_cut_into_runs(part, run_size)) + (end - count)
-            self._sources.append((runs, max(1, round(weight * len(runs)))))
-        self._runs_of = functools.lru_cache(maxsize=2)(self._shuffle_runs)
+        self._sources: list[_Runs] = []
+        for end, (count, weight) in zip(ends.tolist(), sources, strict=True):
+            edges = _run_edges(filled.pop(0), run_size) + (end - count)
+            turns = _permutation(len(edges) - 1, rng)
+            self._sources.append(_Runs(edges, turns, max(1, round(weight * len(turns)))))
+        self._run_count = sum(source.taken for source in self._sources)
+        self._order_of = functools.lru_cache(maxsize=2)(self._shuffle_runs)
         self._steps_of = functools.lru_cache(maxsize=4)(self._make_round)
         self._steps_per_round = self._choose_steps_per_round()
         self.steps = self._rounds * self._steps_per_round
@@ -63,8 +73,7 @@ class WindowPlan:
     def unread(self, epoch: int, done: int) -> np.ndarray:
         """Return the sorted numbers of the utterances that follow the first `done` steps."""
         first_window = (done // self._steps_per_round + 1) * self._batching.microbatches
-        runs = self._runs_of(epoch)
-        later = _numbers_in(runs[first_window * len(runs) // self._windows :])
+        later = self._numbers(epoch, first_window, self._windows)
         rest = [rows[:, 0] for step in self.stretch(epoch, done) for rows in step]
         return np.sort(np.concatenate([later, *rest]))
 
@@ -72,8 +81,8 @@ class WindowPlan:
         """Return a batch of the longest utterances, and the fullest batches of the first round."""
         slowest, longest = int(self._speeds.argmin()), float(self._durations.max())
         size = max(1, int(self._batching.batch_seconds * self._speeds[slowest] / longest))
-        size = min(size, len(self._durations))
-        numbers = np.argpartition(self._durations, -size)[-size:].copy()
+        similar = np.flatnonzero(self._durations >= np.sort(self._durations)[-size:][0])
+        numbers = similar[self._durations[similar].argsort()[-size:]]
         batches = [rows for step in self.stretch(0, 0) for rows in step]
         return [
             np.stack([numbers, np.full(len(numbers), slowest)], axis=1),
@@ -84,7 +93,10 @@ class WindowPlan:
     def _batches_filled(self, durations: np.ndarray) -> np.ndarray:
         """How many batches the first 1, 2, 3... utterances would fill among their own kind."""
         limit = float(self._batching.batch_seconds / np.mean(1 / self._speeds))
-        return np.cumsum(1 / np.maximum(1, np.floor(limit / durations)), dtype=np.float64)
+        sizes = limit / durations
+        np.maximum(np.floor(sizes, out=sizes), 1, out=sizes)
+        shares = np.reciprocal(sizes, out=sizes).astype(np.float64)
+        return np.cumsum(shares, out=shares)
 
     def _choose_steps_per_round(self) -> int:
         """As many as the fullest of some windows needs, while no step can be left empty."""
@@ -92,23 +104,25 @@ class WindowPlan:
         for trial in range(_TRIAL_WINDOWS):
             lengths = self._lengths(self._rows(*divmod(trial, self._windows))).tolist()
             needed = max(needed, len(_batch_starts(lengths, self._batching.batch_seconds)))
-        sizes = np.concatenate(
-            [
-                np.repeat(np.diff(runs), math.ceil(taken / len(runs)))
-                for runs, taken in self._sources
-            ]
-        )
-        fewest_utterances = np.sort(sizes)[: len(self._runs_of(0)) // self._windows].sum()
+        sizes = [np.repeat(np.diff(s.edges), -(-s.taken // len(s.turns))) for s in self._sources]
+        fewest_utterances = np.sort(np.concatenate(sizes))[: self._run_count // self._windows].sum()
         return max(1, min(needed, int(fewest_utterances)))
 
     def _shuffle_runs(self, epoch: int) -> np.ndarray:
-        chosen = []
-        for runs, taken in self._sources:
-            picks = np.arange(taken)
-            copies = picks // len(runs) * len(self._durations)
-            chosen.append(runs[(epoch * taken + picks) % len(runs)] + copies[:, None])
-        together = np.concatenate(chosen)
-        return together[np.random.default_rng([self._seed, epoch, 0, 2]).permutation(len(together))]
+        return _permutation(self._run_count, np.random.default_rng([self._seed, epoch, 0, 2]))
+
+    def _numbers(self, epoch: int, first_window: int, end_window: int) -> np.ndarray:
+        """The utterances in an epoch's windows from `first_window` up to `end_window`."""
+        first, end = (n * self._run_count // self._windows for n in (first_window, end_window))
+        positions, numbers = self._order_of(epoch)[first:end].astype(np.int64), []
+        for edges, turns, taken in self._sources:
+            own = positions[(positions >= 0) & (positions < taken)]
+            runs = turns[(epoch * taken + own) % len(turns)]
+            sizes = (edges[runs + 1] - edges[runs]).astype(np.int64)
+            ends = edges[runs + 1] + own // len(turns) * len(self._durations)
+            numbers.append(np.repeat(ends - np.cumsum(sizes), sizes) + np.arange(sizes.sum()))
+            positions -= taken
+        return np.concatenate(numbers)
 
     def _make_round(self, epoch: int, number: int) -> list[PlannedStep]:
         count, lanes = self._steps_per_round, self._batching.microbatches
@@ -123,10 +137,8 @@ class WindowPlan:
 
     def _rows(self, epoch: int, window: int) -> np.ndarray:
         """A window's (utterance, speed index) rows, longest first."""
-        runs = self._runs_of(epoch)
-        first, last = (n * len(runs) // self._windows for n in (window, window + 1))
         rng = np.random.default_rng([self._seed, epoch, window, 3])
-        numbers = rng.permutation(_numbers_in(runs[first:last]))
+        numbers = rng.permutation(self._numbers(epoch, window, window + 1))
         rows = np.stack([numbers, rng.integers(len(self._speeds), size=len(numbers))], axis=1)
         return rows[np.argsort(-self._lengths(rows), kind="stable")]
 
@@ -156,16 +168,18 @@ class WindowPlan:
         return self._durations[rows[:, 0] % len(self._durations)] / self._speeds[rows[:, 1]]
 
 
-def _cut_into_runs(filled: np.ndarray, run_size: float) -> np.ndarray:
-    """Return rows of (start, end) that each fill about `run_size` batches."""
-    marks = np.linspace(0, filled[-1], max(1, round(filled[-1] / run_size)) + 1)[1:-1]
-    edges = np.union1d(filled.searchsorted(marks, "right"), [0, len(filled)])
-    return np.stack([edges[:-1], edges[1:]], axis=1)
+def _run_edges(filled: np.ndarray, run_size: float) -> np.ndarray:
+    """Return the edges of runs that each fill about `run_size` batches. It overwrites `filled`."""
+    count = max(1, round(filled[-1] / run_size))
+    filled *= count / filled[-1]
+    runs = np.minimum(np.ceil(filled, out=filled), count, out=filled)
+    is_edge = np.concatenate([[True], runs[1:] != runs[:-1], [True]])
+    return np.flatnonzero(is_edge).astype(np.uint32)
 
 
-def _numbers_in(runs: np.ndarray) -> np.ndarray:
-    sizes = runs[:, 1] - runs[:, 0]
-    return np.repeat(runs[:, 1] - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
+def _permutation(count: int, rng: np.random.Generator) -> np.ndarray:
+    rng.shuffle(numbers := np.arange(count, dtype=np.uint32))
+    return numbers
 
 
 def _batch_starts(lengths: list[float], limit: float) -> list[int]:

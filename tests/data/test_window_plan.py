@@ -135,5 +135,5 @@ def test_the_plans_are_those_of_stored_runs():
     listed = [[[rows.tolist() for rows in step] for step in steps_of(plan, 2)] for plan in plans]
     assert [xxhash.xxh32_hexdigest(str(steps).encode()) for steps in listed] == [
         "0a23aa15",
-        "bc0ee115",
+        "3407cc8c",
     ]
