@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..errors import InputError, abridge
 from ..files import cache_home
-from ..runtime.environment import cores
+from ..runtime.cores import cores
 from ..storage import Location, StoreError, is_url
 from ..terminal import log
 from .cache import key_of

@@ -22,7 +22,8 @@ from ..data.utterance import Utterance
 from ..data.workers import in_processes
 from ..errors import RunError
 from ..frontends.base import Extractor, Frontend
-from ..runtime.environment import cores, local_ranks
+from ..runtime.cores import cores
+from ..runtime.environment import local_ranks
 from ..terminal import log
 
 _SAMPLED_FOR_STATISTICS = 2000

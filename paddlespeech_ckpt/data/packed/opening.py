@@ -6,7 +6,7 @@ from pathlib import Path
 import filelock
 
 from ...errors import DamageError, InputError
-from ...runtime.environment import cores
+from ...runtime.cores import cores
 from ...storage import Location
 from ...terminal import log
 from ..cache import key_of
