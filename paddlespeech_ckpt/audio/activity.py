@@ -12,7 +12,7 @@ LONGEST_VOWEL_SECONDS = 1.0
 _HOP_SECONDS, _HOPS_PER_WINDOW = 0.01, 3
 _BANDS, _BINS_PER_BAND, _SMOOTHED_FRAMES = 4, 10, 10
 _HIGHEST_HERTZ = 8000
-_STEADY_DECIBELS = 4
+_RISE_DECIBELS, _RANGE_DECIBELS = 4, 6  # White noise reaches about half of each.
 _FAINT_AMPLITUDE = 0.005  # 46 dB below full scale
 
 
@@ -35,7 +35,10 @@ def is_steady(samples: np.ndarray, rate: int) -> bool:
         return True
     bands = log_mel.reshape(-1, _BANDS, _BINS_PER_BAND).mean(axis=2) * (20 / np.log(10))
     levels = sliding_window_view(bands, _SMOOTHED_FRAMES, axis=0).mean(axis=2)
-    return bool((levels.max(axis=0) - np.median(levels, axis=0)).max() < _STEADY_DECIBELS)
+    if len(log_mel) * _HOP_SECONDS < LONGEST_VOWEL_SECONDS:
+        # A word that is cut closely is loud for most of its length, and only its edges tell.
+        return bool(np.ptp(levels, axis=0).max() < _RANGE_DECIBELS)
+    return bool((levels.max(axis=0) - np.median(levels, axis=0)).max() < _RISE_DECIBELS)
 
 
 @functools.cache

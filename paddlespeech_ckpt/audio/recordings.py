@@ -58,14 +58,17 @@ def open_recording(recording: Recording, rate: int, channel: int | None) -> Iter
         InputError: if it is not audio, or lacks the channel.
     """
     if isinstance(recording, Excerpt):
-        recording, channel = recording.path, recording.channel if channel is None else channel
-    if isinstance(recording, bytes | bytearray | memoryview):
-        name = bytes(recording[:_LONGEST_PATH])
-        is_path = len(recording) < _LONGEST_PATH and os.path.isfile(name)
-        opened = open_audio(os.fsdecode(name), channel) if is_path else None
-        opened = opened or _open_copy(io.BytesIO(recording), name_of(recording), channel)
+        opened = open_audio(recording.path, recording.channel if channel is None else channel)
     elif isinstance(recording, str | os.PathLike):
         opened = open_audio(os.fspath(recording), channel)
+    elif (
+        isinstance(recording, bytes)
+        and len(recording) < _LONGEST_PATH
+        and os.path.isfile(recording)
+    ):
+        opened = open_audio(os.fsdecode(recording), channel)
+    elif isinstance(recording, bytes | bytearray | memoryview):
+        opened = _open_copy(io.BytesIO(recording), name_of(recording), channel)
     elif hasattr(recording, "read"):
         opened = _open_copy(recording, name_of(recording), channel)
     else:

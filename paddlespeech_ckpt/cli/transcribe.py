@@ -2,13 +2,10 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..errors import InputError
 from .options import add_model, add_overrides
-
-if TYPE_CHECKING:
-    from .transcription.inputs import Item
 
 _RECORDINGS_AT_ONCE = 256  # Results appear after each such group.
 
@@ -19,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "audio",
         nargs="+",
         metavar="AUDIO",
-        help="audio or video files, folders, manifests, or - for standard input",
+        help="audio or video files, folders, manifests, shards, or - for standard input",
     )
     parser.add_argument(
         "--channel", type=int, metavar="N", help="hear only this channel, counted from 0"
@@ -68,8 +65,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.stream:
         streaming.transcribe_stream(recogniser, arguments)
     else:
-        items = inputs.read_items(arguments.audio, task.data, arguments.channel)
-        _transcribe(recogniser, items, arguments)
+        _transcribe(recogniser, task.data, arguments)
 
 
 def _check_options(arguments: argparse.Namespace) -> None:
@@ -90,10 +86,12 @@ def _check_options(arguments: argparse.Namespace) -> None:
         raise InputError(f"--out {arguments.out} is a file. Name a folder.")
 
 
-def _transcribe(recogniser: Any, items: list["Item"], arguments: argparse.Namespace) -> None:
+def _transcribe(recogniser: Any, data: Any, arguments: argparse.Namespace) -> None:
     from ..text.subtitles import FORMATS
+    from .transcription.inputs import read_items, recordings_of
     from .transcription.outputs import SubtitleFiles, print_result
 
+    items = read_items(arguments.audio, data, arguments.channel)
     subtitles = None
     if arguments.format in FORMATS:
         subtitles = SubtitleFiles(items, arguments.format, arguments.out)
@@ -101,7 +99,7 @@ def _transcribe(recogniser: Any, items: list["Item"], arguments: argparse.Namesp
     options = {} if arguments.channel is None else {"channel": arguments.channel}
     for first in range(0, len(items), _RECORDINGS_AT_ONCE):
         group = items[first : first + _RECORDINGS_AT_ONCE]
-        transcripts = recogniser.transcribe_all([item.recording for item in group], **options)
+        transcripts = recogniser.transcribe_all(recordings_of(group, data), **options)
         for item, heard in zip(group, transcripts, strict=True):
             if subtitles:
                 subtitles.add(item, heard)

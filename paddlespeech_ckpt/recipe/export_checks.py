@@ -43,7 +43,7 @@ def input_shapes(cases: Sequence[Case]) -> dict[str, list[int | None]]:
     return shapes
 
 
-def save_program(layer: Any, cases: Sequence[Case], prefix: Path) -> None:
+def save_program(layer: Any, cases: Sequence[Case], prefix: Path, **options: bool) -> None:
     """Trace `layer`, and write its program and its weights to files that begin with `prefix`."""
     specs = [
         paddle.static.InputSpec(shape, cases[0].inputs[name].dtype.name, name)
@@ -51,7 +51,7 @@ def save_program(layer: Any, cases: Sequence[Case], prefix: Path) -> None:
     ]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        paddle.jit.save(paddle.jit.to_static(layer, specs, full_graph=True), str(prefix))
+        paddle.jit.save(paddle.jit.to_static(layer, specs, full_graph=True), str(prefix), **options)
 
 
 def raise_if_full(folder: Path) -> None:

@@ -1,9 +1,10 @@
 """Converts a `Graph` with paddle2onnx, and gives the result its names, defaults and metadata."""
 
+import faulthandler
 import multiprocessing
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -44,12 +45,14 @@ def convert(
 
     with tempfile.TemporaryDirectory(dir=scratch) as name:
         try:
-            save_program(graph.layer, cases, Path(name, "model"))
+            # Pruning would refuse an input that has no effect, such as a single voice's speaker.
+            save_program(graph.layer, cases, Path(name, "model"), skip_prune_program=True)
             model = onnx.load_model_from_string(_run_paddle2onnx(Path(name)))
         except Exception:
             raise_if_full(Path(name))
             raise
-    _repair(model.graph)
+    _drop_unused_weights(model.graph)
+    _repair_slices(model.graph)
     _declare_inputs(model.graph, graph, cases)
     _name_outputs(model.graph, graph.outputs)
     model.ir_version = _IR_VERSION
@@ -67,32 +70,48 @@ def _run_paddle2onnx(folder: Path) -> bytes:
     finally:
         process.kill()
     if process.exitcode:
-        # The cause stands between a listing of the whole program and a C++ traceback.
         output = (folder / _MESSAGES).read_text(errors="replace")
-        cause = " ".join(output.rpartition("\n}")[2].partition("-----")[0].split())
-        raise RunError(f"paddle2onnx cannot convert this model. It says: {cause[-1000:]}")
+        cause = " ".join(output.partition("-----")[0].split())  # A C++ traceback follows.
+        raise RunError(
+            f"paddle2onnx cannot convert this model: {cause[-500:].rstrip('.')}. Try "
+            "--format inference."
+        )
     return (folder / _RESULT).read_bytes()
 
 
 def _convert_in(folder: Path) -> None:
     import paddle2onnx
 
+    faulthandler.disable()
     with (folder / _MESSAGES).open("wb") as messages:
         for stream in (1, 2):
             os.dup2(messages.fileno(), stream)
     program, weights = str(folder / "model.json"), str(folder / "model.pdiparams")
-    # Only with `verbose` does it name the operator. One of its optimisers would install packages.
-    options = {"opset_version": _OPSET, "verbose": True, "optimize_tool": None}
+    # One of its optimisers would install packages, and ONNX Runtime optimises the graph anyway.
+    options = {"opset_version": _OPSET, "optimize_tool": None}
     (folder / _RESULT).write_bytes(paddle2onnx.export(program, weights, **options))
 
 
-def _repair(converted: "onnx.GraphProto") -> None:
-    """Mend what paddle2onnx gets wrong."""
+def _drop_unused_weights(converted: "onnx.GraphProto") -> None:
+    """Remove those that only training needs, such as an attention decoder's."""
+    used = set(_names_used_in(converted))
+    for node in list(converted.node):
+        if node.op_type == "Constant" and node.output[0] not in used:
+            converted.node.remove(node)
+
+
+def _names_used_in(converted: "onnx.GraphProto") -> Iterator[str]:
+    yield from (output.name for output in converted.output)
+    for node in converted.node:
+        yield from node.input
+        for attribute in node.attribute:
+            yield from _names_used_in(attribute.g)  # the body of a loop or a branch
+
+
+def _repair_slices(converted: "onnx.GraphProto") -> None:
+    """A slice's bounds have to be vectors, and for `x[:n]` paddle2onnx gives it a scalar."""
     from onnx import helper, numpy_helper
 
-    # Paddle infers 1 for a free axis that is broadcast with 1, and ONNX Runtime would believe it.
-    del converted.value_info[:]
-    # A slice's bounds have to be vectors, and `x[:n]` gives it a scalar.
     converted.initializer.append(numpy_helper.from_array(np.array([-1]), "vector_shape"))
     for number, node in reversed(list(enumerate(converted.node))):
         for at in (1, 2) if node.op_type == "Slice" else ():

@@ -38,11 +38,8 @@ class Subtitles:
     def cues(self, words: Sequence[Word]) -> str:
         """Return the cues for `words`, which follow those of earlier calls."""
         groups = [group for phrase in _phrases(words) for group in _fitting_groups(phrase)]
-        limits = [group[0].start for group in groups[1:]]
-        return "".join(
-            self._cue(group, limit)
-            for group, limit in itertools.zip_longest(groups, limits, fillvalue=math.inf)
-        )
+        next_starts = [*(group[0].start for group in groups[1:]), math.inf]
+        return "".join(map(self._cue, groups, next_starts))
 
     def _cue(self, words: Sequence[Word], next_start: float) -> str:
         text = "\n".join(_lines(words))

@@ -7,18 +7,34 @@ from pathlib import Path
 
 from ...audio.io import is_pipe, open_audio
 from ...audio.recordings import Excerpt, Recording, open_recording
+from ...data.packed.reading import fetch
+from ...data.probe import read_screened
 from ...data.settings import DataSettings
+from ...data.source_keys import as_source
 from ...data.splits import read_new_source
+from ...data.utterance import Utterance
 from ...errors import InputError
+from ...storage import is_url
 from ...terminal import log
 
 STDIN = "-"
-_LISTING_SUFFIXES = (".csv", ".gz", ".json", ".jsonl", ".list", ".parquet", ".scp", ".tsv", ".txt")
+_LISTING_SUFFIXES = (
+    ".csv",
+    ".gz",
+    ".json",
+    ".jsonl",
+    ".list",
+    ".parquet",
+    ".scp",
+    ".tar",
+    ".tsv",
+    ".txt",
+)
 
 
 @dataclass(frozen=True)
 class Item:
-    recording: Recording
+    recording: Recording | Utterance  # An utterance lies in a shard, and has to be fetched.
     path: str
     id: str | None = None  # from a listing
 
@@ -27,7 +43,7 @@ def is_listing(name: str) -> bool:
     """Whether an argument stands for several recordings. PaddleSpeech writes `manifest.test`."""
     path = Path(name)
     is_manifest = path.stem == "manifest" or path.suffix.lower() in _LISTING_SUFFIXES
-    return path.is_dir() or is_manifest
+    return path.is_dir() or is_manifest or is_url(name)
 
 
 def check_files(names: Sequence[str], channel: int | None) -> None:
@@ -45,15 +61,18 @@ def read_items(names: Sequence[str], data: DataSettings, channel: int | None) ->
     items = []
     for name in names:
         if is_listing(name):
-            items += _read_listing(Path(name), data, channel)
+            items += _read_listing(name, data, channel)
         else:
             items.append(Item(sys.stdin.buffer if name == STDIN else name, name))
     return items
 
 
-def _read_listing(source: Path, data: DataSettings, channel: int | None) -> list[Item]:
-    items = []
-    for utterance in read_new_source(source, data):
+def _read_listing(name: str, data: DataSettings, channel: int | None) -> list[Item]:
+    items, folder = [], Path(name).absolute()
+    for utterance in read_new_source(as_source(name), data):
+        if utterance.packed:
+            items.append(Item(utterance, utterance.id, utterance.id))
+            continue
         excerpt = Excerpt(utterance.audio, utterance.start, utterance.duration, utterance.channel)
         try:
             with open_recording(excerpt, data.sample_rate, channel):
@@ -61,11 +80,23 @@ def _read_listing(source: Path, data: DataSettings, channel: int | None) -> list
         except InputError as error:
             log.warning("not transcribed: %s", error)
             continue
-        audio, folder = Path(utterance.audio), source.absolute()
+        audio = Path(utterance.audio)
         if Path(utterance.source) == folder and audio.is_relative_to(folder):  # It has no listing.
-            items.append(Item(excerpt, str(source / audio.relative_to(folder))))
+            items.append(Item(excerpt, str(name / audio.relative_to(folder))))
         else:
             items.append(Item(excerpt, utterance.audio, utterance.id))
     if not items:
-        raise InputError(f"{source}: none of its recordings can be read. See the warnings above.")
+        raise InputError(f"{name}: none of its recordings can be read. See the warnings above.")
     return items
+
+
+def recordings_of(items: Sequence[Item], data: DataSettings) -> list[Recording]:
+    """Return what a recogniser takes for each item. Those in shards become samples at its rate."""
+    packed = [item.recording for item in items if isinstance(item.recording, Utterance)]
+    contents = iter(fetch(packed, data.read_timeout.seconds) if packed else ())
+    return [
+        read_screened(item.recording, data.sample_rate, next(contents))
+        if isinstance(item.recording, Utterance)
+        else item.recording
+        for item in items
+    ]

@@ -150,4 +150,5 @@ class _Waveforms(nn.Layer):
             variance = _mean_over_time(centred * centred, x_lens)
             x = zero_padding(centred / (variance + self._variance_floor).sqrt(), x_lens).squeeze(2)
         logits, lengths = self.network(x, x_lens)
-        return F.log_softmax(logits), lengths
+        # The live network skips the padding, so only zeros there can agree with it.
+        return zero_padding(F.log_softmax(logits), lengths), lengths

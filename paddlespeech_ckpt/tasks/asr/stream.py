@@ -90,7 +90,11 @@ class Stream:
         if self._resampler:
             finals += self._add(self._resampler.resample_chunk(np.zeros(0, np.float32), last=True))
             self._resampler.clear()
-        if not self._is_waiting or activity.may_hold_speech(self._samples, self._rate):
+        if self._is_waiting and self._start:  # What is left of a long noise is not a short vowel.
+            self._is_waiting = activity.is_steady(self._samples, self._rate)
+        elif self._is_waiting:
+            self._is_waiting = not activity.may_hold_speech(self._samples, self._rate)
+        if not self._is_waiting:
             while self._encode_chunk():
                 pass
         return finals + self._end_utterance(len(self._samples))
@@ -118,7 +122,7 @@ class Stream:
         self._position = 0  # in `_samples`, of the next chunk
         self._scores = np.zeros((0, len(self._tokenizer)), np.float32)
         self._caches: Any = self._model.chunking.empty_caches()
-        self._is_waiting = self._model.settings.silence_guard
+        self._is_waiting: bool = self._model.settings.silence_guard  # for the first speech
 
     def _listen_for_speech(self) -> None:
         """Pass over one chunk of steady sound, or else start to encode from what has been kept."""
