@@ -1,13 +1,11 @@
 """Puts a recipe's Trainer together."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..config.document import flatten
 from ..config.section import Interval
-from ..data.loader import StepLoader
 from ..errors import suggest
 from ..runtime import randomness, ranks
 from ..runtime.environment import rank, world_size
@@ -32,6 +30,7 @@ from ..training.step.schedules import Plateau
 from ..training.step.updater import RecipeUpdater
 from ..training.trainer import Trainer
 from .course import Course
+from .data_guard import DataGuard
 from .fine_tuning import prepare_for_training
 from .overlap import overlap_copy
 from .run_folder import RunFolder
@@ -94,7 +93,8 @@ class Assembly:
         self._steps_per_epoch = (
             setup.course.schedule_steps_per_epoch or setup.epochs.steps_per_epoch
         )
-        loader = StepLoader(setup.epochs, train.training_batch, train.seconds, rank(), world_size())
+        self._data_guard = DataGuard(train)
+        loader = self._data_guard.loader(setup.epochs)
         self._plateau: CutOnPlateau | None = None
         self.model = next(iter(models.values()))
         frozen = prepare_for_training(self.model, task)
@@ -122,9 +122,7 @@ class Assembly:
         """Meet too little memory, or a metric that nothing reports, before the first step."""
         last = triggers.last_iteration(self.limit, self.updater)
         self.updater.dry_run(last or 2**31)
-        longest = max(enumerate(self._dev.utterances), key=lambda pair: pair[1].seconds)[0]
-        score = functools.partial(self._task.score, self.model)
-        names = [f"dev/{n}" for n in evaluation.on_batch(self.model, self._dev, [longest], score)]
+        names = [f"dev/{name}" for name in evaluation.score_names(self.model, self._dev)]
         names += [f"train/{name}" for name in self.updater.loss_names]
         if (metric := self._recipe.metric) not in names:
             problem = f"nothing reports '{metric}'. {suggest(metric, names)}"
@@ -148,7 +146,7 @@ class Assembly:
             self._plateau = CutOnPlateau(metric, mode, plan.patience, plan.gamma)
             self._plateau.best.ignore_until = self._course.dev_changed_at
         extend(DivergenceMonitor(recipe.train.max_loss_ratio, self._is_last_step))
-        for extension in filter(None, (stop, ema, watchdog, self._plateau)):
+        for extension in filter(None, (stop, ema, watchdog, self._plateau, self._data_guard)):
             extend(extension)
         validation = Validation(self.model, self._dev, stop, ema, watchdog)
         extend(
