@@ -97,7 +97,8 @@ class FeatureEncoder(nn.Layer):
         weighted = (precise * shares).transpose([0, 2, 1])
         mean = weighted.sum(axis=2).unsqueeze(1)
         covariance = paddle.matmul(weighted, precise) - mean.transpose([0, 2, 1]) * mean
-        variance = (paddle.matmul(covariance, weight) * weight).sum(axis=1, keepdim=True)
+        # With a first axis of 1 on the weight, an export would fix the batch size at 1.
+        variance = (paddle.matmul(covariance, weight[0]) * weight).sum(axis=1, keepdim=True)
         scale, shift = (cast(x, paddle.float64) for x in (first.norm.weight, first.norm.bias))
         weight = weight * (scale / (variance + _EPSILON).sqrt())
         bias = shift - paddle.matmul(mean, weight)  # The norm cancels the convolution's own bias.
