@@ -2,7 +2,6 @@
 
 import ctypes
 import importlib.util
-import math
 import os
 import platform
 import sys
@@ -12,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..errors import INSTALL_PADDLE, InputError
+from .cores import cores
 
 _FIRST_PARENT = os.getppid()
 
@@ -45,15 +45,6 @@ def is_launched() -> bool:
 
 def launcher_has_died() -> bool:
     return is_launched() and os.getppid() != _FIRST_PARENT
-
-
-def cores() -> int:
-    """The cores this process may use, within its affinity and its container's quota."""
-    count = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    with suppress(OSError, ValueError):  # Without a quota, the file says "max".
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        count = min(count, math.ceil(quota / period))
-    return count
 
 
 def cpu_settings(environ: Mapping[str, str], cpuinfo: str, cores: int) -> dict[str, str]:
