@@ -12,7 +12,7 @@ import psutil
 
 from .processes import ROOT
 
-PATIENCE = 400
+PATIENCE = 600  # A whole training may share the cores with other tests.
 ENDED = {"COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL", "PREEMPTED"}
 
 
