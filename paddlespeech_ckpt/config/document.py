@@ -133,12 +133,13 @@ class Document:
             parsed = schema.model_validate(values)
         except ValidationError as failure:
             raise self._explain(failure, schema, at) from None
-        paths = {
-            name: self._absolute(value, *at, name)
-            for name, value in parsed
-            if isinstance(value, Path)
+        # A value that is a section already has been through this.
+        new = {
+            name: getattr(parsed, name)
+            for name in parsed.model_fields_set
+            if not isinstance(values.get(name), BaseModel)
         }
-        return parsed.model_copy(update=paths)
+        return parsed.model_copy(update=self._with_absolute_paths(new, *at))
 
     def parse_variant(self, table: Mapping[str, type[Model]], section: str) -> Model:
         """Validate a section with the schema that its `name` selects, by default the first."""
@@ -154,6 +155,19 @@ class Document:
             if key in table[name].model_fields or self.origin(section, key).layer >= named
         }
         return self.parse(table[name], kept | {"name": name}, section)
+
+    def _with_absolute_paths(self, value: Any, *key: str) -> Any:
+        if isinstance(value, Path):
+            return self._absolute(value, *key)
+        if type(value) is tuple:
+            return tuple(self._with_absolute_paths(item, *key) for item in value)
+        if isinstance(value, dict):
+            return {name: self._with_absolute_paths(v, *key, name) for name, v in value.items()}
+        if not isinstance(value, BaseModel):
+            return value
+        # Only what was set is updated, because `model_copy` marks an updated key as set.
+        given = {name: getattr(value, name) for name in value.model_fields_set}
+        return value.model_copy(update=self._with_absolute_paths(given, *key))
 
     def _absolute(self, path: Path, *key: str) -> Path:
         text = str(path).replace("\\", "/")

@@ -125,6 +125,8 @@ def _differences(split: str, then: dict[str, Any], now: dict[str, Any]) -> list[
         )
     elif aspects := [name for name in ("audio", "texts", "speakers") if then[name] != now[name]]:
         found.append(f"the {split} data differs in its {' and '.join(aspects)}")
+    elif then.get("sources") != now.get("sources"):
+        found.append(f"the {split} data differs in its shards, its weights or its sets")
     for verb, have, lack in (("gain", now, then), ("lose", then, now)):
         symbols = [repr(c) for c in have["characters"] if c not in lack["characters"]]
         if symbols and split == "train":

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from paddlespeech_ckpt.checkpoint.maintenance import examine_all
+from paddlespeech_ckpt.recipe.loading import load_recipe
 from paddlespeech_ckpt.storage import Location
 from tests.support import runs
 from tests.support.faults import NanLoss, Signal, at_step
@@ -203,6 +204,11 @@ def test_a_diverged_run_leaves_the_healthy_step_in_the_mirror(recipe, out, mirro
     train(recipe, out, *options, faults=[NanLoss(range(10, 99))]).expect(1)
     assert saved_steps(out)[-1] == 8
     assert saved_steps(mirror)[-1] == 8
+
+
+def test_a_relative_mirror_lies_beside_the_recipe_that_names_it(recipe, tmp_path):
+    (tmp_path / "own.yaml").write_text(f"extends: {recipe}\ncheckpoint: {{mirror: copies/a}}")
+    assert load_recipe(str(tmp_path / "own.yaml")).checkpoint.mirror == tmp_path / "copies/a"
 
 
 def test_frozen_weights_are_sent_once(tmp_path, out, mirror):
