@@ -180,8 +180,8 @@ class RecipeUpdater(ModelUpdater):
         """Nothing: the data and the random numbers follow from the step."""
         return {}
 
-    def state_dict(self) -> dict[str, Any]:
-        state = super().state_dict()
+    def counters(self) -> dict[str, Any]:
+        state = super().counters()
         if self.scaler:
             state["loss_scaler"] = dataclasses.asdict(self.scaler)
         return state
