@@ -1,4 +1,4 @@
-# PaddleSpeech's U2 Conformer at its AISHELL size. Set model.pretrained to start from one of its models.
+# PaddleSpeech's U2 Conformer at its AISHELL size, from scratch or from model.pretrained.
 task: asr
 data:
   speeds: [0.9, 1.0, 1.1]

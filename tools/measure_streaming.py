@@ -1,0 +1,58 @@
+"""Compares a streaming recogniser's streams with its own whole utterances, and times a chunk.
+
+    python tools/measure_streaming.py RUN [--split dev] [--set KEY=VALUE ...]
+
+Both sides decode greedily, unless `--set decode.method=beam` says otherwise.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+
+from paddlespeech_ckpt.audio.io import read_audio
+from paddlespeech_ckpt.cli.options import add_overrides
+from paddlespeech_ckpt.data.splits import read_listings
+from paddlespeech_ckpt.recipe.bundle import open_model
+from paddlespeech_ckpt.text.scoring import error_rates
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=Path)
+    parser.add_argument("--split", default="test")
+    add_overrides(parser)
+    arguments = parser.parse_args()
+    overrides = ["decode.method=greedy", *arguments.overrides]
+    task, network = open_model(arguments.run, "cpu", overrides=overrides)
+    chunking = task.definition.chunking()  # type: ignore[attr-defined]
+    streaming = task.for_inference(network)
+    whole_task, _ = open_model(arguments.run, "cpu", overrides=[*overrides, "decode.chunk_size="])
+    whole = whole_task.for_inference(network)
+
+    rate, hop = task.data.sample_rate, task.assets.frontend.frame_seconds
+    chunk_seconds = chunking.chunk_size * chunking.subsampling * hop
+    utterances = read_listings(task.data)[arguments.split]
+    clips = [read_audio(u.audio, rate, u.start, u.duration) for u in utterances]
+    times = []
+
+    def streamed(samples: np.ndarray) -> str:
+        stream, size = streaming.stream(), round(chunk_seconds * rate)
+        for start in range(0, len(samples), size):
+            began = time.perf_counter()
+            stream.feed(samples[start : start + size])
+            if 0 < start <= len(samples) - size:  # The first piece is less than a whole window.
+                times.append(time.perf_counter() - began)
+        return stream.finish()
+
+    for name, transcribe in (("Whole utterances", whole.transcribe), ("Streams", streamed)):
+        texts = list(map(transcribe, clips))
+        errors, words = error_rates([utterance.text for utterance in utterances], texts)["wer"]
+        print(f"{name}: WER {errors / words:.2%}")
+    median, slow = 1000 * np.percentile(times, [50, 95])
+    print(f"A chunk of {chunk_seconds:.2f} s takes {median:.1f} ms; {slow:.1f} ms at 95%.")
+
+
+if __name__ == "__main__":
+    main()
