@@ -3,7 +3,6 @@ from pydantic import PositiveInt
 from ...frontends.mel import MelData
 from ...modules.settings import DiscriminatorSettings
 from ...schema import CheckedSection, Recipe
-from ..gan.settings import GanSettings as GanSettings
 
 
 class VocosSettings(CheckedSection):
