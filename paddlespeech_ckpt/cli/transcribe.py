@@ -88,7 +88,7 @@ def _check_options(arguments: argparse.Namespace) -> None:
 
 def _transcribe(recogniser: Any, data: Any, arguments: argparse.Namespace) -> None:
     from ..text.subtitles import FORMATS
-    from .transcription.inputs import read_items, recordings_of
+    from .transcription.inputs import fetched, read_items
     from .transcription.outputs import SubtitleFiles, print_result
 
     items = read_items(arguments.audio, data, arguments.channel)
@@ -98,8 +98,8 @@ def _transcribe(recogniser: Any, data: Any, arguments: argparse.Namespace) -> No
     # A custom task's recogniser need not know about channels.
     options = {} if arguments.channel is None else {"channel": arguments.channel}
     for first in range(0, len(items), _RECORDINGS_AT_ONCE):
-        group = items[first : first + _RECORDINGS_AT_ONCE]
-        transcripts = recogniser.transcribe_all(recordings_of(group, data), **options)
+        group = fetched(items[first : first + _RECORDINGS_AT_ONCE], data)
+        transcripts = recogniser.transcribe_all([item.recording for item in group], **options)
         for item, heard in zip(group, transcripts, strict=True):
             if subtitles:
                 subtitles.add(item, heard)

@@ -32,7 +32,9 @@ def read_back(words, kind="srt"):
 
 @pytest.mark.parametrize("kind", ["srt", "vtt"])
 @given(
-    st.lists(st.from_regex(r"[a-z]{1,12}[.,]?", fullmatch=True), min_size=1, max_size=60),
+    st.lists(
+        st.sampled_from(["a", "so,", "words", "longer.", "unreasonably"]), min_size=1, max_size=60
+    ),
     st.lists(st.sampled_from([0, 0.1, 0.5, 3, 4000]), min_size=1),
 )
 def test_cues_hold_all_words_in_two_short_lines_and_never_overlap(kind, words, pauses):

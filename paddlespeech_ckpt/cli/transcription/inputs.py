@@ -2,13 +2,12 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...audio.io import is_pipe, open_audio
 from ...audio.recordings import Excerpt, Recording, open_recording
-from ...data.packed.reading import fetch
-from ...data.probe import read_screened
+from ...data.packed.reading import DAMAGED, fetch
 from ...data.settings import DataSettings
 from ...data.source_keys import as_source
 from ...data.splits import read_new_source
@@ -90,13 +89,15 @@ def _read_listing(name: str, data: DataSettings, channel: int | None) -> list[It
     return items
 
 
-def recordings_of(items: Sequence[Item], data: DataSettings) -> list[Recording]:
-    """Return what a recogniser takes for each item. Those in shards become samples at its rate."""
+def fetched(items: Sequence[Item], data: DataSettings) -> list[Item]:
+    """Return `items`, with the bytes of those in shards. A damaged one gets a warning instead."""
     packed = [item.recording for item in items if isinstance(item.recording, Utterance)]
-    contents = iter(fetch(packed, data.read_timeout.seconds) if packed else ())
-    return [
-        read_screened(item.recording, data.sample_rate, next(contents))
-        if isinstance(item.recording, Utterance)
-        else item.recording
-        for item in items
-    ]
+    contents, ready = iter(fetch(packed, data.read_timeout.seconds)), []
+    for item in items:
+        if not isinstance(item.recording, Utterance):
+            ready.append(item)
+        elif content := next(contents):
+            ready.append(replace(item, recording=content))
+        else:
+            log.warning("not transcribed: %s: %s: %s", item.recording.audio, item.id, DAMAGED)
+    return ready

@@ -126,11 +126,10 @@ class Stream:
 
     def _listen_for_speech(self) -> None:
         """Pass over one chunk of steady sound, or else start to encode from what has been kept."""
-        if not activity.is_steady(
-            self._samples[: self._position + self._window_samples], self._rate
-        ):
+        heard = self._samples[: self._position + self._window_samples]
+        if not activity.is_steady(heard, self._rate):
             self._is_waiting, self._position = False, 0
-        elif self._position + self._window_samples < activity.LONGEST_VOWEL_SECONDS * self._rate:
+        elif len(heard) < activity.LONGEST_VOWEL_SECONDS * self._rate:
             self._position += self._chunk_samples
         else:
             self._samples = self._samples[self._chunk_samples :]

@@ -1,0 +1,66 @@
+"""An ONNX export opens in every later release, and without Paddle.
+
+The samples in tests/formats/v1_onnx are never written anew. `fastspeech2` and `vocos` were exported
+from the runs in `v1_runs`, and `u2`, in int8, from `u2_bundle`.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import soundfile
+
+from paddlespeech_ckpt import InputError, load_model
+from tests.support import runs
+from tests.support.processes import cli
+from tests.support.speech import EXPORTS, ROWS, TEXTS
+
+WITHOUT_PADDLE = """
+import json, sys
+sys.modules.update(paddle=None, onnx=None, paddle2onnx=None)  # Importing them now fails.
+from paddlespeech_ckpt.cli import main
+sys.exit(max(main(arguments) for arguments in json.loads(sys.argv[1])))
+"""
+
+
+def test_stored_exports_transcribe_stream_and_speak_without_paddle(tmp_path):
+    speech = "--text", "one two", "--speed", "0.3", "--out", tmp_path / "a.wav"
+    commands = [
+        ["transcribe", EXPORTS / "u2", ROWS[0]["audio"], "--set", "decode.method=beam"],
+        ["transcribe", EXPORTS / "u2", ROWS[1]["audio"], "--stream"],
+        ["synthesize", EXPORTS / "fastspeech2", "--vocoder", EXPORTS / "vocos", *speech],
+    ]
+    line = [sys.executable, "-c", WITHOUT_PADDLE, json.dumps(commands, default=str)]
+    done = subprocess.run(line, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.splitlines()[:2] == [f"{ROWS[0]['audio']}\t{TEXTS[0]}", TEXTS[1]]
+    voice, vocoder = (load_model(EXPORTS.parent / "v1_runs" / n) for n in ("fastspeech2", "vocos"))
+    expected = voice.synthesize("one two", speed=0.3, vocoder=vocoder)
+    assert np.abs(expected).max() > 0.005
+    np.testing.assert_allclose(soundfile.read(tmp_path / "a.wav")[0], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: runs.flip_bit(folder / "model.onnx"), "model.onnx does not match"),
+        (lambda folder: (folder / "assets/tokens.txt").unlink(), "tokens.txt is missing"),
+        (lambda folder: (folder / "export.json").write_text("{"), "export.json is damaged"),
+        (lambda folder: (folder / "export.json").write_text('{"format_version": 2}'), "Upgrade"),
+    ],
+)
+def test_a_damaged_or_newer_export_is_refused(damage, message, tmp_path):
+    damage(folder := shutil.copytree(EXPORTS / "u2", tmp_path / "copy"))
+    with pytest.raises(InputError, match=message):
+        load_model(folder)
+
+
+def test_what_an_export_cannot_do_is_named(tmp_path):
+    export, audio = EXPORTS / "u2", ROWS[0]["audio"]
+    assert "on the CPU" in cli("transcribe", export, audio, "--device", "gpu").refusal()
+    assert "Use beam" in cli("transcribe", export, audio, "--set=decode.method=rescore").refusal()
+    assert "is an ONNX export" in cli("evaluate", export, runs.SAMPLE / "dev.jsonl").refusal()
+    assert "--format onnx" in cli("export", export, "--int8", "--out", tmp_path / "x").refusal()
