@@ -12,7 +12,7 @@ from paddlespeech_ckpt.recipe.loading import load_recipe
 from paddlespeech_ckpt.recipe.preparation import extract_features, read_splits
 from paddlespeech_ckpt.recipe.run_folder import RunFolder
 from paddlespeech_ckpt.tasks import features
-from paddlespeech_ckpt.tasks.examples import Examples
+from paddlespeech_ckpt.tasks.examples import Examples, batched_seconds
 from tests.support import runs, shards
 
 RNG = np.random.default_rng(0)
@@ -110,3 +110,11 @@ def test_utterances_outside_the_sample_are_screened_as_they_are_read(
     assert 0 < len(skipped) < len(too_short) == 20
     assert {(u.text, u.seconds) for u in batch["utterances"]} == {("a", 3000 / 16000)}
     assert len(batch["utterances"]) == 170 - round(0.05 * (64 - len(dropped))), "less the dev set"
+
+
+def test_a_vocoders_batches_from_shards_are_planned_by_their_crops(tmp_path):
+    recipe = runs.write_recipe(tmp_path, runs.TINY_BY_TASK["vocoder"])
+    settings = load_recipe(str(recipe), [f"data.train={shards.pack_sample(tmp_path, 5)}"])
+    splits = read_splits(settings, run := RunFolder(tmp_path), None)
+    seconds = batched_seconds(splits.task, extract_features(splits, run)["train"])
+    assert seconds.tolist() == pytest.approx([settings.data.crop_seconds] * 5)
