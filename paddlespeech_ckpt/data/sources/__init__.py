@@ -36,7 +36,7 @@ def read_source(path: Path, rules: Rules | None = None) -> list[Utterance]:
 
 
 def _read(path: Path, rules: Rules) -> list[Utterance]:
-    if path.name in ("wav.scp", "wav.scp.gz"):
+    if path.name in ("wav.scp", "wav.scp.gz", "wav.SCP"):
         return read_kaldi(path.parent, rules)
     if path.is_dir():
         return _read_folder(path, rules)
