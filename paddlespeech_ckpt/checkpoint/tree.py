@@ -25,10 +25,15 @@ class Tensor(NamedTuple):
     value: Any
 
 
-def split(state: Any, prefix: str = "") -> tuple[Any, dict[str, Any]]:
-    """Return the JSON skeleton of `state`, and its arrays and tensor values by path."""
-    leaves: dict[str, Any] = {}
-    paths: dict[int, str] = {}
+def split(
+    state: Any, prefix: str = "", known: Mapping[str, Any] = {}
+) -> tuple[Any, dict[str, Any]]:
+    """Return the JSON skeleton of `state`, and its arrays and tensor values by path.
+
+    The result includes the `known` values of an earlier split, which keep their paths.
+    """
+    leaves = dict(known)
+    paths = {id(value): path for path, value in known.items()}
 
     def add_leaf(value: Any, path: str) -> str:
         if id(value) not in paths:  # tied weights are stored once

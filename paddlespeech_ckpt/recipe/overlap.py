@@ -2,12 +2,13 @@
 
 from typing import Any
 
-import paddle
+from paddle.base.framework import EagerParamBase
 
 from ..checkpoint.folder import TRAINER
 from ..tasks.base import Task
 from ..training.extensions.ema import EMA
 from ..training.extensions.snapshot import Snapshot
+from ..training.state.layout import Layout
 from ..training.step.updater import RecipeUpdater
 from .task_lookup import TASKS
 
@@ -31,9 +32,11 @@ def overlap_copy(snapshot: Snapshot, updater: RecipeUpdater, task: Task, own: li
     average = f"{TRAINER}/extensions/{EMA.name}/"
 
     def can_wait(path: str, tensor: Any) -> bool:
-        if isinstance(tensor, paddle.base.framework.EagerParamBase):
+        if isinstance(tensor, EagerParamBase):
             return is_built_in and not tensor.stop_gradient
         return path.startswith((*optimizers, average))
 
     snapshot.is_copied_later = can_wait
     updater.before_optimizer = snapshot.wait_for_copy
+    if is_built_in:  # A user's layer may have a `state_dict` that makes new tensors.
+        snapshot.layout = Layout(updater)

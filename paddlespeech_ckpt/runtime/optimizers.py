@@ -19,9 +19,10 @@ def _inner(optimizer: Any) -> Optimizer:
     return getattr(optimizer, "_inner_opt", optimizer)  # fleet wraps optimizers
 
 
-def _parameters(optimizer: Optimizer) -> list[paddle.Tensor]:
+def parameters_of(optimizer: Any) -> list[paddle.Tensor]:
+    """The parameters that an optimizer trains."""
     parameters: list[paddle.Tensor] = []
-    for entry in optimizer._parameter_list or []:  # a parameter, or a group of them
+    for entry in _inner(optimizer)._parameter_list or []:  # a parameter, or a group of them
         parameters.extend(entry["params"] if isinstance(entry, dict) else [entry])
     return parameters
 
@@ -36,11 +37,11 @@ class SlotNames:
             for path, tensor in weights_of(model).items():
                 self._paths.setdefault(tensor.name, f"{owner}/{path}")
         for owner, optimizer in self._optimizers.items():
-            for number, parameter in enumerate(_parameters(optimizer)):
+            for number, parameter in enumerate(parameters_of(optimizer)):
                 self._paths.setdefault(parameter.name, f"{owner}/#{number}")
 
     def trained_parameters(self) -> dict[str, paddle.Tensor]:
-        trained = (p for optimizer in self._optimizers.values() for p in _parameters(optimizer))
+        trained = (p for optimizer in self._optimizers.values() for p in parameters_of(optimizer))
         return {self._paths[p.name]: p for p in trained}
 
     def to_paths(self, state: Any) -> Any:
@@ -55,7 +56,7 @@ class SlotNames:
         """
         owners = {key.rpartition("/")[0] for key in _keys(state)}
         for optimizer in self._optimizers.values():
-            if wanted := [p for p in _parameters(optimizer) if self._paths[p.name] in owners]:
+            if wanted := [p for p in parameters_of(optimizer) if self._paths[p.name] in owners]:
                 create_slots(optimizer, wanted)
         tables = [{path: name for name, path in slots.items()} for slots in self._slots()]
         return _rename(state, tables, {path: name for name, path in self._masters().items()})
@@ -85,6 +86,11 @@ def create_slots(optimizer: Optimizer, parameters: list[paddle.Tensor]) -> None:
 def slot_tensors(optimizer: Any) -> dict[str, paddle.Tensor]:
     """The live tensors of an optimizer's state, by Paddle's names."""
     return {t.name: t for slot in _inner(optimizer)._accumulators.values() for t in slot.values()}
+
+
+def slot_identities(optimizer: Any) -> list[int]:
+    """The `id` of each tensor of an optimizer's state. It is far quicker than `slot_tensors`."""
+    return [id(t) for slot in _inner(optimizer)._accumulators.values() for t in slot.values()]
 
 
 def _keys(state: Any) -> Iterator[str]:

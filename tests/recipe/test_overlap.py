@@ -6,6 +6,7 @@ import time
 import paddle
 import pytest
 
+from paddlespeech_ckpt.checkpoint.folder import read_manifest
 from paddlespeech_ckpt.fault_points import Point, listen
 from tests.recipe.test_batch_norm import WithBatchNorm
 from tests.support import runs
@@ -60,6 +61,12 @@ class CopyAtOnce:
         assembly.overlap_copy = lambda *arguments: None
 
 
+def state_but_for_times(checkpoint):
+    state = read_manifest(checkpoint)["state"]
+    trainer = state.pop("trainer")
+    return state, trainer["extensions"]["EMA"], trainer["attachments"]
+
+
 @pytest.mark.parametrize(
     "model", [BUILT_IN, f"task: {__name__}:ShrinksItsWeights"], ids=["built-in", "own"]
 )
@@ -73,3 +80,4 @@ def test_a_late_copy_equals_one_that_is_made_at_once(tmp_path, model):
     assert len(runs.checkpoints(late)) == STEPS
     for one, other in zip(runs.checkpoints(late), runs.checkpoints(at_once), strict=True):
         runs.assert_same_tensors(one, other)
+        assert state_but_for_times(one) == state_but_for_times(other)

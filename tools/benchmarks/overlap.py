@@ -1,5 +1,6 @@
 """What a snapshot costs a recipe, whose copy runs beside the next step."""
 
+import logging
 import threading
 import time
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from paddlespeech_ckpt.recipe.job import Job, Options
 from paddlespeech_ckpt.recipe.loading import load_recipe
 from paddlespeech_ckpt.runtime.environment import cores, threads
 from paddlespeech_ckpt.runtime.optimizers import slot_tensors
+from paddlespeech_ckpt.terminal import log
 
 from .bench import Bench
 from .figures import row, seconds
@@ -61,6 +63,7 @@ def overlap(bench: Bench) -> Iterator[str]:
     settings += (f"train.device={bench.device}", f"data.cache={bench.folder / 'cache'}")
     recipe = load_recipe(str(Workloads(bench.corpus, bench.folder, 48).ours("asr", 8)), settings)
     paddle.base.core.set_num_threads(max(1, cores() - 1))
+    log.setLevel(logging.WARNING)
     with (
         mock.patch.object(Snapshot, "__call__", lambda *given: watch.save(*given)),
         mock.patch.object(Snapshot, "wait_for_copy", lambda own: watch.wait_for_copy(own)),

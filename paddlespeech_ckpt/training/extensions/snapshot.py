@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import paddle
+from paddle.base.framework import EagerParamBase
 
 from ... import __version__
 from ...checkpoint import folder, tree
@@ -27,6 +28,7 @@ from ..extension import PRIORITY_SNAPSHOT, Extension
 from ..reporter import numbers_in
 from ..state import updater_state
 from ..state.attachments import Attachments
+from ..state.layout import Layout
 from ..state.open_run import OpenRun
 from ..triggers import IntervalTrigger, Trigger
 from .divergence import DivergenceMonitor
@@ -63,6 +65,7 @@ class Snapshot(Extension):
         self.files: dict[str, bytes] = {}  # stored in every checkpoint
         # Which tensors, by path and value, stay unchanged until somebody calls `wait_for_copy`.
         self.is_copied_later: Callable[[str, Any], bool] = lambda path, tensor: False
+        self.layout: Layout | None = None  # It shortens a save, where the updater allows one.
         self._milestone = IntervalTrigger(*keep_every) if keep_every else None
         self._snapshot_on_error = snapshot_on_error
         self._pdz = pdz
@@ -123,7 +126,7 @@ class Snapshot(Extension):
         if self._place is not None:
             trainer.updater.seek(self._place)
         else:  # state that cannot be stored is better found now than at the first save
-            tree.split(self._state(trainer, [trainer.updater.tell()], False))
+            self._split_state(trainer, [trainer.updater.tell()], False)
         self._saved_step = trainer.updater.state.iteration
 
     def adapt_trigger(self, trigger: Trigger) -> Trigger:
@@ -214,17 +217,13 @@ class Snapshot(Extension):
         self, trainer: "Trainer", places: list[Any], with_waiting: bool
     ) -> tuple[Checkpoint, list[str]]:
         """A copy of the whole state, and the names of the arrays that have to be finite."""
-        skeleton, live = tree.split(self._state(trainer, places, with_waiting))
+        skeleton, live = self._split_state(trainer, places, with_waiting)
         self._frozen = self._frozen or _frozen_weights(trainer.updater, live)
         if self._frozen:
             live = {path: value for path, value in live.items() if path not in self._frozen.arrays}
         files = self.files | updater_state.save_own_files(trainer.updater)
         # A buffer may hold -inf on purpose, as an attention mask does; a parameter may not.
-        parameters = [
-            name
-            for name, value in live.items()
-            if isinstance(value, paddle.base.framework.EagerParamBase)
-        ]
+        parameters = [name for name, value in live.items() if isinstance(value, EagerParamBase)]
         record = dataclasses.replace(
             _record(trainer), last_healthy=self._last_healthy(), is_suspect=self._monitor.is_suspect
         )
@@ -240,14 +239,20 @@ class Snapshot(Extension):
             self._healthy = self._unconfirmed
         return self._healthy
 
-    def _state(self, trainer: "Trainer", places: list[Any], with_waiting: bool) -> dict[str, Any]:
+    def _split_state(
+        self, trainer: "Trainer", places: list[Any], with_waiting: bool
+    ) -> tuple[Any, dict[str, Any]]:
+        """The skeleton of the whole state, and its live tensors and arrays by path."""
         rest = trainer.state_dict(with_waiting) | {
             "attachments": self._attachments.state_dict(),
             "places": places,
             "retention": dataclasses.asdict(self.retention),
             "setup": _setup(),
         }
-        return updater_state.export(trainer.updater) | {TRAINER: updater_state.mark_tensors(rest)}
+        rest = {TRAINER: updater_state.mark_tensors(rest)}
+        if self.layout:
+            return self.layout.split(rest)
+        return tree.split(updater_state.export(trainer.updater) | rest)
 
 
 class _AsAskedOrNeeded:

@@ -9,7 +9,13 @@ from typing import Any
 import paddle
 from paddle.optimizer.lr import LRScheduler
 
-from ...runtime.optimizers import describe_rate, fast_forward, rate_of, restore_scheduler
+from ...runtime.optimizers import (
+    describe_rate,
+    fast_forward,
+    parameters_of,
+    rate_of,
+    restore_scheduler,
+)
 from ...runtime.weights import assign, weights_of
 from ...terminal import log
 from ..updater import UpdaterBase
@@ -23,6 +29,8 @@ class Attachments:
         self._updater = updater
         self._optimizers = optimizers_of(updater)
         self._configured_rates = self._describe_rates()
+        self._outside: dict[str, paddle.Tensor] = {}
+        self._outside_found_for: list[int] = []  # the identities of the models and parameters
 
     def state_dict(self) -> dict[str, Any]:
         scalers = parts_of(self._updater, paddle.amp.GradScaler)
@@ -69,6 +77,12 @@ class Attachments:
     def _parameters_outside_models(self) -> dict[str, paddle.Tensor]:
         """Parameters that an optimizer trains and `updater.models` does not list."""
         listed = getattr(self._updater, "models", {}).values()
-        covered = {tensor.name for model in listed for tensor in weights_of(model).values()}
-        trained = slot_names(self._updater).trained_parameters()
-        return {path: tensor for path, tensor in trained.items() if tensor.name not in covered}
+        identities = [id(model) for model in listed]
+        for optimizer in optimizers_of(self._updater).values():
+            identities += map(id, parameters_of(optimizer))
+        if identities != self._outside_found_for:  # The search would add much to a save's stall.
+            covered = {tensor.name for model in listed for tensor in weights_of(model).values()}
+            trained = slot_names(self._updater).trained_parameters()
+            self._outside = {path: t for path, t in trained.items() if t.name not in covered}
+            self._outside_found_for = identities
+        return self._outside

@@ -83,7 +83,12 @@ def as_arrays(state: Any) -> Any:
 
 def export(updater: Updater) -> dict[str, Any]:
     """The updater's state in portable form. Its tensors are the live ones, not copies."""
-    return mark_tensors(slot_names(updater).to_paths(updater.state_dict()))
+    return portable(updater, updater.state_dict())
+
+
+def portable(updater: Updater, state: dict[str, Any]) -> dict[str, Any]:
+    """A part of the updater's state, in the form of `export`."""
+    return mark_tensors(slot_names(updater).to_paths(state))
 
 
 def restore(updater: Updater, state: Mapping[str, Any]) -> None:
