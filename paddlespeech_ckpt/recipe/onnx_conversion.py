@@ -1,6 +1,7 @@
 """Converts a `Graph` with paddle2onnx, and gives the result its names, defaults and metadata."""
 
 import faulthandler
+import json
 import multiprocessing
 import os
 import tempfile
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 _OPSET = 17  # the first with LayerNormalization
 _IR_VERSION = 8  # that of this opset, so that older runtimes accept the file
-_RESULT, _MESSAGES = "converted.onnx", "messages.txt"
+_PROGRAM, _RESULT, _MESSAGES = "model.json", "converted.onnx", "messages.txt"
 
 
 def require_converter() -> None:
@@ -51,8 +52,9 @@ def convert(
         except Exception:
             raise_if_full(Path(name))
             raise
-    _drop_unused_weights(model.graph)
+        _repair_attributes(model.graph, Path(name, _PROGRAM))
     _repair_slices(model.graph)
+    _drop_unused_weights(model.graph)
     _declare_inputs(model.graph, graph, cases)
     _name_outputs(model.graph, graph.outputs)
     model.ir_version = _IR_VERSION
@@ -86,7 +88,7 @@ def _convert_in(folder: Path) -> None:
     with (folder / _MESSAGES).open("wb") as messages:
         for stream in (1, 2):
             os.dup2(messages.fileno(), stream)
-    program, weights = str(folder / "model.json"), str(folder / "model.pdiparams")
+    program, weights = str(folder / _PROGRAM), str(folder / "model.pdiparams")
     # One of its optimisers would install packages, and ONNX Runtime optimises the graph anyway.
     options = {"opset_version": _OPSET, "optimize_tool": None}
     (folder / _RESULT).write_bytes(paddle2onnx.export(program, weights, **options))
@@ -106,6 +108,24 @@ def _names_used_in(converted: "onnx.GraphProto") -> Iterator[str]:
         yield from node.input
         for attribute in node.attribute:
             yield from _names_used_in(attribute.g)  # the body of a loop or a branch
+
+
+def _repair_attributes(converted: "onnx.GraphProto", program: Path) -> None:
+    """Paddle 3.3 stores two numbers as doubles, for which paddle2onnx 2.0 writes random memory."""
+    (block,) = json.loads(program.read_bytes())["program"]["regions"][0]["blocks"]
+    slopes = [
+        attribute["AT"]["D"]
+        for operator in block["ops"]
+        if operator["#"].endswith(".leaky_relu")
+        for attribute in operator["A"]
+        if attribute["N"] == "negative_slope"
+    ]
+    leaky = (node for node in converted.node if node.op_type == "LeakyRelu")
+    for node, slope in zip(leaky, slopes, strict=False):
+        node.attribute[0].f = slope
+    for node in converted.node:
+        if node.op_type == "Pad":
+            del node.input[2:]  # The value to pad with is then 0, as in all of our models.
 
 
 def _repair_slices(converted: "onnx.GraphProto") -> None:

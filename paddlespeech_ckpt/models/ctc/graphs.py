@@ -148,7 +148,8 @@ class _Waveforms(nn.Layer):
         if self._variance_floor is not None:
             centred = x.unsqueeze(2) - _mean_over_time(x.unsqueeze(2), x_lens)
             variance = _mean_over_time(centred * centred, x_lens)
-            x = zero_padding(centred / (variance + self._variance_floor).sqrt(), x_lens).squeeze(2)
+            floor = paddle.full([1], self._variance_floor)  # paddle2onnx drops so small a scalar.
+            x = zero_padding(centred / (variance + floor).sqrt(), x_lens).squeeze(2)
         logits, lengths = self.network(x, x_lens)
         # The live network skips the padding, so only zeros there can agree with it.
         return zero_padding(F.log_softmax(logits), lengths), lengths

@@ -42,6 +42,8 @@ class Stream:
         endpoint_seconds: an utterance ends after so long without a new token.
     """
 
+    _is_waiting: bool  # for a sound that may be the utterance's first speech
+
     def __init__(self, model: StreamingModel, sample_rate: int, endpoint_seconds: float) -> None:
         if not endpoint_seconds >= 0.1:
             raise InputError(f"the pause at an endpoint is {endpoint_seconds} s. Give 0.1 or more.")
@@ -122,7 +124,7 @@ class Stream:
         self._position = 0  # in `_samples`, of the next chunk
         self._scores = np.zeros((0, len(self._tokenizer)), np.float32)
         self._caches: Any = self._model.chunking.empty_caches()
-        self._is_waiting: bool = self._model.settings.silence_guard  # for the first speech
+        self._is_waiting = self._model.settings.silence_guard
 
     def _listen_for_speech(self) -> None:
         """Pass over one chunk of steady sound, or else start to encode from what has been kept."""
