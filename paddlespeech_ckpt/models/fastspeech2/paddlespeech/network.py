@@ -9,7 +9,7 @@ from paddle import Tensor, nn
 
 from ....modules.layers import Dropout, LayerNorm, Linear, TimeConv
 from ....modules.masks import real_frames, zero_padding
-from ....modules.precision import cast
+from ....modules.precision import at_least_fp32, cast
 from ....modules.transformer import Attention, angles, padding_bias
 from ..aligner import Aligner
 from ..network import Prosody, alignment, prosody_losses, true_prosody
@@ -109,7 +109,7 @@ class Postnet(nn.Layer):
     def forward(self, mel: Tensor) -> Tensor:
         x = mel.transpose([0, 2, 1])
         for number, convolution in enumerate(self.convolutions):
-            x = self.norms[number](convolution(x))
+            x = cast(self.norms[number](at_least_fp32(convolution(x))), mel.dtype)
             x = self.dropout(x.tanh() if number < len(self.norms) - 1 else x)
         return mel + x.transpose([0, 2, 1])
 
