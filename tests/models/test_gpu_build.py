@@ -35,6 +35,7 @@ CASES = [(name, ()) for name in RECIPES] + [("conformer", WIDE_HEADS), ("tts", W
 READS_PER_MICROBATCH = {
     "deepspeech2": {"warpctc": 1, "rnn": 1},  # one for each GRU
     "conformer": {"warpctc": 1},
+    "u2": {"warpctc": 1},
     "whisper": {},
     "tts": {},
     "vocoder": {},

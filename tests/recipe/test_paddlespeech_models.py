@@ -92,6 +92,17 @@ def test_fine_tuning_extends_the_tokens_and_resumes_without_the_archive(tmp_path
     np.testing.assert_array_equal(embedding[kept], weights["decoder.embed.0.weight"])
 
 
+@pytest.mark.parametrize("method", ["greedy", "beam", "rescore", "attention"])
+def test_every_method_times_its_words_even_for_nonsense(example, method):
+    task, network = open_model(example, "cpu", overrides=[f"decode.method={method}"])
+    # The decoder then repeats one letter more often than CTC has frames for.
+    network.decoder.output.bias.set_value(50 * np.eye(len(LETTERS), dtype="float32")[3])
+    (heard,) = task.for_inference(network).transcribe_all([runs.SAMPLE / "audio/test_000.ogg"])
+    assert heard.text
+    assert [word.word for word in heard.words] == heard.text.split()
+    assert all(0 <= word.start <= word.end for word in heard.words)
+
+
 def test_evaluate_takes_an_archive(example, recipe):
     ended = cli("evaluate", u2_releases.pack(example), recipe.parent / "test.jsonl").expect(0)
     assert "wer" in ended.stdout.lower()

@@ -129,6 +129,12 @@ data: {{{_FILES}, mel_bins: 12, batch_seconds: 3.4, tokens: sentencepiece, vocab
   spec_augment: {{freq_warp: 0.1, time_warp: 0.2}}}}
 model: {{width: 8, planes: 2, layers: 1, feed_forward: 8, kernel: 3}}
 decode: {{words: train, lm: train, beam_size: 3}}{_BRIEF}""",
+    "u2": f"""\
+extends: asr/u2_small
+data: {{{_FILES}, mel_bins: 12, batch_seconds: 3.4, tokens: words}}
+model: {{width: 8, planes: 2, layers: 1, feed_forward: 8, kernel: 3, conv_norm: batch_norm,
+  dynamic_left_chunks: true, reverse_layers: 1}}
+decode: {{beam_size: 3}}{_BRIEF}""",
     "whisper": f"""\
 extends: asr/whisper
 data: {{{_FILES}, batch_seconds: 3.4}}

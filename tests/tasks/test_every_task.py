@@ -13,7 +13,10 @@ from tests.support.processes import cli, command, on_ranks
 
 @pytest.mark.parametrize(
     ("name", "step"),
-    [("conformer", 6), ("wav2vec2", 6), ("whisper", 6), ("tts", 6), ("vocoder", 3), ("vocoder", 7)],
+    [
+        *((name, 6) for name in ("conformer", "u2", "wav2vec2", "whisper", "tts")),
+        *(("vocoder", step) for step in (3, 7)),
+    ],
 )
 def test_a_killed_run_resumes_bit_for_bit(trained, out, name, step):
     recipe, unbroken = trained(name)

@@ -42,10 +42,16 @@ class PositionAttention(Attention):
 
 
 class BatchNorm(nn.BatchNorm1D):
-    """For [batch, frames, width]."""
+    """For [batch, frames, width]. Paddle's own `forward` prints a needless warning in training."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.flatten(0, 1)).reshape(paddle.shape(x))
+        rows = F.batch_norm(
+            cast(x.flatten(0, 1), self.weight.dtype),
+            *(self._mean, self._variance, self.weight, self.bias),
+            training=self.training,
+            use_global_stats=self._use_global_stats,
+        )
+        return cast(rows, x.dtype).reshape([-1, x.shape[1], self._num_features])
 
 
 class Convolution(nn.Layer):

@@ -58,6 +58,8 @@ class U2Settings(JointSettings, PaddleSpeechKeys):
 
 
 class U2Data(CtcData):
+    mel_bins: int = Field(80, ge=RECEPTIVE_FIELD, le=256)
+    """Filterbank channels: at most 95 at 8 kHz, and 126 at 16 kHz."""
     extend_tokens: bool = True
     """Add the training text's new tokens to those of `model.pretrained`; else they are `<unk>`."""
 
