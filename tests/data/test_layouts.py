@@ -427,6 +427,24 @@ def test_parquet_with_audio_inside_and_in_shards(read, folder, tmp_path):
         read((folder / "test.parquet").read_bytes()[:-9], name="test.parquet")
 
 
+def test_a_speakers_number_is_the_same_with_a_point(read):
+    rows = read(f"audio,text,speaker\nwavs/u0.wav,{ONE},7.0\nwavs/u1.wav,{TWO},7.01\n")
+    assert [speaker for _, _, speaker in rows] == ["7", "7.01"]
+
+
+def test_speakers_numbers_beside_an_empty_column_are_not_taken_for_the_text(read):
+    with pytest.raises(InputError, match=r"data\.columns"):
+        read("wavs/u0.wav|0|\nwavs/u1.wav|1|\n")
+
+
+def test_common_voice_may_have_a_quoted_line_break_and_unbalanced_quotes(read):
+    header = "client_id\tpath\tsentence\n"
+    broken = read(f'{header}ann\twavs/u0.wav\t"five eight\ntwo five"\nbob\twavs/u1.wav\t{TWO}\n')
+    assert broken == RIGHT
+    unbalanced = read(f'{header}ann\twavs/u0.wav\t"{ONE}\nbob\twavs/u1.wav\t{TWO}"\n')
+    assert [text for _, text, _ in unbalanced] == [f'"{ONE}', f'{TWO}"']
+
+
 def test_a_cut_gzip_file_is_named_as_such(read):
     with pytest.raises(InputError, match="gzip file is damaged"):
         read(gzip.compress(LAYOUTS["Piper"].encode())[:-9])

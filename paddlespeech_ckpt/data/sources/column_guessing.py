@@ -21,6 +21,7 @@ class Guess(NamedTuple):
 
 def guess_roles(columns: dict[int, list[str]]) -> Guess | None:
     """Return the roles of `columns`, which are cells by index, or None if they are uncertain."""
+    has_empty_column = not all(map(any, columns.values()))
     columns = {index: cells for index, cells in columns.items() if any(cells)}
     if not columns:
         return Guess({})
@@ -39,6 +40,8 @@ def guess_roles(columns: dict[int, list[str]]) -> Guess | None:
         texts = rest if len(rest) == 1 else [n for n in rest if _is_sentences(columns[n])]
     if len(texts) != 1:
         return None
+    if has_empty_column and all(cell.isdecimal() for cell in columns[texts[0]]):
+        return None  # They may be speakers' numbers, beside a text that has not been filled in.
     roles: dict[Role, int] = {"text": texts[0]}
     for index in (n for n in rest if n != texts[0]):
         role = _role_of_label(columns[index], is_first=index == 0)

@@ -108,11 +108,14 @@ class RowReader:
             name = unicodedata.normalize("NFC", written) + (f"@{start:.3f}" if start else "")
             if channel is not None:
                 name += f"#{channel}"
+        speaker = normalise(as_text(values.get("speaker"), "speaker"), form)
+        if self._rules.reading > 1 and speaker.removesuffix(".0").isdecimal():
+            speaker = speaker.removesuffix(".0")  # pandas writes whole numbers so beside a gap
         return Utterance(
             name,
             path,
             normalise(self._text(values), form),
-            sys.intern(normalise(as_text(values.get("speaker"), "speaker"), form)) or None,
+            sys.intern(speaker) or None,
             start,
             duration,
             _extra(values, form) if "phones" in values or "durations" in values else None,

@@ -57,13 +57,13 @@ def _read_below(
     path: Path, lines: Lines, delimiter: str, names: tuple[str, ...], rules: Rules
 ) -> list[Utterance]:
     is_common_voice = {"client_id", "path", "sentence"} <= {name.strip().lower() for name in names}
-    if not is_common_voice:  # Its sentences have unbalanced quotation marks, and never span lines.
+    quoted = not is_common_voice or rules.reading > 1  # Its quotation marks may be unbalanced.
+    if quoted:
         lines = join_records(lines, delimiter, rules.suffixes)
     roles = roles_among(names, rules)
     if "audio" not in roles and "id" in roles:  # The id is the file's name, as in LJSpeech.
         columns = {"audio": roles["id"], "id": roles["id"], **rules.columns}
         rules = dataclasses.replace(rules, columns=columns)
-    quoted = not is_common_voice or rules.reading > 1
     clips = path.parent / "clips"
     rows = _rows(path, lines, delimiter, names, quoted, rules)
     return read_rows(path, rows, rules, clips if is_common_voice and clips.is_dir() else None)
