@@ -13,7 +13,15 @@ from tests.support import runs
 from tests.support.processes import ROOT, Process, command
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("recipes/*/README.md")]
-IN_ORDER = ["recipes", "data", "large-corpora", "recognition", "checkpoints", "watching", "own-code"]
+IN_ORDER = [
+    "recipes",
+    "data",
+    "large-corpora",
+    "recognition",
+    "checkpoints",
+    "watching",
+    "own-code",
+]
 
 
 def blocks(page, *languages):
