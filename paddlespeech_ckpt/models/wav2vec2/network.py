@@ -100,10 +100,10 @@ class Wav2Vec2(nn.Layer):
             x = block(x, bias)
         if self.final_norm is not None:
             x = self.final_norm(x)
-        return self.output(self.dropout(x))
+        return zero_padding(self.output(self.dropout(x)), frames)
 
     def _logits_of_each(self, x: Tensor, frames: Tensor) -> Tensor:
-        """The same real frames for a CPU: each core takes whole utterances, without the padding."""
+        """The same result for a CPU: each core takes whole utterances, without the padding."""
         counts = frames.clip(min=1).tolist()
 
         def logits_of(number: int) -> Tensor:
