@@ -134,7 +134,7 @@ def test_writing_through_a_link_leaves_the_link(tmp_path):
 @pytest.mark.parametrize("at_check", [1, 2])
 @pytest.mark.parametrize("reader", ["verify", "export"])
 def test_a_checkpoint_that_is_pruned_under_a_reader_is_no_damage(out, caplog, reader, at_check):
-    store, check, calls = filled(out, [1, 2]), folder._check, []
+    store, check, calls = filled(out, [1, 2]), folder.check_file, []
 
     def train_on_meanwhile(*arguments):
         calls.append(arguments)
@@ -143,7 +143,7 @@ def test_a_checkpoint_that_is_pruned_under_a_reader_is_no_damage(out, caplog, re
             store.prune(Retention(1))
         check(*arguments)
 
-    with mock.patch.object(folder, "_check", train_on_meanwhile):
+    with mock.patch.object(folder, "check_file", train_on_meanwhile):
         if reader == "verify":
             assert [health.problem for health in examine_all(out)] == [None]
         else:
