@@ -1,9 +1,10 @@
-# Fine-tunes whisper-tiny on one Russian speaker. Two epochs are too few to need augmentation.
+# Fine-tunes whisper-tiny on one Russian speaker, whose speed is the same in all sets.
 extends: asr/whisper
 data:
   corpus: festvox_ru
   normalise: [lower, punctuation]
   speeds: [1.0]
-  spec_augment: null
 model: {language: ru}
-train: {stop: 2 epochs}
+optimizer: {lr: 5e-5}
+train: {stop: 3 epochs}
+decode: {method: beam}
