@@ -19,7 +19,8 @@ class Linear(nn.Linear):
 
 class LayerNorm(nn.LayerNorm):
     def forward(self, x: Tensor) -> Tensor:
-        if self.training and cpu_forms.applies_to(x):  # Only Paddle's backward kernel is slow.
+        # Only Paddle's backward kernel is slow. Its forward one refuses a large epsilon.
+        if (self.training or self._epsilon > 1e-3) and cpu_forms.applies_to(x):
             return cpu_forms.layer_norm(x, self.weight, self.bias, epsilon=self._epsilon)
         return F.layer_norm(x, self._normalized_shape, self.weight, self.bias, self._epsilon)
 
