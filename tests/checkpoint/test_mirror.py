@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 import threading
+import time
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -200,6 +201,35 @@ def test_a_node_keeps_its_unsent_steps_if_the_other_has_saved_none(node):
     first = node("a").start().train(3).upload().train(2)
     node("b").start().upload()
     assert first.start().losses == [3, 2]
+
+
+@pytest.mark.parametrize(("here", "kept"), [((7,), [3, 2, 1]), ((7, 6, 5), [3, 7, 6, 5])])
+def test_of_two_branches_the_further_one_is_kept(node, here, kept):
+    first = node("a").start().train(3).upload()
+    node("b").start().train(2, 1).upload()
+    first.go_on_from([3])  # while the mirror cannot be reached
+    assert first.train(*here).start().upload().losses == kept
+    assert node("c").start().losses == kept
+
+
+def test_an_upload_that_recovers_from_an_error_is_waited_for(node, mirror, monkeypatch):
+    first, advance, calls = node("a").start().train(3), Uploader.advance, []
+
+    def fail_once_and_then_be_slow(uploader):
+        calls.append(None)
+        if len(calls) == 1:
+            raise OSError("a passing error")
+        for _ in range(40 * (len(calls) == 2)):
+            background._note_progress()
+            time.sleep(0.05)
+        return advance(uploader)
+
+    monkeypatch.setattr(Uploader, "advance", fail_once_and_then_be_slow)
+    background = Mirror(first.run, first.location, timeout=1.5)
+    background.go_on_from(1)
+    background.wait()
+    background.close()
+    assert saved_steps(mirror) == [1]
 
 
 def test_of_two_processes_only_the_later_writes(node, mirror):

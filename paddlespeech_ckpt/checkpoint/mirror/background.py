@@ -37,7 +37,7 @@ class Mirror:
         self._changed = threading.Condition()
         self._requested = self._served = 0  # The mirror is up to date when these are equal.
         self._is_closed = False
-        self._progressed_at = self._warned_at = 0.0
+        self._progressed_at = self._failed_at = self._warned_at = 0.0
         self._failing_since: float | None = None
         self._problem = ""
 
@@ -69,7 +69,9 @@ class Mirror:
             while self.has_begun and not self._is_closed and self._served != self._requested:
                 now, failing = time.monotonic(), self._failing_since
                 is_silent = now - max(began, self._progressed_at) > self._timeout
-                if is_silent or (failing and now - max(began, failing) > while_failing):
+                is_recovering = self._progressed_at > max(self._failed_at, now - while_failing)
+                is_failing = failing and now - max(began, failing) > while_failing
+                if is_silent or (is_failing and not is_recovering):
                     log.warning(
                         "the mirror is not up to date (%s). Keep %s: the same command sends what "
                         "is missing, also when the run is finished.",
@@ -122,7 +124,7 @@ class Mirror:
             self._changed.notify_all()
 
     def _note_failure(self, error: Exception) -> None:
-        now = time.monotonic()
+        now = self._failed_at = time.monotonic()
         self._problem = str(error).rstrip(".") or type(error).__name__
         self._failing_since = self._failing_since or now
         is_due = not self._warned_at or now - self._warned_at > _REMINDER_SECONDS

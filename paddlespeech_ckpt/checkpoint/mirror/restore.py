@@ -47,13 +47,16 @@ def reconcile(
         return download.arrived
     own = Lineage.of_run(store.run)
     mirror.refuse_if_foreign(own)
-    fork = theirs.lowest_step_unknown_to(own)
-    if any(step > fork for step in mirror.steps()):
+    fork, own_fork = theirs.lowest_step_unknown_to(own), own.lowest_step_unknown_to(theirs)
+    their_last = max(mirror.steps(), default=-1)
+    own_last = max(map(step_of, store.folders()), default=-1)
+    # If both copies have gone on without knowing of the other, the further one is kept.
+    if their_last > fork and not own_last > max(own_fork, their_last):
         log.warning("the run has gone on elsewhere since it last used %s.", store.run)
         download.everything(replacing_after=int(fork))
         theirs.save_in(store.run)
     else:
-        download.lost_checkpoints(up_to=min(fork, own.lowest_step_unknown_to(theirs)))
+        download.lost_checkpoints(up_to=min(fork, own_fork))
         theirs.followed_by(own).save_in(store.run)
     return download.arrived
 
