@@ -1,6 +1,7 @@
 """Finds the files of a PaddleSpeech model, in a release archive or an experiment folder."""
 
 import functools
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -43,14 +44,15 @@ class PaddleSpeechSource:
         path = (relative_to / Path(name).expanduser()).absolute()
         if not path.exists():
             raise InputError(f"{path}: there is no such file. Check the path.")
+        self._unpacked = None
         if path.is_file() and path.name.endswith(_ARCHIVES):
-            path = unpack_into_cache(path, cache_home())
+            path = self._unpacked = unpack_into_cache(path, cache_home())
         self.weights_file = path if path.is_file() else self._choose_weights(path)
         folder = self.weights_file.parent
         self._experiment = folder.parent if folder.name == "checkpoints" else folder
         is_in_example = self._experiment.parent.name == "exp"
         self._root = self._experiment.parents[1] if is_in_example else self._experiment
-        self.config_file, self.config = self._choose_config()
+        self.config_file, self.config = self._choose_config(self._root.is_relative_to(path))
         self.model_type = model_type_of(self.config)
 
     def find(self, file: str) -> Path | None:
@@ -59,8 +61,10 @@ class PaddleSpeechSource:
         `file` is a path as the YAML gives it, or a pattern such as `*_stats.npy`. The folder in it
         may be one of the machine that trained the model, so the name alone is tried too.
         """
-        if (self._root / file).is_file():
-            return self._root / file
+        named = Path(os.path.normpath(self._root / file))
+        # An archive may come from anybody, so it cannot name this machine's files.
+        if os.path.isfile(named) and (not self._unpacked or named.is_relative_to(self._unpacked)):
+            return named
         folders = (self._experiment, self._root, *(self._root / name for name in _DATA_FOLDERS))
         matches = (path for folder in folders for path in sorted(folder.glob(Path(file).name)))
         return next((path for path in matches if path.is_file()), None)
@@ -108,13 +112,17 @@ class PaddleSpeechSource:
 
         return max(paths, key=order)
 
-    def _choose_config(self) -> tuple[Path, dict[str, Any]]:
+    def _choose_config(self, is_root_named: bool) -> tuple[Path, dict[str, Any]]:
+        """`model.yaml` describes a release. Beside it, an example may have other experiments."""
         # An example's conf/ describes many models, and an experiment is named after one of them.
-        for paths in (
-            self._root.glob("model.yaml"),
+        of_release = (self._root.glob("model.yaml"), self._root.glob("conf/model.yaml"))
+        of_experiment = (
+            self._experiment.glob("model.yaml"),
             self._experiment.glob("*.yaml"),
-            self._root.glob("conf/model.yaml"),
             (p for p in self._root.glob("conf/*.yaml") if p.stem == self._experiment.name),
+        )
+        for paths in (
+            *(of_release + of_experiment if is_root_named else of_experiment + of_release),
             self._root.glob("*.yaml"),
             self._root.glob("conf/*.yaml"),
         ):

@@ -13,7 +13,7 @@ from ..config.yaml_reader import parse_yaml
 from ..errors import InputError, suggest
 from ..models.table import MODELS
 from ..pretrained.paddlespeech import PaddleSpeechSource
-from ..pretrained.paddlespeech_types import file_type_of
+from ..pretrained.paddlespeech_types import U2, file_type_of
 from ..pretrained.settings import PaddleSpeechFormat
 from ..schema import CheckedSection, Recipe
 from ..tasks.base import Task
@@ -41,10 +41,10 @@ def load_recipe(
     if name:
         document.add_file(catalog.find(name, kinds=kinds), catalog.find_parent)
         if model_type := file_type_of(document.values):
-            raise InputError(
-                f"{name} is a file for a '{model_type}', not a recipe. 'paddlespeech-ckpt recipes "
-                f"{name}' prints our equivalent."
-            )
+            cure = f"'paddlespeech-ckpt recipes {name}' prints our equivalent"
+            if model_type != U2:
+                cure = "To start from a model of PaddleSpeech, name its folder in model.pretrained"
+            raise InputError(f"{name} is a file for a '{model_type}', not a recipe. {cure}.")
     for override in overrides:
         document.add_override(override)
     if corpus:

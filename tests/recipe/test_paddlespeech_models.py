@@ -68,6 +68,27 @@ def test_a_release_may_hold_everything_in_its_yaml(example):
     assert task.tokens.decode([4, 3]) == "b a"
 
 
+def test_a_normalisation_that_we_lack_is_refused(example):
+    steps = [PREPROCESS["process"][0], {"type": "utterance_cmvn"}]
+    values = TINY | {"preprocess_config": {"process": steps}}
+    (example / "model.yaml").write_text(yaml.safe_dump(values))
+    with pytest.raises(InputError, match="utterance_cmvn, which is not supported"):
+        open_model(example, "cpu")
+
+
+def test_an_experiment_has_its_own_yaml_beside_a_releases(example):
+    (example / "model.yaml").write_text(yaml.safe_dump(TINY))
+    assert PaddleSpeechSource(str(example)).config_file.name == "model.yaml"
+    assert PaddleSpeechSource(str(example / "exp/conformer")).config_file.name == "conformer.yaml"
+
+
+def test_an_archive_cannot_name_a_file_outside_it(example, tmp_path):
+    (outside := tmp_path / "vocab.txt").write_text("of another model")
+    assert PaddleSpeechSource(str(example)).find(str(outside)) == outside
+    source = PaddleSpeechSource(str(u2_releases.pack(example)))
+    assert source.find(str(outside)).read_text().split() == LETTERS
+
+
 def test_the_latest_checkpoint_goes_by_number(example):
     checkpoints = example / "exp/conformer/checkpoints"
     (checkpoints / "avg_2.pdparams").rename(checkpoints / "10.pdparams")

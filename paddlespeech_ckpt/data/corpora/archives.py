@@ -56,7 +56,7 @@ def build_once(destination: Path, build: Callable[[Path], None]) -> Path:
     except OSError as error:
         raise RunError(
             f"cannot unpack into {destination}: {error.strerror or error}. Free some "
-            "space, or point data.cache at another folder."
+            "space, or point data.cache at another folder (for a model, PADDLESPEECH_CKPT_CACHE)."
         ) from error
     return destination
 
@@ -87,7 +87,8 @@ def unpack(archive: Path, folder: Path) -> None:
     try:
         (_unpack_zip if archive.suffix == ".zip" else _unpack_tar)(archive, folder)
     except _DAMAGE as error:
-        raise DamagedArchive(str(error).splitlines()[0].rstrip(":")) from None
+        cause = str(error).partition("\n")[0].rstrip(":")
+        raise DamagedArchive(cause or "it is cut short") from None
     except OSError as error:
         if error.errno is None:  # bz2 has no exception of its own for damaged data
             raise DamagedArchive(str(error)) from None
@@ -106,7 +107,12 @@ def _unpack_tar(archive: Path, folder: Path) -> None:
 def _unpack_zip(archive: Path, folder: Path) -> None:
     with zipfile.ZipFile(archive) as members:
         for member in members.infolist():
-            _write(folder, member.filename, None if member.is_dir() else members.open(member))
+            try:
+                content = None if member.is_dir() else members.open(member)
+            except RuntimeError:  # NotImplementedError is one too.
+                problem = f"'{member.filename}' is encrypted, or has an unusual compression"
+                raise DamagedArchive(problem) from None
+            _write(folder, member.filename, content)
 
 
 def _write(folder: Path, name: str, content: IO[bytes] | None) -> None:

@@ -19,6 +19,7 @@ from ...tokenizers.table import TOKENS, write_table
 from .tokenizer import PIECES, UNITS, word_symbol
 from .translation import Translation, steps_of
 
+_KNOWN_STEPS = {"fbank_kaldi", "cmvn_json", "time_warp", "freq_mask", "time_mask"}
 _SMALLEST_DEVIATION = 1e-20  # as in PaddleSpeech
 
 
@@ -92,7 +93,13 @@ def _pieces(path: Path) -> bytes:
 def _statistics(source: PaddleSpeechSource, mel_bins: int) -> Statistics:
     """PaddleSpeech may normalise when it reads the features, inside the model, or both."""
     mean, deviation = np.zeros(mel_bins), np.ones(mel_bins)
-    if step := steps_of(_preprocessing(source)).get("cmvn_json"):
+    steps = steps_of(_preprocessing(source))
+    if unknown := sorted(steps.keys() - _KNOWN_STEPS):
+        raise InputError(
+            f"{source.name} prepares its features with {', '.join(unknown)}, which is not "
+            "supported. If that only augments training, remove it from the model's preprocess.yaml."
+        )
+    if step := steps.get("cmvn_json"):
         measured = _read_sums(source, step.get("cmvn_path", "mean_std.json"), mel_bins)
         mean = measured.mean if step.get("norm_means", True) else mean
         deviation = measured.deviation if step.get("norm_vars", True) else deviation
