@@ -30,11 +30,13 @@ def overlap_copy(snapshot: Snapshot, updater: RecipeUpdater, task: Task, own: li
     is_built_in = task.recipe.task in TASKS
     optimizers = tuple(f"{name}_optimizer/" for name in updater.optimizers)
     average = f"{TRAINER}/extensions/{EMA.name}/"
+    buffers = {id(buffer) for model in updater.models.values() for buffer in model.buffers()}
 
     def can_wait(path: str, tensor: Any) -> bool:
         if isinstance(tensor, EagerParamBase):
             return is_built_in and not tensor.stop_gradient
-        return path.startswith((*optimizers, average))
+        # The moving average holds a model's buffers themselves, not averages of them.
+        return path.startswith((*optimizers, average)) and id(tensor) not in buffers
 
     snapshot.is_copied_later = can_wait
     updater.before_optimizer = snapshot.wait_for_copy

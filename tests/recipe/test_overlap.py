@@ -22,12 +22,18 @@ BUILT_IN = "extends: asr/deepspeech2_small\nmodel: {subsampling: 3, channels: 8,
 
 
 class ShrinksItsWeights(WithBatchNorm):
-    """Its forward pass changes both BatchNorm's statistics and a trained weight."""
+    """Its forward pass changes BatchNorm's statistics, a buffer and a trained weight."""
+
+    def build_model(self):
+        model = super().build_model()
+        model.register_buffer("shrunk", paddle.ones([2]))
+        return model
 
     def loss(self, model, batch):
         if model.training:
             with paddle.no_grad():
                 model.output.weight.scale_(0.9)
+                model.shrunk.scale_(0.9)
         return super().loss(model, batch)
 
 
