@@ -24,6 +24,10 @@ class RunError(RuntimeError):
     """Training cannot go on, for a known reason such as a full disk. Exit code 1."""
 
 
+class ReadError(RunError):
+    """Data could not be read for all of `data.read_timeout`. The run stops, and can be resumed."""
+
+
 class Diverged(RunError):
     """The loss is no longer finite, or has exploded. Every rank raises it on the same step."""
 

@@ -5,7 +5,7 @@ import signal
 import time
 from pathlib import Path
 
-from ..errors import Stopped
+from ..errors import ReadError, Stopped
 from ..runtime import signals
 from ..runtime.environment import import_paddle, rank
 from ..terminal import describe_scores, log, say
@@ -48,7 +48,6 @@ def run(arguments: argparse.Namespace) -> None:
     received: list[signal.Signals] = []
     # An exception in the midst of importing Paddle can crash it, so a signal waits until after.
     with signals.handled(received.append):
-        from ..data.outages import ReadError
         from ..recipe.loading import load_recipe
         from ..training.extensions.profiler_options import ProfilerOptions
 

@@ -55,6 +55,17 @@ class Mixture(Sequence[Utterance]):
         digests = [split.index.digest if split.index else None for split in self._splits]
         return [[*source, digest] for source, digest in zip(self.sources, digests, strict=True)]
 
+    def examples(self) -> list[Utterance]:
+        """Return utterances with every symbol and speaker of the large shards.
+
+        They stand for the unscreened utterances, even if they themselves are not trained on.
+        """
+        indexes = [split.index for split in self._splits if split.index]
+        examples = [index[number] for index in indexes for number in index.examples]
+        for utterance in examples:
+            self._normalise(utterance)
+        return examples
+
     def describe(self) -> Iterator[str]:
         """Yield a line for each source, with its size and its share of an epoch."""
         parts = np.split(self.seconds, self._firsts[1:-1])

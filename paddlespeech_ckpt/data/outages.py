@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from ..errors import InputError, RunError
+from ..errors import InputError, ReadError
 from ..terminal import log
 
 T = TypeVar("T")
@@ -17,10 +17,6 @@ _next_warning = 0.0  # for all threads together
 
 class UnreadableAudioError(InputError):
     """A file that has passed the screening cannot be read at this moment."""
-
-
-class ReadError(RunError):
-    """Data could not be read for all of `data.read_timeout`."""
 
 
 def wait_out(read: Callable[[], T], timeout: float) -> T:

@@ -2,7 +2,7 @@
 
 import fnmatch
 import os
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -43,11 +43,19 @@ def read_remote(source: Location, rules: Rules) -> list[Utterance]:
         return True
 
     with filelock.FileLock(copy.with_name(f".{copy.name}.lock")):
+        _forget_deleted(copy, sizes)
         _download(folder, filter(is_outdated, names), copy)
         utterances = read_source(copy / name, rules)
         audio = {os.path.relpath(utterance.audio, copy) for utterance in utterances}
         _download(folder, filter(is_outdated, sorted(audio & sizes.keys())), copy)
     return utterances
+
+
+def _forget_deleted(copy: Path, present: Container[str]) -> None:
+    """Remove what the store no longer has, so that every machine finds the same data."""
+    for path in copy.rglob("[!.]*"):
+        if path.relative_to(copy).as_posix() not in present and path.is_file():
+            path.unlink(missing_ok=True)
 
 
 def _download(folder: Location, names: Iterable[str], copy: Path) -> None:

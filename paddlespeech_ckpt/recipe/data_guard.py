@@ -7,8 +7,7 @@ from typing import Any
 
 from ..data.epochs import Epochs
 from ..data.loader import Step, StepLoader
-from ..data.outages import ReadError
-from ..errors import Stopped
+from ..errors import ReadError, Stopped
 from ..runtime import ranks
 from ..runtime.environment import rank, world_size
 from ..tasks.examples import Examples

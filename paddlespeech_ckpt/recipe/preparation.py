@@ -146,11 +146,12 @@ def extract_features(screened: Splits, run: RunFolder) -> dict[str, SplitFeature
 
 def fit_assets(task: Task, train: SplitFeatures) -> Assets:
     """The assets for the training utterances that have passed the screening."""
+    utterances = [*train.screened, *(train.mixture.examples() if train.mixture else ())]
     return dataclasses.replace(
         task.assets,
         frontend=task.assets.frontend.fit(train.sample()),
-        tokenizer=task.tokens.refit(train.screened),
-        speakers=task.model_spec.speakers_of(train.screened),
+        tokenizer=task.tokens.refit(utterances),
+        speakers=task.model_spec.speakers_of(utterances),
     )
 
 

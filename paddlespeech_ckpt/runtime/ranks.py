@@ -15,7 +15,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 import paddle.distributed as dist
 
-from ..errors import InputError, OtherRankError, RunError
+from ..errors import InputError, OtherRankError, ReadError, RunError
 from .device import host_tensor
 from .environment import rank, world_size
 from .heartbeat import Heartbeat
@@ -53,6 +53,17 @@ class _InputErrorOnOtherRank(InputError, OtherRankError):
 
 class _RunErrorOnOtherRank(RunError, OtherRankError):
     pass
+
+
+class _ReadErrorOnOtherRank(ReadError, OtherRankError):
+    pass
+
+
+def _as_passed_on(failure: Exception) -> type[Exception]:
+    """The class that the other ranks raise, so that all of them end with the same exit code."""
+    if isinstance(failure, ReadError):
+        return _ReadErrorOnOtherRank
+    return _InputErrorOnOtherRank if isinstance(failure, InputError) else _RunErrorOnOtherRank
 
 
 def rank_zero_only(function: Callable[P, T]) -> Callable[P, T | None]:
@@ -242,14 +253,13 @@ def each(work: Callable[[], T]) -> T:
             result = work()
         except Exception as error:
             failure = error
-    description = (isinstance(failure, InputError), str(failure)) if failure else None
+    description = (_as_passed_on(failure), str(failure)) if failure else None
     failures = gather(description)
     if failure:
         raise failure
     for number, other in enumerate(failures):
         if other:
-            is_input_error, message = other
-            kind = _InputErrorOnOtherRank if is_input_error else _RunErrorOnOtherRank
+            kind, message = other
             raise kind(f"on rank {number}: {message}")
     return result
 

@@ -8,9 +8,8 @@ from typing import Any, TypeVar
 import paddle
 
 from ..data.batch import Batch
-from ..data.outages import ReadError
 from ..data.plan import ordered_batches
-from ..errors import Stopped
+from ..errors import ReadError, Stopped
 from ..fault_points import Point, reach
 from ..runtime import device, randomness, ranks
 from ..runtime.environment import rank, world_size

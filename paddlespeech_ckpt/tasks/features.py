@@ -13,14 +13,14 @@ from ..data.augmentation import Augmentation
 from ..data.cache import CachedArrays
 from ..data.cache_filling import pool_size
 from ..data.mixture import Mixture
-from ..data.outages import ReadError, wait_out
+from ..data.outages import wait_out
 from ..data.packed.reading import fetch
 from ..data.probe import read_screened
 from ..data.screening import Split, samples_key
 from ..data.splits import cache_of, workers_of
 from ..data.utterance import Utterance
 from ..data.workers import in_processes
-from ..errors import RunError
+from ..errors import ReadError, RunError
 from ..frontends.base import Extractor, Frontend
 from ..runtime.cores import cores
 from ..runtime.environment import local_ranks

@@ -11,11 +11,12 @@ import pytest
 import soundfile
 
 from paddlespeech_ckpt.audio.io import read_audio, wav_bytes
-from paddlespeech_ckpt.data.outages import ReadError
+from paddlespeech_ckpt.data.mixture import Mixture
 from paddlespeech_ckpt.data.packed import index
 from paddlespeech_ckpt.data.packed.reading import fetch
 from paddlespeech_ckpt.data.probe import read_screened
-from paddlespeech_ckpt.errors import DamageError, InputError
+from paddlespeech_ckpt.data.screening import Split
+from paddlespeech_ckpt.errors import DamageError, InputError, ReadError
 from paddlespeech_ckpt.fault_points import Point
 from paddlespeech_ckpt.storage import Location
 from tests.support import runs, shards
@@ -97,6 +98,14 @@ def test_packing_replaces_nothing(packed, copy, tmp_path, caplog):
     (copy / "shards.index").unlink()
     with pytest.raises(InputError, match=r"shard-000000\.tar would be replaced"):
         shards.pack_sample(tmp_path, 5, out=copy)
+
+
+def test_an_unfinished_index_does_not_let_packing_replace_the_shards(tmp_path):
+    own = shards.write_tar(tmp_path / "own/shard-000000.tar", [("a.wav", b"noise")])
+    with pytest.raises(InputError, match="cannot be used"):
+        shards.pack(own.parent, own.parent)
+    with pytest.raises(InputError, match="would be replaced"):
+        shards.pack_sample(tmp_path, 5, out=own.parent)
 
 
 def test_unusable_rows_are_listed_and_bounded(tmp_path):
@@ -190,6 +199,11 @@ def test_the_sample_of_a_large_index_has_every_character_and_speaker(tmp_path, m
     assert {u.text for u in sample} == set("abcdef")
     assert {u.speaker for u in sample} == set("x01234")
 
+    # The tables keep a speaker and a character whose one sampled utterance is not trained on.
+    train = Split("train", [u for u in sample if (u.text, u.speaker) == ("a", "x")], index=opened)
+    examples = Mixture(train, 30, lambda utterance: None).examples()
+    assert {u.text for u in examples} | {u.speaker for u in examples} == set("abcdefx01234")
+
 
 def test_damage_is_told_from_a_read_error(copy):
     utterances = shards.read(copy)
@@ -231,6 +245,28 @@ def test_a_listing_in_a_store_is_copied_with_its_audio_once(s3, tmp_path, name):
     assert not any(path.endswith("a.wav") for _, path in s3.requests)
     with pytest.raises(InputError, match=r"corpus/other\.jsonl: No such file"):
         shards.read(folder / "other.jsonl", cache=tmp_path)
+
+
+def test_a_file_that_is_deleted_from_a_store_leaves_its_copy_too(s3, tmp_path):
+    folder = Location(s3.new_bucket()) / "corpus"
+    for name in "ab":
+        (folder / f"{name}.wav").write(WAV)
+        (folder / f"{name}.txt").write(name.encode())
+    assert [u.text for u in shards.read(folder, cache=tmp_path)] == ["a", "b"]
+    (folder / "a.wav").remove()
+    (folder / "a.txt").remove()
+    assert [u.text for u in shards.read(folder, cache=tmp_path)] == ["b"]
+
+
+def test_shards_without_an_index_are_read_with_the_credentials_of_their_url(s3, tmp_path):
+    bucket = s3.new_bucket()
+    tar = shards.write_tar(tmp_path / "s.tar", [("a.wav", WAV), ("a.txt", b"one")])
+    (Location(bucket) / "wds/s.tar").upload(tar)
+    source = Location(f"{bucket}/wds".replace("://", f"://key:{SECRET}@"))
+    (utterance,) = shards.read(source, cache=tmp_path / "cache")
+    assert SECRET in utterance.packed.shard.url
+    assert fetch([utterance], timeout=0) == [WAV]
+    assert not any(SECRET.encode() in data for data in runs.contents(tmp_path / "cache").values())
 
 
 def test_the_first_format_of_the_index_opens():

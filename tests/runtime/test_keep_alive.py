@@ -1,9 +1,11 @@
 """The rule of `ranks.keep_alive`, on one rank and on two."""
 
+import functools
 import time
 
 import pytest
 
+from paddlespeech_ckpt.errors import InputError, ReadError, RunError
 from paddlespeech_ckpt.runtime import heartbeat, ranks, rendezvous
 from paddlespeech_ckpt.runtime.environment import rank
 from tests.support.processes import on_ranks
@@ -38,3 +40,18 @@ def gather_after_uneven_work():
 def test_a_collective_that_ends_the_heartbeats_is_not_mixed_up_with_them():
     for ended in on_ranks(2, gather_after_uneven_work):
         assert "['rank 0', 'rank 1'] [0, 1]" in ended.expect(0).stdout
+
+
+def fail_on_rank_zero():
+    def fail(kind):
+        raise kind("why")
+
+    rendezvous.connect(60)
+    for kind in (InputError, ReadError, RunError):
+        with pytest.raises(kind, match="why"):
+            ranks.from_rank_zero(functools.partial(fail, kind))
+
+
+def test_every_rank_raises_the_kind_of_error_that_decides_the_exit_code():
+    for ended in on_ranks(2, fail_on_rank_zero):
+        ended.expect(0)

@@ -49,15 +49,20 @@ class _Tables(NamedTuple):
 
 
 class ShardIndex(Sequence[Utterance]):
-    """The utterances in the index file at `path`. Shards' names start at `folder`."""
+    """The utterances in the index file at `path`. Shards' names start at `folder`.
 
-    def __init__(self, path: Path, folder: Location) -> None:
+    An index stores no credentials, so `known` are shards whose URLs may hold some.
+    """
+
+    def __init__(self, path: Path, folder: Location, known: Iterable[Location] = ()) -> None:
         self._name = folder / INDEX
         content = np.memmap(path, mode="r") if path.stat().st_size else np.zeros(0, np.uint8)
         self._header, self._blocks, self.seconds = _parse(content, self._name)
         self._firsts = np.ascontiguousarray(self._blocks["first"])
+        by_name = {str(shard): shard for shard in known}
         self._shards = [
-            Location(name) if is_url(name) or os.path.isabs(name) else folder / name
+            by_name.get(name)
+            or (Location(name) if is_url(name) or os.path.isabs(name) else folder / name)
             for name in self._header["shards"]
         ]
         # The blocks are read, not mapped: the pages of a map would add up in the process's memory.
@@ -100,8 +105,13 @@ class ShardIndex(Sequence[Utterance]):
         if len(self) <= SAMPLE_SIZE:
             return np.arange(len(self))
         starts = np.linspace(0, len(self) - _BLOCK_ROWS, SAMPLE_SIZE // _BLOCK_ROWS).astype(int)
-        examples = [n for kind in self._header["examples"].values() for n in kind.values()]
-        return np.union1d(starts[:, None] + np.arange(_BLOCK_ROWS), np.array(examples, int))
+        return np.union1d(starts[:, None] + np.arange(_BLOCK_ROWS), self.examples)
+
+    @property
+    def examples(self) -> np.ndarray:
+        """The numbers of one utterance for each symbol and speaker, if not all are sampled."""
+        kinds = self._header["examples"].values() if len(self) > SAMPLE_SIZE else ()
+        return np.unique(np.array([number for kind in kinds for number in kind.values()], int))
 
     def _read_block(self, block: int) -> tuple[Location, str, list[bytes]]:
         _, shard, offset, size = self._blocks[block].item()

@@ -46,7 +46,7 @@ def open_shards(source: Location, rules: Rules, max_dropped: float) -> ShardInde
         folder.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(folder / ".lock"):
             Packer(Location(str(folder)), cores(), max_dropped).index(tars, rules)
-    return ShardIndex(folder / INDEX, Location(str(folder)))
+    return ShardIndex(folder / INDEX, Location(str(folder)), known=tars)
 
 
 def _open_copy(source: Location, cache: Path) -> ShardIndex:

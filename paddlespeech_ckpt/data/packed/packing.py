@@ -29,7 +29,7 @@ from .index import INDEX, join_parts, notes_of, write_part
 from .tars import scan_tar, write_tar
 
 DROPPED = "dropped.jsonl"
-_MARK = "started"  # in the work folder, before the first shard
+_PACKING, _INDEXING = "Packing", "Indexing"  # A file of that name marks the work folder.
 
 
 class _Job(NamedTuple):
@@ -65,10 +65,10 @@ class Packer:
             )
         if not self._is_done(jobs):
             present = self._out.files()
-            is_ours = f"{WORK_FOLDER}/{_MARK}" in present
+            is_ours = f"{WORK_FOLDER}/{_PACKING}" in present
             if not is_ours and (taken := [job.shard for job in jobs if job.shard in present]):
                 raise InputError(f"{self._out / taken[0]} would be replaced. Choose another --out.")
-            self._run(jobs, repeated, "Packing")
+            self._run(jobs, repeated, _PACKING)
 
     def index(self, tars: Mapping[Location, int], rules: Rules) -> None:
         """Write only an index, for the `tars` of these sizes, which stay where they are."""
@@ -81,7 +81,7 @@ class Packer:
             for shard, size in tars.items()
         ]
         if not self._is_done(jobs):
-            self._run(jobs, [], "Indexing")
+            self._run(jobs, [], _INDEXING)
 
     def _is_done(self, jobs: Sequence[_Job]) -> bool:
         try:
@@ -98,7 +98,7 @@ class Packer:
 
     def _run(self, jobs: Sequence[_Job], dropped: list[dict[str, Any]], action: str) -> None:
         work = self._out / WORK_FOLDER
-        (work / _MARK).write(b"")
+        (work / action).write(b"")
         if folder := self._out.local_path:
             clear_leftovers(folder)
         parts = [work / f"{number:06d}.index" for number in range(len(jobs))]
