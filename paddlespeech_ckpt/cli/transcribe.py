@@ -1,6 +1,7 @@
 """Print the text of recordings, or of a live stream."""
 
 import argparse
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -87,20 +88,23 @@ def _check_options(arguments: argparse.Namespace) -> None:
 
 
 def _transcribe(recogniser: Any, data: Any, arguments: argparse.Namespace) -> None:
+    from ..tasks.asr.recogniser import Recogniser
     from ..text.subtitles import FORMATS
-    from .transcription.inputs import fetched, read_items
+    from .transcription.inputs import fetched, read_items, transcribed
     from .transcription.outputs import SubtitleFiles, print_result
 
     items = read_items(arguments.audio, data, arguments.channel)
     subtitles = None
     if arguments.format in FORMATS:
         subtitles = SubtitleFiles(items, arguments.format, arguments.out)
-    # A custom task's recogniser need not know about channels.
+    # A custom task's recogniser need not know about these options.
     options = {} if arguments.channel is None else {"channel": arguments.channel}
+    if arguments.format == "text" and isinstance(recogniser, Recogniser):
+        options["with_words"] = False
+    transcribe_all = functools.partial(recogniser.transcribe_all, **options)
     for first in range(0, len(items), _RECORDINGS_AT_ONCE):
         group = fetched(items[first : first + _RECORDINGS_AT_ONCE], data)
-        transcripts = recogniser.transcribe_all([item.recording for item in group], **options)
-        for item, heard in zip(group, transcripts, strict=True):
+        for item, heard in transcribed(group, transcribe_all):
             if subtitles:
                 subtitles.add(item, heard)
             else:

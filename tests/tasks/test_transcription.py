@@ -13,6 +13,7 @@ import soxr
 from paddlespeech_ckpt import InputError, load_model
 from paddlespeech_ckpt.audio.activity import may_hold_speech
 from paddlespeech_ckpt.audio.io import wav_bytes
+from paddlespeech_ckpt.cli.transcription.inputs import is_listing
 from paddlespeech_ckpt.models.ctc.words import timed_transcript
 from paddlespeech_ckpt.models.table import MODELS
 from paddlespeech_ckpt.recipe.inference import open_for_inference
@@ -134,6 +135,7 @@ def test_the_command_takes_standard_input_folders_and_manifests(tmp_path):
     (folder := tmp_path / "calls/monday").mkdir(parents=True)
     first = shutil.copy(ROWS[1]["audio"], folder / "a.ogg")
     (folder / "broken.wav").write_text("no audio")
+    soundfile.write(folder / "nan.wav", np.full(RATE, np.nan), RATE, "FLOAT")  # It does open.
     soundfile.write(tmp_path / "long.wav", with_pauses(CLIPS[2:4]), RATE)
     cut = len(CLIPS[2]) / RATE + 1.5
     rows = [
@@ -148,6 +150,8 @@ def test_the_command_takes_standard_input_folders_and_manifests(tmp_path):
     assert ended.stdout.splitlines() == [f"{n}\t{t}" for n, t in zip(names, TEXTS, strict=False)]
     assert "not transcribed" in ended.stderr
     assert "broken.wav" in ended.stderr
+    assert "nan.wav" in ended.stderr
+    assert [is_listing(name) for name in ("manifest.test", "manifest.wav")] == [True, False]
 
     lines = cli("transcribe", BUNDLE, sources[2], "--format", "json").expect(0).stdout.splitlines()
     late = json.loads(lines[1])

@@ -1,20 +1,24 @@
 """The recordings that the arguments name: files, standard input, folders and listings."""
 
+import itertools
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from ...audio.io import is_pipe, open_audio
 from ...audio.recordings import Excerpt, Recording, open_recording
 from ...data.packed.reading import DAMAGED, fetch
 from ...data.settings import DataSettings
 from ...data.source_keys import as_source
+from ...data.sources.rules import Rules
 from ...data.splits import read_new_source
 from ...data.utterance import Utterance
 from ...errors import InputError
 from ...storage import is_url
 from ...terminal import log
+from ...text.transcript import Transcript
 
 STDIN = "-"
 _LISTING_SUFFIXES = (
@@ -36,12 +40,16 @@ class Item:
     recording: Recording | Utterance  # An utterance lies in a shard, and has to be fetched.
     path: str
     id: str | None = None  # from a listing
+    is_named: bool = False  # by an argument of its own
 
 
 def is_listing(name: str) -> bool:
     """Whether an argument stands for several recordings. PaddleSpeech writes `manifest.test`."""
     path = Path(name)
-    is_manifest = path.stem == "manifest" or path.suffix.lower() in _LISTING_SUFFIXES
+    suffix = path.suffix.lower()
+    is_manifest = suffix in _LISTING_SUFFIXES or (
+        path.stem == "manifest" and suffix not in Rules().suffixes
+    )
     return path.is_dir() or is_manifest or is_url(name)
 
 
@@ -62,7 +70,7 @@ def read_items(names: Sequence[str], data: DataSettings, channel: int | None) ->
         if is_listing(name):
             items += _read_listing(name, data, channel)
         else:
-            items.append(Item(sys.stdin.buffer if name == STDIN else name, name))
+            items.append(Item(sys.stdin.buffer if name == STDIN else name, name, is_named=True))
     return items
 
 
@@ -101,3 +109,23 @@ def fetched(items: Sequence[Item], data: DataSettings) -> list[Item]:
         else:
             log.warning("not transcribed: %s: %s: %s", item.recording.audio, item.id, DAMAGED)
     return ready
+
+
+def transcribed(
+    items: Sequence[Item], transcribe_all: Callable[[list[Any]], list[Transcript]]
+) -> Iterator[tuple[Item, Transcript]]:
+    """Yield each item with its transcript. A listed one that fails to decode gets a warning."""
+    for is_named, neighbours in itertools.groupby(items, lambda item: item.is_named):
+        group = list(neighbours)
+        try:
+            transcripts = transcribe_all([item.recording for item in group])
+        except InputError as error:
+            if is_named:
+                raise
+            if len(group) == 1:
+                log.warning("not transcribed: %s: %s", group[0].id or group[0].path, error)
+            else:  # The others should not be lost with it.
+                for item in group:
+                    yield from transcribed([item], transcribe_all)
+        else:
+            yield from zip(group, transcripts, strict=True)

@@ -29,12 +29,16 @@ def onnx_recogniser(recipe: Recipe, assets: Assets, graphs: Mapping[str, Session
         log.info("Decoding with CTC alone: %s.", problem)
     search, graph = Search(recipe, assets.tokenizer, assets.decoding_files), graphs[MAIN_GRAPH]
 
-    def decode_one(features: np.ndarray) -> Transcript:
+    def decode_one(features: np.ndarray, with_words: bool) -> Transcript:
         scores, frame_seconds = exported.encode_whole(graph, assets.frontend, features)
-        return timed_transcript(assets.tokenizer, search(scores)[0].tokens, scores, frame_seconds)
+        tokens = search(scores)[0].tokens
+        if not with_words:
+            return Transcript(assets.tokenizer.decode(tokens))
+        return timed_transcript(assets.tokenizer, tokens, scores, frame_seconds)
 
-    def decode(features: Sequence[np.ndarray]) -> list[Transcript]:
-        return list(map(decode_one, features))  # On a CPU, a batch would only add padding.
+    def decode(features: Sequence[np.ndarray], with_words: bool) -> list[Transcript]:
+        # On a CPU, a batch would only add padding.
+        return [decode_one(matrix, with_words) for matrix in features]
 
     streaming = None
     if chunk_graph := graphs.get(STREAMING_GRAPH):

@@ -18,10 +18,10 @@ from .stream import StreamingModel
 def paddle_recogniser(definition: AsrModel, network: nn.Layer, decoder: Decoder) -> Recogniser:
     recipe, frontend = definition.recipe, definition.assets.frontend
 
-    def decode(features: Sequence[np.ndarray]) -> list[Transcript]:
+    def decode(features: Sequence[np.ndarray], with_words: bool) -> list[Transcript]:
         arrays = collate([{"features": frontend(matrix)} for matrix in features])
         batch = {name: input_for(network, array) for name, array in arrays.items()}
-        return decoder(network, batch, with_times=True)
+        return decoder(network, batch, with_times=with_words)
 
     streaming = None
     if isinstance(definition, CtcModel) and (chunking := definition.chunking()):

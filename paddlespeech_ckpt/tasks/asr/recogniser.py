@@ -20,8 +20,8 @@ from ...schema import Recipe
 from ...text.transcript import Transcript
 from .stream import Stream, StreamingModel
 
-# The extracted features of a batch of segments -> their transcripts, with timed words.
-BatchDecoder = Callable[[Sequence[np.ndarray]], list[Transcript]]
+# The extracted features of a batch of segments, and whether to time words -> their transcripts.
+BatchDecoder = Callable[[Sequence[np.ndarray], bool], list[Transcript]]
 
 ENDPOINT_SECONDS = 1.0
 _SORTED_BATCHES = 8  # how many batches of audio are held at once, to be sorted by length
@@ -63,10 +63,14 @@ class Recogniser:
                 an array of samples.
             sample_rate: that of an array. Default: the model's.
         """
-        return self.transcribe_all([audio], sample_rate=sample_rate)[0].text
+        return self.transcribe_all([audio], sample_rate=sample_rate, with_words=False)[0].text
 
     def transcribe_all(
-        self, files: Iterable[Recording], channel: int | None = None, sample_rate: int | None = None
+        self,
+        files: Iterable[Recording],
+        channel: int | None = None,
+        sample_rate: int | None = None,
+        with_words: bool = True,
     ) -> list[Transcript]:
         """Return each recording's text and timed words. The recordings share batches.
 
@@ -74,13 +78,14 @@ class Recogniser:
             files: recordings in any of the forms that `transcribe` takes.
             channel: the channel to hear, from 0. Without it the channels are averaged.
             sample_rate: that of the arrays. Default: the model's.
+            with_words: False leaves `words` empty, which saves the time to place them.
         """
         if isinstance(files, str | bytes | os.PathLike | io.IOBase):
             raise InputError("transcribe_all takes a list of recordings. Put this one in a list.")
         recordings = list(files)
         transcripts = [Transcript() for _ in recordings]
         for group in self._groups_of_segments(recordings, channel, sample_rate):
-            for segment, part in zip(group, self._decode(group), strict=True):
+            for segment, part in zip(group, self._decode(group, with_words), strict=True):
                 whole = transcripts[segment.recording]
                 transcripts[segment.recording] = whole.followed_by(part, segment.start)
         return transcripts
@@ -102,10 +107,10 @@ class Recogniser:
         rate = self.sample_rate if sample_rate is None else sample_rate
         return Stream(self._streaming, rate, endpoint_seconds)
 
-    def _decode(self, group: list[_Segment]) -> list[Transcript]:
+    def _decode(self, group: list[_Segment], with_words: bool) -> list[Transcript]:
         decoded: dict[int, Transcript] = {}
         for numbers in ordered_batches([s.seconds for s in group], self._batch_seconds):
-            parts = self._decoder([group[number].features for number in numbers])
+            parts = self._decoder([group[number].features for number in numbers], with_words)
             decoded.update(zip(numbers, parts, strict=True))
         return [decoded[number] for number in range(len(group))]
 

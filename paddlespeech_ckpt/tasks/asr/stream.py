@@ -18,6 +18,8 @@ from ...models.ctc.words import timed_transcript
 from ...text import ctc_search
 from ...text.transcript import Transcript
 
+_LEADING_SECONDS = 1.0
+
 
 @dataclass(frozen=True)
 class StreamingModel:
@@ -153,9 +155,11 @@ class Stream:
         """Return the position at which the utterance ends, or None if it goes on."""
         spikes = np.flatnonzero(self._scores.argmax(axis=1) != self._tokenizer.blank)
         pause = (len(self._scores) - 1 - spikes.max(initial=-1)) * self._frame_samples
-        if pause >= self._endpoint_seconds * self._rate:
+        # Before the first token, a short wait would cut into the first word.
+        wait = max(self._endpoint_seconds, 0 if len(spikes) else _LEADING_SECONDS) * self._rate
+        if pause >= wait:
             # A token comes after its sound, so the next word may have begun in this pause.
-            return self._position - round(self._endpoint_seconds * self._rate / 2)
+            return self._position - round(wait / 2)
         if self._position >= self._model.settings.segment_seconds * self._rate:
             return find_pause(self._samples[: self._position], self._rate)
         return None
