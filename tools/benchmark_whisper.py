@@ -4,7 +4,8 @@
 
 It needs torch and transformers. Each library runs in a process of its own, and they take turns, so
 that both meet the same load. Both train the same tensors on the same batches with AdamW and
-clipping; features are made beforehand. Both transcribe the same files greedily, on the full window.
+clipping; features are made beforehand. Both transcribe the same files greedily, on the full window,
+and neither times the words.
 """
 
 import argparse
@@ -71,7 +72,7 @@ class Ours:
         self.updater.update()
 
     def transcribe(self, files: list[str]) -> None:
-        self.recogniser.transcribe_all(files)
+        self.recogniser.transcribe_all(files, with_words=False)
 
 
 class Theirs:

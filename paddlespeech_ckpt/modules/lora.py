@@ -31,9 +31,13 @@ def add_adapter(layer: nn.Linear, rank: int, alpha: float) -> list[Tensor]:
     return [down, up]
 
 
+def has_adapter(layer: nn.Layer) -> bool:
+    return hasattr(layer, DOWN)
+
+
 def remove_adapters(network: nn.Layer) -> None:
     """Make the layers plain again, so that the network can take merged weights."""
     for layer in network.sublayers():
-        if hasattr(layer, DOWN):
+        if has_adapter(layer):
             for name in (DOWN, UP, SCALE, "forward"):
                 delattr(layer, name)

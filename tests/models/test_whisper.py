@@ -10,6 +10,7 @@ import soundfile
 from paddlespeech_ckpt.data.batch import collate
 from paddlespeech_ckpt.data.utterance import Utterance
 from paddlespeech_ckpt.errors import InputError
+from paddlespeech_ckpt.models.whisper import attention
 from paddlespeech_ckpt.models.whisper.sample import write_sample
 from paddlespeech_ckpt.modules import layers
 from paddlespeech_ckpt.modules.recompute import recompute_blocks
@@ -47,6 +48,32 @@ def test_a_clips_loss_does_not_depend_on_its_batch(sample):
     alone = [float(task.loss(network, batch_of(task, clip))["loss"]) for clip in clips]
     together = task.loss(network, batch_of(task, *clips))["loss"]
     assert float(together) == pytest.approx(np.mean(alone), rel=1e-5)
+
+
+def test_folded_cross_attention_gives_the_same_loss_gradients_and_words(tmp_path, monkeypatch):
+    write_sample(tmp_path, decoder_layers=2)
+    results = []
+    for few_queries in (0, 10**6):
+        monkeypatch.setattr(attention, "_FEW_QUERIES", few_queries)
+        overrides = ["decode={window: short, language: de}"]
+        task, network = open_model(tmp_path, "cpu", overrides=overrides)
+        for block in network.decoder.blocks:
+            bias = block.cross_attention.value.bias
+            bias.set_value(np.linspace(-1, 1, bias.shape[0], dtype="float32"))
+        batch = batch_of(task, (31, "abc", "de"), (50, "d", "en"))
+        loss = task.loss(network, batch)["loss"]
+        loss.backward()
+        numbers = [loss.numpy(), *(parameter.grad.numpy() for parameter in network.parameters())]
+        files = [row["audio"] for row in runs.sample_rows("test", 2)]
+        heard = task.for_inference(network).transcribe_all(files)
+        bare = task.for_inference(network).transcribe_all(files, with_words=False)
+        assert [(t.text, t.words) for t in bare] == [(t.text, []) for t in heard]
+        results.append((numbers, [(w.word, w.start, w.end) for t in heard for w in t.words]))
+    (projected, words), (folded, folded_words) = results
+    for one, other in zip(projected, folded, strict=True):
+        np.testing.assert_allclose(other, one, rtol=1e-4, atol=1e-5)
+    assert words
+    assert folded_words == words
 
 
 def test_recomputation_gives_the_same_gradients(sample):

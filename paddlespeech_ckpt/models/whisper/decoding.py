@@ -15,8 +15,9 @@ from ...runtime.threads import map_without_gradients
 from ...text.transcript import Transcript, Word
 from . import guards, timing
 from .architecture import FRAMES_PER_SECOND, MAX_TEXT_TOKENS, WINDOW_FRAMES
+from .attention import Cache
 from .frontend import split_at_pauses, to_window
-from .network import Cache, Whisper
+from .network import Whisper
 from .search import Hypothesis, SearchRules, search
 from .settings import WhisperDecodeSettings
 from .tokenizer import WhisperTokenizer
@@ -24,6 +25,7 @@ from .tokenizer import WhisperTokenizer
 UNKNOWN_LANGUAGE = -1  # in place of a language's token
 
 _RETRY_TEMPERATURES = (0.2, 0.4, 0.6, 0.8)
+_PROMPT_TOKENS, _USUAL_TOKENS_PER_SECOND = 4, 3
 
 
 @dataclass
@@ -105,7 +107,7 @@ class WhisperDecoder:
         pieces = self._pieces(batch)
         for first in range(0, len(pieces), self.settings.batch_size):
             group = pieces[first : first + self.settings.batch_size]
-            cache = self._encode(network, group)
+            cache = self._start(network, group)
             no_speech = self._detect(network, cache, group)
             for piece, best, probability in zip(
                 group, self._search(network, cache, group), no_speech, strict=True
@@ -130,19 +132,25 @@ class WhisperDecoder:
             for start, features in split_at_pauses(padded[clip, :length])
         ]
 
-    def _encode(self, network: Whisper, pieces: Sequence[Piece]) -> Cache:
+    def _start(self, network: Whisper, pieces: Sequence[Piece]) -> Cache:
+        seconds = max(len(piece.features) for piece in pieces) / FRAMES_PER_SECOND
+        tokens = _PROMPT_TOKENS + round(_USUAL_TOKENS_PER_SECOND * seconds)
+        # Each hypothesis reads them, and so does the timing of the words.
+        queries = (self.rules.beam_size + 1) * tokens
+        return network.decoder.start(*self._encode(network, pieces), queries)
+
+    def _encode(self, network: Whisper, pieces: Sequence[Piece]) -> tuple[Tensor, Tensor | None]:
         windows = collate([{"x": to_window(p.features, self.is_full_window)} for p in pieces])
         features, lengths = input_for(network, windows["x"]), windows["x_lengths"]
         if lengths.min() < lengths.max():
-            return network.decoder.start(*network.encoder(features, input_for(network, lengths)))
+            return network.encoder(features, input_for(network, lengths))
         if not cpu_forms.applies_to(features) or lengths.max() < WINDOW_FRAMES:
-            return network.decoder.start(*network.encoder(features, None))
+            return network.encoder(features, None)
         # One full window keeps a core busy, and more would only fall out of its caches.
-        caches = map_without_gradients(
-            lambda window: network.decoder.start(*network.encoder(window, None)),
-            features.split(len(pieces)),
+        encoded = map_without_gradients(
+            lambda window: network.encoder(window, None)[0], features.split(len(pieces))
         )
-        return Cache.joined(caches)
+        return paddle.concat(encoded), None
 
     def _detect(self, network: Whisper, cache: Cache, pieces: Sequence[Piece]) -> list[float]:
         """Fill in unknown languages, and return each piece's probability of holding no speech."""
@@ -197,7 +205,8 @@ class WhisperDecoder:
 
     def _alignment_scores(self, cache: Cache) -> Tensor:
         """[windows, heads, tokens, positions], of the heads that follow the speech."""
-        layers, heads = len(cache.layers), cache.layers[0].audio[0].shape[1]
+        assert cache.layers[0].audio_queries is not None
+        layers, heads = len(cache.layers), cache.layers[0].audio_queries.shape[1]
         # A distilled model may still list the heads of its teacher.
         listed = self.tokenizer.generation.get("alignment_heads") or ()
         chosen = [(layer, head) for layer, head in listed if layer < layers and head < heads]
@@ -205,9 +214,10 @@ class WhisperDecoder:
         for layer, head in chosen or [(layers - 1, head) for head in range(heads)]:
             queries, (keys, _) = cache.layers[layer].audio_queries, cache.layers[layer].audio
             assert queries is not None
-            scaled = queries[:, head] * keys.shape[3] ** -0.5
-            scores.append(paddle.matmul(scaled, keys[:, head], transpose_y=True))
-        return paddle.stack(scores, axis=1)
+            scaled = queries[:, head : head + 1] * keys.shape[3] ** -0.5
+            own = keys if cache.layers[layer].folded else keys[:, head : head + 1]
+            scores.append(paddle.matmul(scaled, own, transpose_y=True))
+        return paddle.concat(scores, axis=1)
 
 
 def _on_host(x: Tensor) -> np.ndarray:

@@ -1,89 +1,12 @@
 """Whisper's encoder and decoder."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-
 import paddle
 from paddle import Tensor, nn
 
 from ...modules.layers import Dropout, LayerNorm, Linear, TimeConv, add_to_each, gelu, project
-from ...modules.transformer import attend, future_bias, padding_bias, swap_heads
+from ...modules.transformer import future_bias, padding_bias
 from .architecture import Architecture
-
-KeysAndValues = tuple[Tensor, Tensor]  # each [batch, heads, length, size]
-
-
-@dataclass
-class LayerCache:
-    """What one decoder block keeps from one step of decoding to the next."""
-
-    audio: KeysAndValues  # a row for each window
-    text: KeysAndValues | None = None  # a row for each hypothesis; a window's are adjacent
-    audio_queries: Tensor | None = None  # of the latest call, from which words are timed
-
-
-@dataclass
-class Cache:
-    """The key-value cache of a batch of windows."""
-
-    audio_bias: Tensor | None
-    layers: list[LayerCache] = field(default_factory=list)
-
-    @staticmethod
-    def joined(caches: Sequence["Cache"]) -> "Cache":
-        """One cache for the windows of several, which have no padding and no text yet."""
-        layers = []
-        for parts in zip(*(cache.layers for cache in caches), strict=True):
-            keys, values = zip(*(part.audio for part in parts), strict=True)
-            layers.append(LayerCache((paddle.concat(keys), paddle.concat(values))))
-        return Cache(None, layers)
-
-    @property
-    def length(self) -> int:
-        """How many tokens have been read."""
-        return self.layers[0].text[0].shape[2] if self.layers[0].text else 0
-
-    def without_text(self) -> "Cache":
-        """A cache of the same audio, before the first token."""
-        return Cache(self.audio_bias, [LayerCache(layer.audio) for layer in self.layers])
-
-    def keep_hypotheses(self, rows: Tensor) -> None:
-        for layer in self.layers:
-            layer.text = layer.text and _select(layer.text, rows)
-
-    def keep_windows(self, rows: Tensor) -> None:
-        if self.audio_bias is not None:
-            self.audio_bias = paddle.gather(self.audio_bias, rows)
-        for layer in self.layers:
-            layer.audio = _select(layer.audio, rows)
-
-
-def _select(pair: KeysAndValues, rows: Tensor) -> KeysAndValues:
-    return paddle.gather(pair[0], rows), paddle.gather(pair[1], rows)
-
-
-class Attention(nn.Layer):
-    def __init__(self, width: int, heads: int) -> None:
-        super().__init__()
-        self.heads, self.size = heads, width // heads
-        self.query = Linear(width, width)
-        self.key = Linear(width, width, bias_attr=False)
-        self.value = Linear(width, width)
-        self.output = Linear(width, width)
-
-    def queries(self, x: Tensor) -> Tensor:
-        return self._split(self.query(x))
-
-    def keys_and_values(self, x: Tensor) -> KeysAndValues:
-        return self._split(self.key(x)), self._split(self.value(x))
-
-    def forward(self, queries: Tensor, memory: KeysAndValues, bias: Tensor | None) -> Tensor:
-        """[batch, heads, n, size] -> [batch, n, width]."""
-        mixed = attend(queries, *memory, bias)
-        return self.output(swap_heads(mixed).reshape([0, 0, self.heads * self.size]))
-
-    def _split(self, x: Tensor) -> Tensor:
-        return swap_heads(x.reshape([0, 0, self.heads, self.size]))
+from .attention import Attention, Cache, CrossAttention, LayerCache
 
 
 class Block(nn.Layer):
@@ -114,13 +37,16 @@ class DecoderBlock(Block):
     def __init__(self, width: int, heads: int, feed_forward: int, dropout: float) -> None:
         super().__init__(width, heads, feed_forward, dropout)
         self.cross_attention_norm = LayerNorm(width)
-        self.cross_attention = Attention(width, heads)
+        self.cross_attention = CrossAttention(width, heads)
 
     def forward(
         self, x: Tensor, audio: Tensor, text_bias: Tensor, audio_bias: Tensor | None
     ) -> Tensor:
         """Read whole texts [batch, n, width], as training does."""
-        cache = LayerCache(self.cross_attention.keys_and_values(audio))
+        if self.cross_attention.can_fold(audio, x.shape[1]):
+            cache = self.cross_attention.folded_cache(audio.unsqueeze(1))
+        else:
+            cache = self.cross_attention.projected_cache(audio)
         return self.step(x, cache, text_bias, audio_bias)
 
     def step(
@@ -137,8 +63,7 @@ class DecoderBlock(Block):
 
         # A window's hypotheses ask together, so that its keys and values need no copies.
         by_window = self.cross_attention_norm(x).reshape([cache.audio[0].shape[0], -1, x.shape[2]])
-        cache.audio_queries = self.cross_attention.queries(by_window)
-        heard = self.cross_attention(cache.audio_queries, cache.audio, audio_bias)
+        heard = self.cross_attention.listen(by_window, cache, audio_bias)
         return self.feed_forward(x + self.dropout(heard.reshape(x.shape)))
 
 
@@ -193,10 +118,13 @@ class TextDecoder(nn.Layer):
             x = block(x, audio, text_bias, audio_bias)
         return self.norm(x)
 
-    def start(self, audio: Tensor, audio_bias: Tensor | None) -> Cache:
-        """The cache for decoding these encoded windows."""
-        memories = (block.cross_attention.keys_and_values(audio) for block in self.blocks)
-        return Cache(audio_bias, [LayerCache(memory) for memory in memories])
+    def start(self, audio: Tensor, audio_bias: Tensor | None, queries: int) -> Cache:
+        """The cache for decoding these encoded windows, each with about so many `queries`."""
+        layers = [block.cross_attention for block in self.blocks]
+        if all(layer.can_fold(audio, queries) for layer in layers):
+            shared = audio.unsqueeze(1)
+            return Cache(audio_bias, [layer.folded_cache(shared) for layer in layers])
+        return Cache(audio_bias, [layer.projected_cache(audio) for layer in layers])
 
     def step(self, tokens: Tensor, cache: Cache) -> Tensor:
         """As `forward`, but after the tokens in `cache`. Only the first call may read several."""

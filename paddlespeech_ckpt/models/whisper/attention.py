@@ -1,0 +1,126 @@
+"""Whisper's attention, and the cache that its decoder keeps."""
+
+from dataclasses import dataclass, field
+
+import paddle
+from paddle import Tensor, nn
+
+from ...modules import cpu_forms
+from ...modules.layers import Linear
+from ...modules.lora import has_adapter
+from ...modules.transformer import attend, swap_heads
+
+# Folding takes fewer operations up to about a head's size, which is 64 in every Whisper.
+_FEW_QUERIES = 48
+
+KeysAndValues = tuple[Tensor, Tensor]  # each [batch, heads, length, size]
+
+
+@dataclass
+class LayerCache:
+    """What one decoder block keeps from one step of decoding to the next."""
+
+    audio: KeysAndValues  # a row for each window
+    folded: tuple[Tensor, Tensor] | None = None  # the key and value matrices; see `CrossAttention`
+    text: KeysAndValues | None = None  # a row for each hypothesis; a window's are adjacent
+    audio_queries: Tensor | None = None  # of the latest call, from which words are timed
+
+
+@dataclass
+class Cache:
+    """The key-value cache of a batch of windows."""
+
+    audio_bias: Tensor | None
+    layers: list[LayerCache] = field(default_factory=list)
+
+    @property
+    def length(self) -> int:
+        """How many tokens have been read."""
+        return self.layers[0].text[0].shape[2] if self.layers[0].text else 0
+
+    def without_text(self) -> "Cache":
+        """A cache of the same audio, before the first token."""
+        layers = [LayerCache(layer.audio, layer.folded) for layer in self.layers]
+        return Cache(self.audio_bias, layers)
+
+    def keep_hypotheses(self, rows: Tensor) -> None:
+        for layer in self.layers:
+            layer.text = layer.text and _select(layer.text, rows)
+
+    def keep_windows(self, rows: Tensor) -> None:
+        if self.audio_bias is not None:
+            self.audio_bias = paddle.gather(self.audio_bias, rows)
+        distinct = {id(x): x for layer in self.layers for x in layer.audio}  # one, if folded
+        kept = {key: paddle.gather(x, rows) for key, x in distinct.items()}
+        for layer in self.layers:
+            layer.audio = kept[id(layer.audio[0])], kept[id(layer.audio[1])]
+
+
+def _select(pair: KeysAndValues, rows: Tensor) -> KeysAndValues:
+    return paddle.gather(pair[0], rows), paddle.gather(pair[1], rows)
+
+
+class Attention(nn.Layer):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads, self.size = heads, width // heads
+        self.query = Linear(width, width)
+        self.key = Linear(width, width, bias_attr=False)
+        self.value = Linear(width, width)
+        self.output = Linear(width, width)
+
+    def queries(self, x: Tensor) -> Tensor:
+        return self._split(self.query(x))
+
+    def keys_and_values(self, x: Tensor) -> KeysAndValues:
+        return self._split(self.key(x)), self._split(self.value(x))
+
+    def forward(self, queries: Tensor, memory: KeysAndValues, bias: Tensor | None) -> Tensor:
+        """[batch, heads, n, size] -> [batch, n, width]."""
+        mixed = attend(queries, *memory, bias)
+        return self.output(swap_heads(mixed).reshape([0, 0, self.heads * self.size]))
+
+    def _split(self, x: Tensor) -> Tensor:
+        return swap_heads(x.reshape([0, 0, self.heads, self.size]))
+
+
+class CrossAttention(Attention):
+    """Attention of the text to the audio.
+
+    A short text asks a few queries of hundreds of positions. Then a CPU does less work if it folds
+    the key and value matrices into the queries and the results, and leaves the audio as it is.
+    """
+
+    def can_fold(self, audio: Tensor, queries: int) -> bool:
+        """Whether to fold for so many queries of each window."""
+        is_plain = not (has_adapter(self.key) or has_adapter(self.value))
+        return cpu_forms.applies_to(audio) and is_plain and queries < _FEW_QUERIES
+
+    def projected_cache(self, audio: Tensor) -> LayerCache:
+        return LayerCache(self.keys_and_values(audio))
+
+    def folded_cache(self, audio: Tensor) -> LayerCache:
+        """`audio` is [windows, 1, positions, width], and serves all heads as keys and values."""
+        keys, values = (self._by_head(layer.weight) for layer in (self.key, self.value))
+        return LayerCache((audio, audio), (keys, values))
+
+    def listen(self, x: Tensor, cache: LayerCache, bias: Tensor | None) -> Tensor:
+        """[windows, n, width] -> the same shape. It leaves its queries in the cache."""
+        if cache.folded is None:
+            cache.audio_queries = self.queries(x)
+            return self(cache.audio_queries, cache.audio, bias)
+        (windows, count, width), heads = x.shape, self.heads
+        key_matrices, value_matrices = cache.folded
+        # `attend` will scale by the width, where a head's size is meant.
+        queries = self._by_head(self.query(x) * heads**0.5)
+        queries = paddle.matmul(queries, key_matrices, transpose_y=True)
+        queries = swap_heads(queries.reshape([1, heads, windows, -1]))
+        cache.audio_queries = queries.reshape([windows, heads, count, width])
+        mixed = attend(queries.reshape([windows, 1, -1, width]), *cache.audio, bias)
+        mixed = swap_heads(mixed.reshape([1, windows, heads, -1])).reshape([1, heads, -1, width])
+        values = swap_heads(paddle.matmul(mixed, value_matrices)).reshape(x.shape)
+        return self.output(values + self.value.bias)  # The weights of the positions sum to one.
+
+    def _by_head(self, x: Tensor) -> Tensor:
+        """[..., width] -> [1, heads, rows, size]."""
+        return swap_heads(x.reshape([1, -1, self.heads, self.size]))
