@@ -1,6 +1,7 @@
 """Whisper's training side, on a tiny model with random weights."""
 
 import json
+from unittest import mock
 
 import numpy as np
 import paddle
@@ -10,7 +11,7 @@ import soundfile
 from paddlespeech_ckpt.data.batch import collate
 from paddlespeech_ckpt.data.utterance import Utterance
 from paddlespeech_ckpt.errors import InputError
-from paddlespeech_ckpt.models.whisper import attention
+from paddlespeech_ckpt.models.whisper import attention, timing
 from paddlespeech_ckpt.models.whisper.sample import write_sample
 from paddlespeech_ckpt.modules import layers
 from paddlespeech_ckpt.modules.recompute import recompute_blocks
@@ -50,30 +51,29 @@ def test_a_clips_loss_does_not_depend_on_its_batch(sample):
     assert float(together) == pytest.approx(np.mean(alone), rel=1e-5)
 
 
-def test_folded_cross_attention_gives_the_same_loss_gradients_and_words(tmp_path, monkeypatch):
-    write_sample(tmp_path, decoder_layers=2)
-    results = []
-    for few_queries in (0, 10**6):
-        monkeypatch.setattr(attention, "_FEW_QUERIES", few_queries)
-        overrides = ["decode={window: short, language: de}"]
-        task, network = open_model(tmp_path, "cpu", overrides=overrides)
+def test_folded_cross_attention_gives_the_same_loss_gradients_tokens_and_times(sample):
+    def results(few_queries):
+        task, network = open_model(sample, "cpu", overrides=["decode.window=short"])
         for block in network.decoder.blocks:
             bias = block.cross_attention.value.bias
             bias.set_value(np.linspace(-1, 1, bias.shape[0], dtype="float32"))
         batch = batch_of(task, (31, "abc", "de"), (50, "d", "en"))
-        loss = task.loss(network, batch)["loss"]
-        loss.backward()
-        numbers = [loss.numpy(), *(parameter.grad.numpy() for parameter in network.parameters())]
-        files = [row["audio"] for row in runs.sample_rows("test", 2)]
-        heard = task.for_inference(network).transcribe_all(files)
-        bare = task.for_inference(network).transcribe_all(files, with_words=False)
-        assert [(t.text, t.words) for t in bare] == [(t.text, []) for t in heard]
-        results.append((numbers, [(w.word, w.start, w.end) for t in heard for w in t.words]))
-    (projected, words), (folded, folded_words) = results
-    for one, other in zip(projected, folded, strict=True):
-        np.testing.assert_allclose(other, one, rtol=1e-4, atol=1e-5)
-    assert words
-    assert folded_words == words
+        with (
+            mock.patch.object(attention, "_FEW_QUERIES", few_queries),
+            mock.patch.object(timing, "token_starts", wraps=timing.token_starts) as timed,
+        ):
+            (loss := task.loss(network, batch)["loss"]).backward()
+            pieces = task.decoder.decode(network, batch, with_times=True)
+        assert timed.call_count == 2
+        return [
+            loss.numpy(),
+            *(parameter.grad.numpy() for parameter in network.parameters()),
+            *(piece.tokens for piece in pieces),
+            *(call.args[0] for call in timed.call_args_list),  # the scores that place the words
+        ]
+
+    for projected, folded in zip(results(0), results(10**6), strict=True):
+        np.testing.assert_allclose(folded, projected, rtol=1e-4, atol=1e-5)
 
 
 def test_recomputation_gives_the_same_gradients(sample):

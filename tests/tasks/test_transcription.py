@@ -61,6 +61,12 @@ def test_what_is_not_audio_gets_one_short_message(model, audio, rate, message):
     assert len(str(refusal.value)) < 300
 
 
+def test_words_may_be_left_out(model):
+    (timed,), (bare,) = (model.transcribe_all([CLIP], with_words=w) for w in (True, False))
+    assert [word.word for word in timed.words] == TEXTS[0].split()
+    assert (bare.text, bare.words) == (TEXTS[0], [])
+
+
 def test_one_recording_is_not_taken_for_a_list(model):
     with pytest.raises(InputError, match="in a list"):
         model.transcribe_all(WAV)
