@@ -6,5 +6,5 @@ data:
   batch_seconds: 24
 model: {language: en}
 optimizer: {lr: 1e-4}
-train: {stop: 3 epochs}
+train: {stop: 3 epochs, score_untuned: [dev]}
 decode: {segment_seconds: 10}
