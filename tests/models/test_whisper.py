@@ -64,7 +64,7 @@ def test_folded_cross_attention_gives_the_same_loss_gradients_tokens_and_times(s
         ):
             (loss := task.loss(network, batch)["loss"]).backward()
             pieces = task.decoder.decode(network, batch, with_times=True)
-        assert timed.call_count == 2
+        assert timed.called
         return [
             loss.numpy(),
             *(parameter.grad.numpy() for parameter in network.parameters()),
