@@ -85,3 +85,23 @@ class Attention(nn.Layer):
 
     def _join_heads(self, x: Tensor) -> Tensor:
         return swap_heads(x).reshape([0, 0, self.heads * self.size])
+
+
+class PreNormDecoderBlock(nn.Layer):
+    """Attention to the text so far, then to the audio, and a feed-forward layer.
+
+    A subclass makes these layers. Its `feed_forward` includes a norm and dropout.
+    """
+
+    text_norm: nn.Layer
+    to_text: Attention
+    audio_norm: nn.Layer
+    to_audio: Attention
+    feed_forward: nn.Layer
+    dropout: nn.Layer
+
+    def forward(self, x: Tensor, audio: Tensor, audio_bias: Tensor) -> Tensor:
+        y = self.text_norm(x)
+        x = x + self.dropout(self.to_text(y, y, future_bias(x)))
+        x = x + self.dropout(self.to_audio(self.audio_norm(x), audio, audio_bias))
+        return x + self.feed_forward(x)

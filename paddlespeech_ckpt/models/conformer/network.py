@@ -7,7 +7,7 @@ from paddle import Tensor, nn
 from ...modules.layers import Dropout, LayerNorm, Linear, TimeConv
 from ...modules.masks import real_frames, zero_padding
 from ...modules.subsampling import front_end
-from ...modules.transformer import Attention, add_positions, future_bias, padding_bias
+from ...modules.transformer import Attention, PreNormDecoderBlock, add_positions, padding_bias
 from .settings import ConformerSettings
 
 
@@ -61,19 +61,13 @@ class EncoderBlock(nn.Layer):
         return self.norm(x + 0.5 * self.after(x))
 
 
-class DecoderBlock(nn.Layer):
+class DecoderBlock(PreNormDecoderBlock):
     def __init__(self, settings: ConformerSettings) -> None:
         super().__init__()
         self.text_norm, self.audio_norm = LayerNorm(settings.width), LayerNorm(settings.width)
         self.to_text, self.to_audio = (Attention(settings.width, settings.heads) for _ in range(2))
         self.feed_forward = _feed_forward(settings)
         self.dropout = Dropout(settings.dropout)
-
-    def forward(self, x: Tensor, audio: Tensor, audio_bias: Tensor) -> Tensor:
-        y = self.text_norm(x)
-        x = x + self.dropout(self.to_text(y, y, future_bias(x)))
-        x = x + self.dropout(self.to_audio(self.audio_norm(x), audio, audio_bias))
-        return x + self.feed_forward(x)
 
 
 class Decoder(nn.Layer):

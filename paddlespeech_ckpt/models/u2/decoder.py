@@ -10,12 +10,12 @@ from paddle import Tensor, nn
 from ...modules.layers import Dropout, Linear, add_to_each
 from ...modules.masks import real_frames, zero_padding
 from ...modules.precision import at_least_fp32
-from ...modules.transformer import Attention, future_bias, padding_bias
+from ...modules.transformer import Attention, PreNormDecoderBlock, padding_bias
 from .layers import FeedForward, layer_norm, sinusoids
 from .settings import U2Settings
 
 
-class DecoderBlock(nn.Layer):
+class DecoderBlock(PreNormDecoderBlock):
     def __init__(self, settings: U2Settings) -> None:
         super().__init__()
         width, heads = settings.width, settings.decoder_heads or settings.heads
@@ -24,12 +24,6 @@ class DecoderBlock(nn.Layer):
         inner = settings.decoder_feed_forward or settings.feed_forward
         self.feed_forward = FeedForward(width, inner, F.relu, settings.dropout)
         self.dropout = Dropout(settings.dropout)
-
-    def forward(self, x: Tensor, audio: Tensor, audio_bias: Tensor) -> Tensor:
-        y = self.text_norm(x)
-        x = x + self.dropout(self.to_text(y, y, future_bias(x)))
-        x = x + self.dropout(self.to_audio(self.audio_norm(x), audio, audio_bias))
-        return x + self.feed_forward(x)
 
 
 class Decoder(nn.Layer):
