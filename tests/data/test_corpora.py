@@ -1,4 +1,5 @@
 import dataclasses
+import gzip
 import hashlib
 import io
 import tarfile
@@ -244,6 +245,51 @@ def test_an4_is_read_from_sphere_files(tmp_path, byte_order):
     for [utterance] in (splits["train"], splits["test"]):
         assert utterance.text == "yes"
         np.testing.assert_array_equal(read_audio(utterance.audio, 16000), samples / 32768)
+
+
+ASTERISK_LIST = """; Core Asterisk Sounds in English
+
+agent: Agent logged off.
+beep: [this is a simple beep tone]
+digits/h-40: fourtieth
+join: <beep ascending>
+leave-in: To leave the conference right now...
+leave-out: ...to leave the conference just now.
+letters/a: a
+modem: Dial 500 with a 28.8 kilobit modem.
+never-recorded: Nobody has ever said these words.
+next:  Press 6 to play  the next message, or 7
+pbx: Thank you for trying out the PBX.
+silence/1: (1 second of silence)
+star: press * to toggle pause
+waiting: I have a caller waiting, who is: nobody
+"""
+
+
+def test_asterisks_prompts_are_those_whose_words_are_sure(tmp_path):
+    listing = tmp_path / "usr/share" / CORPORA["asterisk_en"].landmark
+    listing.parent.mkdir(parents=True)
+    listing.write_bytes(gzip.compress(ASTERISK_LIST.encode()))
+    with pytest.raises(InputError, match="Unpack asterisk-core-sounds-en-g722"):
+        read_corpus("asterisk_en", tmp_path, None, tmp_path)
+    for name in {line.split(":")[0] for line in ASTERISK_LIST.splitlines()[2:]} - {
+        "never-recorded"
+    }:
+        path = tmp_path / f"usr/share/asterisk/sounds/en_US_f_Allison/{name}.g722"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(np.random.default_rng(0).bytes(8000))  # one second at 64 kbit/s
+    splits = read_corpus("asterisk_en", tmp_path, None, tmp_path)
+    assert {name: [u.text for u in rows] for name, rows in splits.items()} == {
+        "train": [
+            "Agent logged off.",
+            "fortieth",
+            "To leave the conference right now",
+            "to leave the conference just now.",
+        ],
+        "dev": ["Press six to play the next message, or seven"],
+        "test": ["I have a caller waiting, who is: nobody"],
+    }
+    assert len(read_audio(splits["dev"][0].audio, 16000)) == 16000
 
 
 def test_a_wrong_folder_says_what_is_missing(tmp_path):

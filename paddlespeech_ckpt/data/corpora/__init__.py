@@ -9,7 +9,7 @@ from ...files import builtin_folder
 from ...terminal import progress
 from ..sources import read_source
 from ..sources.rules import Rules
-from . import published
+from . import asterisk_en, published
 from .aishell import read_aishell
 from .an4 import read_an4
 from .archives import unpack_into_cache
@@ -37,6 +37,7 @@ CORPORA = {
     "fsdd": Corpus(lambda folder, rules: read_fsdd(folder), "recordings", published.FSDD),
     "an4": Corpus(read_an4, "etc/an4_train.fileids", published.AN4),
     "festvox_ru": Corpus(read_festvox_ru, "etc/txt.done.data"),
+    "asterisk_en": Corpus(asterisk_en.read_asterisk_en, asterisk_en.LISTING),
     "ljspeech": Corpus(read_ljspeech, "metadata.csv", published.LJSPEECH),
     "csmsc": Corpus(read_csmsc, "ProsodyLabeling/000001-010000.txt"),
     "librispeech": Corpus(read_librispeech, "dev-clean", published.LIBRISPEECH),
