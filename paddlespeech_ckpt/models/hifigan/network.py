@@ -1,5 +1,6 @@
 """HiFi-GAN's generator (Kong et al. 2020, arXiv 2010.05646)."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,34 +12,43 @@ from ...audio.mel import Mel
 from ...audio.statistics import Statistics
 from ...modules.precision import at_least_fp32, cast
 from ...modules.spectra import constant
-from .settings import HifiGanSettings
+from .settings import GeneratorSettings
 
 SLOPE = 0.1  # of the leaky ReLUs
 
 
-class WeightNorm(nn.Layer):
-    """A kernel as a length `weight_g` and a direction `weight_v` for each of its rows.
+class Weights(nn.Layer):
+    """A convolution's kernel and bias.
 
-    Paddle's own `weight_norm` works through a hook, and holds a stale copy of the weight.
+    With weight normalisation, each row of the kernel is a length `weight_g` and a direction
+    `weight_v`. Paddle's own `weight_norm` works through a hook, and holds a stale copy of the
+    weight. With `is_plain`, the kernel is just `weight`.
     """
 
-    def __init__(self, shape: list[int], outputs: int, fan_in: float) -> None:
+    def __init__(self, shape: list[int], biases: int, fan_in: float, is_plain: bool) -> None:
         super().__init__()
+        self.is_plain = is_plain
         # The deviation of PyTorch's default, with which the paper's models were trained.
         deviation = (3 * fan_in) ** -0.5
-        length = nn.initializer.Constant(deviation * float(np.prod(shape[1:])) ** 0.5)
-        self.weight_g = self.create_parameter(shape[:1], length)
-        self.weight_v = self.create_parameter(shape, nn.initializer.Normal(std=deviation))
-        self.bias = self.create_parameter([outputs], is_bias=True)
+        normal = nn.initializer.Normal(std=deviation)
+        if is_plain:
+            self.weight = self.create_parameter(shape, normal)
+        else:
+            length = nn.initializer.Constant(deviation * float(np.prod(shape[1:])) ** 0.5)
+            self.weight_g = self.create_parameter(shape[:1], length)
+            self.weight_v = self.create_parameter(shape, normal)
+        self.bias = self.create_parameter([biases], is_bias=True) if biases else None
 
     def kernel(self) -> Tensor:
+        if self.is_plain:
+            return self.weight
         direction = at_least_fp32(self.weight_v)
         norms = ((direction * direction).sum([1, 2]) + 1e-12).sqrt()
         scales = at_least_fp32(self.weight_g) / norms
         return cast(direction * scales.reshape([-1, 1, 1]), self.weight_v.dtype)
 
 
-class Conv(WeightNorm):
+class Conv(Weights):
     """A convolution over [batch, channels, time], which keeps the length at a stride of 1."""
 
     def __init__(
@@ -50,8 +60,11 @@ class Conv(WeightNorm):
         stride: int = 1,
         dilation: int = 1,
         groups: int = 1,
+        is_plain: bool = False,
+        has_bias: bool = True,
     ) -> None:
-        super().__init__([outputs, inputs // groups, size], outputs, inputs // groups * size)
+        shape = [outputs, inputs // groups, size]
+        super().__init__(shape, outputs if has_bias else 0, inputs // groups * size, is_plain)
         self.stride, self.dilation, self.groups = stride, dilation, groups
         self.padding = size // 2 * dilation
 
@@ -60,11 +73,11 @@ class Conv(WeightNorm):
         return F.conv1d(x, kernel, self.bias, self.stride, self.padding, self.dilation, self.groups)
 
 
-class Upsample(WeightNorm):
+class Upsample(Weights):
     """A transposed convolution: [batch, inputs, time] -> [batch, outputs, time * scale]."""
 
-    def __init__(self, inputs: int, outputs: int, scale: int) -> None:
-        super().__init__([inputs, outputs, 2 * scale], outputs, 2 * inputs)
+    def __init__(self, inputs: int, outputs: int, scale: int, is_plain: bool) -> None:
+        super().__init__([inputs, outputs, 2 * scale], outputs, 2 * inputs, is_plain)
         self.scale = scale
 
     def forward(self, x: Tensor) -> Tensor:
@@ -73,10 +86,13 @@ class Upsample(WeightNorm):
 
 
 class ResidualBlock(nn.Layer):
-    def __init__(self, channels: int, size: int, dilations: Sequence[int], second: bool) -> None:
+    def __init__(
+        self, channels: int, size: int, dilations: Sequence[int], second: bool, is_plain: bool
+    ) -> None:
         super().__init__()
-        self.dilated = nn.LayerList(Conv(channels, channels, size, dilation=d) for d in dilations)
-        self.second = nn.LayerList(Conv(channels, channels, size) for _ in dilations if second)
+        conv = functools.partial(Conv, channels, channels, size, is_plain=is_plain)
+        self.dilated = nn.LayerList(conv(dilation=dilation) for dilation in dilations)
+        self.second = nn.LayerList(conv() for _ in dilations if second)
 
     def forward(self, x: Tensor) -> Tensor:
         for number, dilated in enumerate(self.dilated):
@@ -87,32 +103,57 @@ class ResidualBlock(nn.Layer):
         return x
 
 
-class HifiGan(nn.Layer):
-    """`statistics` are those of the log mel, which the network normalises itself."""
+class Generator(nn.Layer):
+    """Upsamples vectors of `inputs` numbers to `hop_length` samples each.
 
-    def __init__(self, settings: HifiGanSettings, mel: Mel, statistics: Statistics) -> None:
+    With `is_plain` it is laid out as in an exported VITS: without weight normalisation, and
+    without a bias in the last layer.
+    """
+
+    def __init__(
+        self, settings: GeneratorSettings, inputs: int, hop_length: int, is_plain: bool = False
+    ) -> None:
         super().__init__()
-        constant(self, "mean", statistics.mean)
-        constant(self, "deviation", statistics.deviation)
-        scales = settings.scales_for(mel.hop_length)
+        scales = settings.scales_for(hop_length)
         widths = [settings.channels // 2**stage for stage in range(len(scales) + 1)]
         shapes = list(zip(settings.block_kernels, settings.block_dilations, strict=True))
         self.blocks_per_stage = len(shapes)
-        self.input = Conv(mel.mel_bins, widths[0], settings.kernel)
-        self.upsamples = nn.LayerList(map(Upsample, widths, widths[1:], scales))
+        self.input = Conv(inputs, widths[0], settings.kernel, is_plain=is_plain)
+        self.upsamples = nn.LayerList(
+            Upsample(widths[stage], widths[stage + 1], scale, is_plain)
+            for stage, scale in enumerate(scales)
+        )
         self.blocks = nn.LayerList(
-            ResidualBlock(width, size, dilations, settings.second_convolution)
+            ResidualBlock(width, size, dilations, settings.second_convolution, is_plain)
             for width in widths[1:]
             for size, dilations in shapes
         )
-        self.output = Conv(widths[-1], 1, settings.kernel)
+        self.output = Conv(widths[-1], 1, settings.kernel, is_plain=is_plain, has_bias=not is_plain)
 
-    def forward(self, log_mel: Tensor) -> Tensor:
-        """[batch, frames, mel_bins] -> [batch, frames * hop_length]."""
-        normalised = cast((at_least_fp32(log_mel) - self.mean) / self.deviation, log_mel.dtype)
-        x, count = self.input(normalised.transpose([0, 2, 1])), self.blocks_per_stage
+    def generate(self, x: Tensor, offset: Tensor | None = None) -> Tensor:
+        """[batch, frames, inputs] -> [batch, frames * hop_length].
+
+        `offset` [batch, 1, channels] is added after the first layer.
+        """
+        x, count = self.input(x.transpose([0, 2, 1])), self.blocks_per_stage
+        if offset is not None:
+            x = x + offset.transpose([0, 2, 1])
         for stage, upsample in enumerate(self.upsamples):
             x = upsample(F.leaky_relu(x, SLOPE))
             x = paddle.add_n([self.blocks[stage * count + n](x) for n in range(count)]) / count
         # The last activation has the default slope, in the paper's code as in PaddleSpeech.
         return at_least_fp32(self.output(F.leaky_relu(x, 0.01))).tanh().squeeze(1)
+
+
+class HifiGan(Generator):
+    """`statistics` are those of the log mel, which the network normalises itself."""
+
+    def __init__(self, settings: GeneratorSettings, mel: Mel, statistics: Statistics) -> None:
+        super().__init__(settings, mel.mel_bins, mel.hop_length)
+        constant(self, "mean", statistics.mean)
+        constant(self, "deviation", statistics.deviation)
+
+    def forward(self, log_mel: Tensor) -> Tensor:
+        """[batch, frames, mel_bins] -> [batch, frames * hop_length]."""
+        normalised = (at_least_fp32(log_mel) - self.mean) / self.deviation
+        return self.generate(cast(normalised, log_mel.dtype))

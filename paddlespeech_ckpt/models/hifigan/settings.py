@@ -1,7 +1,7 @@
 """HiFi-GAN's keys."""
 
 import math
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -13,8 +13,6 @@ from ...pretrained.settings import PaddleSpeechKeys
 from ...schema import CheckedSection, Recipe
 
 Sizes = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
-
-_STAGES = 4  # of upsampling, unless the scales are given
 
 
 class HifiGanDiscriminatorSettings(Section):
@@ -36,8 +34,7 @@ class HifiGanDiscriminatorSettings(Section):
     """The strides of their layers."""
 
 
-class HifiGanSettings(PaddleSpeechKeys, CheckedSection):
-    name: str = "hifigan"
+class GeneratorSettings(Section):
     channels: PositiveInt = 512
     """Width at the frame rate. Each upsampling halves it."""
     kernel: Kernel = 7
@@ -50,13 +47,14 @@ class HifiGanSettings(PaddleSpeechKeys, CheckedSection):
     """For each of those blocks, the dilations of its layers."""
     second_convolution: bool = True
     """Whether an undilated convolution follows each dilated one."""
-    discriminator: HifiGanDiscriminatorSettings = HifiGanDiscriminatorSettings()
+
+    default_stages: ClassVar[int] = 4  # of upsampling, unless the scales are given
 
     def scales_for(self, hop_length: int) -> tuple[int, ...]:
         """`upsample_scales`, or else the hop's prime factors, merged into a few, largest first."""
         if self.upsample_scales:
             return self.upsample_scales
-        scales, rest, primes = [1] * _STAGES, hop_length, []
+        scales, rest, primes = [1] * self.default_stages, hop_length, []
         for factor in range(2, hop_length + 1):
             while rest % factor == 0:
                 primes.append(factor)
@@ -65,18 +63,27 @@ class HifiGanSettings(PaddleSpeechKeys, CheckedSection):
             scales[scales.index(min(scales))] *= prime
         return tuple(sorted((scale for scale in scales if scale > 1), reverse=True))
 
+    def check_sizes(self, recipe: Recipe, section: str, hop_length: int) -> None:
+        """Raise an `InputError` about a key of the recipe's `section` that does not fit."""
+        scales = self.scales_for(hop_length)
+        if math.prod(scales) != hop_length:
+            problem = f"their product has to be data.hop_length, which is {hop_length}."
+            raise recipe.error(f"{section}.upsample_scales", problem)
+        if self.channels < (least := 2 ** len(scales)):
+            problem = f"each upsampling halves it. Write {least} or more."
+            raise recipe.error(f"{section}.channels", problem)
+        if len(self.block_dilations) != len(self.block_kernels):
+            problem = "give one list for each of block_kernels."
+            raise recipe.error(f"{section}.block_dilations", problem)
+
+
+class HifiGanSettings(GeneratorSettings, PaddleSpeechKeys, CheckedSection):
+    name: str = "hifigan"
+    discriminator: HifiGanDiscriminatorSettings = HifiGanDiscriminatorSettings()
+
     def check(self, recipe: Recipe) -> None:
         data = recipe.section("data", VocoderData)
-        scales = self.scales_for(data.hop_length)
-        if math.prod(scales) != data.hop_length:
-            problem = f"their product has to be data.hop_length, which is {data.hop_length}."
-            raise recipe.error("model.upsample_scales", problem)
-        if self.channels < (least := 2 ** len(scales)):
-            raise recipe.error(
-                "model.channels", f"each upsampling halves it. Write {least} or more."
-            )
-        if len(self.block_dilations) != len(self.block_kernels):
-            raise recipe.error("model.block_dilations", "give one list for each of block_kernels.")
+        self.check_sizes(recipe, "model", data.hop_length)
         if data.crop_seconds < (window := data.n_fft / data.sample_rate):
             problem = f"a crop has to fill a window of the mel loss. Write more than {window:.3g}."
             raise recipe.error("data.crop_seconds", problem)

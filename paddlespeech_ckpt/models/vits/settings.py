@@ -1,0 +1,110 @@
+"""The keys of VITS."""
+
+import itertools
+from typing import Annotated
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+
+from ...config.rules import OnInitFrom, OnResume
+from ...config.section import Section
+from ...frontends.mel import MelData
+from ...modules.settings import Dropout, Kernel, TransformerSettings
+from ...schema import CheckedSection, Recipe
+from ...tokenizers.phonemes import PhonemeKeys
+from ..hifigan.settings import GeneratorSettings, Sizes
+
+_SPEAKER_WIDTH = 512
+
+
+class VitsData(PhonemeKeys, MelData):
+    def check(self, recipe: Recipe) -> None:
+        super().check(recipe)
+        if self.mel_style != "standard":
+            raise recipe.error("data.mel_style", "VITS has only 'standard'.")
+
+
+class DecoderSettings(GeneratorSettings):
+    channels: PositiveInt = 256
+    """Width at the frame rate. Each upsampling halves it."""
+    upsample_scales: tuple[Annotated[int, Field(ge=2)], ...] = ()
+    """Factors whose product is `data.hop_length`. Default: up to three, of similar size."""
+    block_kernels: tuple[Kernel, ...] = Field((3, 5, 7), min_length=1)
+    """After each upsampling, one residual block for each of these kernel sizes."""
+    block_dilations: Annotated[tuple[Sizes, ...], OnInitFrom.REFUSE] = ((1, 2), (2, 6), (3, 12))
+    """For each of those blocks, the dilations of its layers."""
+    second_convolution: bool = False
+    """Whether an undilated convolution follows each dilated one, as in Piper's `high` voices."""
+
+    default_stages = 3
+
+
+class VitsDiscriminatorSettings(Section):
+    scale_channels: tuple[Annotated[int, Field(gt=0, multiple_of=4)], ...] = (
+        16,
+        64,
+        256,
+        1024,
+        1024,
+    )
+    """The widths of the discriminator on the whole waveform. `[]` leaves it out."""
+    periods: Sizes = (2, 3, 5, 7, 11)
+    """One period discriminator for each."""
+    period_channels: Sizes = (32, 128, 512, 1024, 1024)
+    """Their layers' widths."""
+
+
+class VitsSettings(TransformerSettings, CheckedSection):
+    """The defaults are the sizes of Piper's `low` and `medium` voices."""
+
+    name: str = "vits"
+    width: PositiveInt = 192
+    """Width of the text encoder, the duration predictor and the flow."""
+    heads: Annotated[PositiveInt, OnInitFrom.REFUSE] = 2
+    """Attention heads."""
+    latent_width: int = Field(192, gt=0, multiple_of=2)
+    """Size of each frame's latent vector, from which the decoder makes its samples."""
+    encoder_layers: PositiveInt = 6
+    """Blocks of the text encoder."""
+    feed_forward: PositiveInt = 768
+    """Width inside such a block."""
+    kernel: Kernel = 3
+    """Tokens that its convolutions see."""
+    duration_couplings: int = Field(4, ge=2)
+    """Spline layers in each of the duration predictor's two flows."""
+    duration_dropout: Dropout = 0.5
+    """Dropout in the duration predictor."""
+    flow_couplings: PositiveInt = 4
+    """Coupling layers of the flow between the text's prior and the latent vectors."""
+    flow_layers: PositiveInt = 4
+    """WaveNet layers in each of them."""
+    posterior_layers: PositiveInt = 16
+    """WaveNet layers of the posterior encoder, which only training uses."""
+    posterior_width: PositiveInt | None = None
+    """Their width. Default: `width`."""
+    speaker_width: NonNegativeInt | None = None
+    """Size of a speaker's vector. Default: 512 with several speakers, and else 0 for none."""
+    segment_frames: Annotated[PositiveInt, OnResume.APPLY] = 32
+    """Frames of each utterance that a step decodes to samples."""
+    kl_weight: Annotated[NonNegativeFloat, OnResume.APPLY] = 1
+    """Weight of the KL divergence between the recording's latent vectors and the text's prior."""
+    duration_weight: Annotated[NonNegativeFloat, OnResume.APPLY] = 1
+    """Weight of the duration loss."""
+    decoder: DecoderSettings = DecoderSettings()
+    discriminator: VitsDiscriminatorSettings | None = VitsDiscriminatorSettings()
+    """`null` trains without discriminators. `gan.warmup_steps` starts them later."""
+
+    def speaker_width_for(self, speakers: int) -> int:
+        """The size of a speaker's vector in a voice with so many speakers. 0 means none."""
+        default = _SPEAKER_WIDTH if speakers > 1 else 0
+        return default if self.speaker_width is None else self.speaker_width
+
+    def check(self, recipe: Recipe) -> None:
+        data = recipe.section("data", VitsData)
+        self.decoder.check_sizes(recipe, "model.decoder", data.hop_length)
+        if self.segment_frames < (least := data.n_fft // data.hop_length):
+            problem = f"a segment has to fill a window of the mel loss. Write {least} or more."
+            raise recipe.error("model.segment_frames", problem)
+        widths = self.discriminator.scale_channels if self.discriminator else ()
+        if any(wider % (width // 4) for width, wider in itertools.pairwise(widths)):
+            problem = "each width has to be a multiple of a quarter of the one before."
+            raise recipe.error("model.discriminator.scale_channels", problem)
