@@ -23,7 +23,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--speaker", metavar="NAME", help="default: the voice's first")
     parser.add_argument("--speed", type=float, default=1.0, help="a factor; 1.2 is faster")
     parser.add_argument("--pitch", type=float, default=1.0, help="a factor; 1.2 is higher")
-    parser.add_argument("--vocoder", type=Path, metavar="MODEL", help="default: Griffin-Lim")
+    parser.add_argument(
+        "--vocoder",
+        type=Path,
+        metavar="MODEL",
+        help="for a voice that needs one; default: Griffin-Lim",
+    )
     parser.set_defaults(run=run)
 
 

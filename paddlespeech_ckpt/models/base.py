@@ -1,7 +1,7 @@
 """The interface of a model, and what each task asks of its models in addition."""
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import paddle
@@ -16,7 +16,7 @@ from ..runtime.device import input_for
 from ..schema import Recipe
 from ..text.transcript import Transcript
 from ..text.transcript import Word as Word
-from .graph import MAIN_GRAPH, Graph, voice_inputs
+from .graph import MAIN_GRAPH, Graph, VoiceInterface
 
 Losses = dict[str, Tensor]  # "loss" is minimised, and the others are only logged
 
@@ -28,7 +28,7 @@ class Model:
     # For fine-tuning: the tensors with a row for each line of a table, as path -> (table, axis).
     named_rows: ClassVar[Mapping[str, tuple[str, int]]] = {}
     # How the paths begin of tensors that a pretrained model lacks. They keep their fresh values.
-    new_layers: ClassVar[tuple[str, ...]] = ()
+    new_layers: tuple[str, ...] = ()
 
     def __init__(self, recipe: Recipe, assets: Assets) -> None:
         self.recipe = recipe
@@ -108,6 +108,8 @@ class AsrModel(Model):
 
 
 class TtsModel(Model):
+    interface: ClassVar[type[VoiceInterface]] = VoiceInterface  # the `voice` of its row
+
     def generate(self, network: nn.Layer, batch: Batch) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each utterance's log mel [frames, bins] from its text alone, and its recording's."""
         raise NotImplementedError
@@ -116,34 +118,30 @@ class TtsModel(Model):
         """For each utterance, how many frames of its recording each token takes."""
         raise NotImplementedError
 
-    def speak(
-        self, network: nn.Layer, tokens: Tensor, speaker: Tensor, speed: Tensor, pitch: Tensor
-    ) -> Tensor:
-        """The log mel [1, frames, bins] of `tokens` [1, length], as a vocoder takes it.
+    def speak(self, network: nn.Layer, *inputs: Any, **named: Any) -> Tensor:
+        """One sentence's output for the `inputs` of the model's `interface`.
 
-        The other arguments are [1]; `speed` and `pitch` are factors in float32. An export traces
-        this method, so it must not read a tensor's values.
+        By default these are `tokens` [1, length] and `speaker`, `speed` and `pitch` [1], and the
+        output is the log mel [1, frames, bins], as a vocoder takes it. An export traces this
+        method, so it must not read a tensor's values.
         """
         raise NotImplementedError
 
     def synthesize(
         self, network: nn.Layer, symbols: Sequence[str], speaker: int, speed: float, pitch: float
     ) -> np.ndarray:
-        """The log mel [frames, bins] of one sentence."""
-        inputs = voice_inputs(self.assets.tokenizer, symbols, speaker, speed, pitch)
+        """One sentence's log mel [frames, bins], or its samples if the model makes them."""
+        interface = self.interface(self.recipe, self.assets)
+        inputs = interface.inputs(symbols, speaker, speed, pitch)
         # The speed sets the frames' positions, so a model in half precision must not round it.
         place = input_for(network, 0).place
         tensors = [paddle.to_tensor(array, place=place) for array in inputs.values()]
         with paddle.no_grad():
-            return self.speak(network, *tensors)[0].astype("float32").numpy()
+            return interface.result(self.speak(network, *tensors).astype("float32").numpy())
 
     def onnx_graphs(self, network: nn.Layer) -> dict[str, Graph]:
-        def inputs(length: int) -> dict[str, np.ndarray]:
-            tokenizer, speaker = self.assets.tokenizer, max(0, len(self.assets.speakers) - 1)
-            symbols = np.random.default_rng(0).choice(tokenizer.symbols, length).tolist()
-            return voice_inputs(tokenizer, symbols, speaker, 0.9, 1.1)
-
-        return {MAIN_GRAPH: Graph(_Speaking(self, network), inputs, ["log_mel"])}
+        interface = self.interface(self.recipe, self.assets)
+        return {MAIN_GRAPH: interface.graph(_Speaking(self, network))}
 
 
 def denormalised(x: Tensor, mean: np.ndarray, deviation: np.ndarray) -> Tensor:
@@ -158,5 +156,7 @@ class _Speaking(nn.Layer):
         super().__init__()
         self._definition, self.network = definition, network
 
-    def forward(self, tokens: Tensor, speaker: Tensor, speed: Tensor, pitch: Tensor) -> Tensor:
-        return self._definition.speak(self.network, tokens, speaker, speed, pitch)
+    def forward(self, tokens: Tensor, second: Tensor, third: Tensor, last: Any = None) -> Tensor:
+        """Paddle cannot trace `*inputs`. A voice has three or four."""
+        inputs = [tokens, second, third] if last is None else [tokens, second, third, last]
+        return self._definition.speak(self.network, *inputs)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
+from ..assets import Assets
+from ..schema import Recipe
 from ..tokenizers.phonemes import PhonemeTokenizer
-from ..tokenizers.table import Tokenizer
 
 MAIN_GRAPH, STREAMING_GRAPH = "model.onnx", "model-streaming.onnx"
 
@@ -32,12 +33,44 @@ class Graph:
     metadata: Mapping[str, object] = field(default_factory=dict)
 
 
+class VoiceInterface:
+    """What a voice's network takes and gives, the same in Paddle and in an export."""
+
+    makes_samples: ClassVar[bool] = False  # or else a log mel spectrogram, for a vocoder
+
+    def __init__(self, recipe: Recipe, assets: Assets) -> None:
+        self.recipe, self.assets = recipe, assets
+        self.tokenizer = cast(PhonemeTokenizer, assets.tokenizer)
+
+    def inputs(
+        self, symbols: Sequence[str], speaker: int, speed: float, pitch: float
+    ) -> dict[str, np.ndarray]:
+        """The arguments of `TtsModel.speak` for a sentence, which are also those of its graph."""
+        return voice_inputs(self.tokenizer, symbols, speaker, speed, pitch)
+
+    def result(self, output: np.ndarray) -> np.ndarray:
+        """The sentence's log mel [frames, bins] or its samples, from the output of `speak`."""
+        return output[0]
+
+    def graph(self, layer: Any) -> Graph:
+        """The graph of a `layer` whose `forward` is `TtsModel.speak`."""
+        return Graph(layer, self.made_up_inputs, ["log_mel"])
+
+    def files(self) -> dict[str, bytes]:
+        """What other programs need beside that graph."""
+        return {}
+
+    def made_up_inputs(self, length: int) -> dict[str, np.ndarray]:
+        symbols = np.random.default_rng(0).choice(self.tokenizer.symbols, length).tolist()
+        return self.inputs(symbols, max(0, len(self.assets.speakers) - 1), 0.9, 1.1)
+
+
 def voice_inputs(
-    tokenizer: Tokenizer, symbols: Sequence[str], speaker: int, speed: float, pitch: float
+    tokenizer: PhonemeTokenizer, symbols: Sequence[str], speaker: int, speed: float, pitch: float
 ) -> dict[str, np.ndarray]:
-    """The arguments of `TtsModel.speak`, which are also those of a voice's graph."""
+    """The arguments of a voice that makes a log mel spectrogram."""
     return {
-        "tokens": np.array([cast(PhonemeTokenizer, tokenizer).encode_sentence(symbols)], np.int64),
+        "tokens": np.array([tokenizer.encode_sentence(symbols)], np.int64),
         "speaker": np.array([speaker], np.int64),
         "speed": np.array([speed], np.float32),
         "pitch": np.array([pitch], np.float32),

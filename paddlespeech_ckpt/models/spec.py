@@ -14,6 +14,7 @@ from ..frontends.base import Frontend
 from ..pretrained.settings import PREFIX, PretrainedFormat, pretrained_files
 from ..schema import Recipe
 from ..tokenizers.table import TOKENS, Tokenizer, read_table
+from .graph import VoiceInterface
 
 TABLES = (TOKENS, SPEAKERS)  # the files that name the rows of tensors
 
@@ -38,6 +39,7 @@ class ModelSpec:
     length_rule: LengthRule = any_length
     sections: Mapping[str, type[Section]] = field(default_factory=dict)  # such as `decode:`
     has_speakers: bool = False
+    voice: type[VoiceInterface] = VoiceInterface  # for the task `tts`
     pretrained: PretrainedFormat | None = None  # if it can start from `model.pretrained`
     # What `doctor --train` extends. The model has to train on a CPU, without a download.
     small_config: str = ""

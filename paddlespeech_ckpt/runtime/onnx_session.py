@@ -13,9 +13,14 @@ from .environment import cores
 _FATAL_ONLY = 4  # Its errors arrive as exceptions too.
 
 
-def import_onnxruntime(module: str = "onnxruntime") -> ModuleType:
-    """Import ONNX Runtime or a module of it. By default it would report its use to its vendor."""
+def turn_off_telemetry() -> None:
+    """Call this before ONNX Runtime is imported. By default it reports its use to its vendor."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+
+def import_onnxruntime(module: str = "onnxruntime") -> ModuleType:
+    """Import ONNX Runtime or a module of it, without its telemetry."""
+    turn_off_telemetry()
     return import_extra(module, "onnxruntime", "An ONNX export")
 
 

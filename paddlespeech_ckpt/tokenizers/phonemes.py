@@ -14,23 +14,31 @@ from ..schema import CheckedSection, Recipe
 from ..text import paddlespeech_phones
 from ..text.lexicon import parse_lexicon
 from ..text.normal_form import normalise
-from ..text.pronunciation import UnknownWords, pronounce
+from ..text.normaliser import normalise_text
+from ..text.pronunciation import SPACE, UnknownWords, pronounce
+from ..text.sentences import sentences
+from . import espeak
 from .table import TOKENS, Tokenizer, read_table, with_special_symbols
 
 LEXICON = "lexicon.txt"
 
 
 class PhonemeKeys(CheckedSection):
-    text: Literal["characters", "phones", "lexicon", "english", "mandarin"] = "characters"
+    text: Literal["characters", "phones", "lexicon", "english", "mandarin", "espeak"] = "characters"
     """What the voice reads. `phones` takes a manifest's `phones`, or else its text, as they are."""
     lexicon: Annotated[Path | None, OnResume.LOCAL] = None
     """Lines of `word phone phone ...`, for `text: lexicon`; with `english`, your own additions."""
     phone_set: Annotated[Literal["standard", "paddlespeech"], OnInitFrom.WARN] = "standard"
     """For `english` and `mandarin`: `paddlespeech` gives the phones that its voices read."""
+    espeak_voice: Annotated[str | None, OnInitFrom.WARN] = None
+    """For `text: espeak`, eSpeak NG's voice, such as `en-us`. Default: the text's language."""
 
     def check(self, recipe: Recipe) -> None:
         if self.text != "english" and bool(self.lexicon) != (self.text == "lexicon"):
             raise recipe.error("data.text", "set 'text: lexicon' and data.lexicon together.")
+        if self.text == "espeak" and not (self.espeak_voice or recipe.data.language):
+            problem = "eSpeak NG needs a language. Set data.language, to a code such as en-us."
+            raise recipe.error("data.text", problem)
 
 
 class PhonemeTokenizer(Tokenizer):
@@ -40,6 +48,7 @@ class PhonemeTokenizer(Tokenizer):
         super().__init__(symbols)
         self.kind = recipe.section("data", PhonemeKeys).text
         self._phone_set = recipe.section("data", PhonemeKeys).phone_set
+        self._espeak_voice = recipe.section("data", PhonemeKeys).espeak_voice
         self._recipe = recipe
         self._language, self._reading = recipe.data.language, recipe.data.reading
         self._lexicon_text = lexicon
@@ -67,10 +76,12 @@ class PhonemeTokenizer(Tokenizer):
         for utterance in utterances:
             with suppress(UnknownWords):  # Screening drops such an utterance, and says why.
                 symbols.update(self.symbols_of(utterance))
-        table = with_special_symbols(symbols)
+        return type(self)(self._table_with(symbols), self._recipe, self._lexicon_text)
+
+    def _table_with(self, symbols: set[str]) -> list[str]:
         if getattr(self._recipe.model, "pretrained", None):  # It keeps the phones that it knows.
-            table = [*self.symbols[:-1], *sorted(symbols - self.ids.keys()), self.symbols[-1]]
-        return type(self)(table, self._recipe, self._lexicon_text)
+            return [*self.symbols[:-1], *sorted(symbols - self.ids.keys()), self.symbols[-1]]
+        return with_special_symbols(symbols)
 
     def files(self) -> dict[str, bytes]:
         lexicon = {LEXICON: self._lexicon_text.encode()} if self._lexicon_text else {}
@@ -79,6 +90,24 @@ class PhonemeTokenizer(Tokenizer):
     def split(self, text: str) -> list[str]:
         return self._pronounce(text, self._language)
 
+    def sentences(self, text: str) -> list[list[str]]:
+        """Each sentence's symbols, for a text that has not been through `data.normalise`."""
+
+        def normalised(piece: str) -> str:
+            return normalise_text(piece, self._recipe.data.normalise, self._language)
+
+        text = normalise(text, self._reading)
+        if self.kind != "espeak":
+            return [self.split(normalised(piece)) for piece in sentences(text)]
+        # eSpeak NG finds the ends itself, as in Piper, unless their marks are about to be removed.
+        pieces = sentences(text) if "punctuation" in self._recipe.data.normalise else [text]
+        read = (espeak.phonemize(normalised(piece), self.espeak_voice()) for piece in pieces)
+        return [self._known(self._split_ipa(phonemes)) for piece in read for phonemes in piece]
+
+    def espeak_voice(self, language: str | None = None) -> str:
+        """The voice of eSpeak NG that reads a text in `language`, by default the recipe's."""
+        return espeak.voice_name(self._espeak_voice or language or self._language or "")
+
     def symbols_of(self, utterance: Utterance) -> list[str]:
         phones = (utterance.extra or {}).get("phones")
         if phones and self.kind == "phones":
@@ -86,6 +115,8 @@ class PhonemeTokenizer(Tokenizer):
         return self._pronounce(utterance.text, utterance.language or self._language)
 
     def _pronounce(self, text: str, language: str | None) -> list[str]:
+        if self.kind == "espeak":
+            return self._split_ipa(" ".join(espeak.phonemize(text, self.espeak_voice(language))))
         if self._phone_set == "paddlespeech" and self.kind in ("english", "mandarin"):
             return paddlespeech_phones.pronounce(text, self.kind, self._lexicon, self.ids)
         symbols = pronounce(text, self.kind, self._lexicon, language, self._reading)
@@ -94,10 +125,20 @@ class PhonemeTokenizer(Tokenizer):
         # A text's accents are composed, while the table has its phones as they were written.
         return [s if s in self.ids else self._by_normal_form.get(s, s) for s in symbols]
 
+    def _split_ipa(self, phonemes: str) -> list[str]:
+        """Each symbol takes at least a frame, so a mark is no symbol of its own."""
+        return [SPACE if symbol == " " else symbol for symbol in espeak.join_marks(phonemes)]
+
+    def _known(self, symbols: Iterable[str]) -> list[str]:
+        if self.kind != "espeak":
+            return list(symbols)
+        return [espeak.nearest_known(symbol, self.ids) for symbol in symbols]
+
     def encode_sentence(self, symbols: Iterable[str]) -> np.ndarray:
         """The ids of a sentence, with the table's last token at both ends for the silence there."""
         edge = len(self) - 1
-        return np.array([edge, *(self.ids.get(symbol, self.unknown) for symbol in symbols), edge])
+        ids = [self.ids.get(symbol, self.unknown) for symbol in self._known(symbols)]
+        return np.array([edge, *ids, edge])
 
 
 def _read_lexicon(recipe: Recipe) -> str:

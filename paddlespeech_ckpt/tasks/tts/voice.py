@@ -1,7 +1,7 @@
 """A trained voice, ready to use."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,9 +10,8 @@ from ...errors import InputError, abridge, suggest
 from ...frontends.mel import MelData
 from ...terminal import log
 from ...text.normal_form import normalise
-from ...text.normaliser import normalise_text
 from ...text.pronunciation import UnknownWords, is_punctuation
-from ...text.sentences import sentences
+from ...tokenizers.phonemes import PhonemeTokenizer
 from ..vocoder.vocoder import Vocoder
 
 _PAUSE_SECONDS = 0.2
@@ -32,7 +31,7 @@ class Voice:
         self.model = model
         self.mel = data.mel()
         self.sample_rate = self.mel.sample_rate
-        self.tokenizer = assets.tokenizer
+        self.tokenizer = cast(PhonemeTokenizer, assets.tokenizer)
         self.speakers = list(assets.speakers)
         self._speak, self._data = speak, data
 
@@ -56,29 +55,36 @@ class Voice:
             raise InputError(
                 f"the voice has no speaker '{speaker}'. {suggest(speaker, self.speakers)}"
             )
-        to_samples = self._check_vocoder(vocoder) if vocoder else self.mel.griffin_lim
         speaker_id = self.speakers.index(normalise(speaker, self._data.reading)) if speaker else 0
         pause = np.zeros(round(_PAUSE_SECONDS / speed * self.sample_rate), np.float32)
         parts = []
         for symbols in self.read(text):
-            log_mel = self._speak(symbols, speaker_id, speed, pitch)
-            parts += [pause, to_samples(log_mel)]
+            parts += [pause, self.say(symbols, speaker_id, speed, pitch, vocoder)]
         return np.concatenate(parts[1:])
+
+    def say(
+        self,
+        symbols: Sequence[str],
+        speaker_id: int = 0,
+        speed: float = 1.0,
+        pitch: float = 1.0,
+        vocoder: Vocoder | None = None,
+    ) -> np.ndarray:
+        """Return the samples of one sentence's `symbols`, as `speakers[speaker_id]` says them."""
+        to_samples = self._check_vocoder(vocoder) if vocoder else self.mel.griffin_lim
+        return to_samples(self._speak(symbols, speaker_id, speed, pitch))
 
     def read(self, text: str) -> list[list[str]]:
         """Return each sentence's symbols. Raises InputError if the voice cannot say the text."""
-        data = self._data
-        pieces = sentences(normalise(text, data.reading))
         try:
-            read = [
-                self.tokenizer.split(normalise_text(piece, data.normalise, data.language))
-                for piece in pieces
-            ]
+            read = self.tokenizer.sentences(text)
         except UnknownWords as error:
             raise InputError(f"{error}. Use other words, or train with a larger lexicon.") from None
         known = self.tokenizer.ids
         unknown = sorted({symbol for symbols in read for symbol in symbols} - known.keys())
-        if unsupported := [repr(symbol) for symbol in unknown if not is_punctuation(symbol)]:
+        unsupported = [repr(symbol) for symbol in unknown if not is_punctuation(symbol)]
+        # A writer cannot foresee eSpeak NG's phonemes, so a rare one is left out, as in Piper.
+        if unsupported and self.tokenizer.kind != "espeak":
             raise InputError(
                 f"the voice was not trained on {abridge(unsupported, 10)}. Write the text with "
                 f"what it knows: {abridge(self.tokenizer.symbols[2:-1], 100)}."
@@ -109,6 +115,24 @@ class Voice:
                 "Train a vocoder with the voice's settings, or use none."
             )
         return vocoder
+
+
+class WaveformVoice(Voice):
+    """A voice whose `speak` gives samples. It takes no vocoder, and has no control of pitch."""
+
+    def say(
+        self,
+        symbols: Sequence[str],
+        speaker_id: int = 0,
+        speed: float = 1.0,
+        pitch: float = 1.0,
+        vocoder: Vocoder | None = None,
+    ) -> np.ndarray:
+        if vocoder:
+            raise InputError("this voice makes its samples itself. Leave out the vocoder.")
+        if pitch != 1:
+            raise InputError("this voice has no control of its pitch. Leave out the pitch.")
+        return self._speak(symbols, speaker_id, speed, pitch)
 
 
 def _shown(value: float | str) -> str:
