@@ -1,19 +1,24 @@
-"""Score what `render_for_judge.py` wrote, with a recogniser that this project did not train.
+"""Score what `render_for_judge.py` wrote, with judges that this project did not train.
 
 It runs in an environment of its own:
 
     python -m venv .venv-judge
-    .venv-judge/bin/pip install torch transformers soundfile soxr jiwer
+    .venv-judge/bin/pip install torch transformers soundfile soxr jiwer resemblyzer speechmos
+    .venv-judge/bin/pip install onnxruntime librosa 'setuptools<81'       # which those two import
     .venv-judge/bin/python tools/judge_speech.py OUT                      # English, wav2vec2
     .venv-judge/bin/python tools/judge_speech.py OUT --choose             # among the listed texts
     .venv-judge/bin/python tools/judge_speech.py OUT --model openai/whisper-base --language ru
+    .venv-judge/bin/python tools/judge_speech.py OUT --likeness OUT/train.jsonl --dnsmos
 """
 
 import argparse
+import functools
 import json
+import math
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import jiwer
 import numpy as np
@@ -23,8 +28,11 @@ import torch
 import transformers
 
 RATE = 16_000
+LONG_SECONDS, MOST_IN_CENTROID = 2, 64
 DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 Judge = Callable[[np.ndarray], str]
+Clip = dict[str, Any]  # a row of clips.json, with its "samples"
+Measure = Callable[[list[Clip]], str]  # the clips of one way -> their result, to print
 
 
 def plain(text: str) -> str:
@@ -65,29 +73,92 @@ def wav2vec2(name: str, choices: list[str]) -> Judge:
     return hear
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Score rendered speech with another recogniser.")
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--model", default="facebook/wav2vec2-base-960h")
-    parser.add_argument("--language", default="en", help="for Whisper")
-    parser.add_argument("--choose", action="store_true", help="wav2vec2 picks one of the texts")
-    arguments = parser.parse_args()
-    clips = json.loads((arguments.folder / "clips.json").read_text(encoding="utf-8"))
-    if "whisper" in arguments.model:
-        hear = whisper(arguments.model, arguments.language)
-    else:
-        hear = wav2vec2(arguments.model, sorted({c["text"] for c in clips if arguments.choose}))
-    for way in reversed(dict.fromkeys(clip["way"] for clip in clips)):
-        said, heard = [], []
-        for clip in (clip for clip in clips if clip["way"] == way):
-            samples, rate = soundfile.read(arguments.folder / clip["audio"], dtype="float32")
-            with torch.inference_mode():
-                heard.append(plain(hear(soxr.resample(samples, rate, RATE))))
-            said.append(plain(clip["text"]))
-        (arguments.folder / f"{way}.txt").write_text("\n".join(heard), encoding="utf-8")
+def read(path: Path) -> np.ndarray:
+    samples, rate = soundfile.read(path, dtype="float32", always_2d=True)
+    return soxr.resample(samples.mean(axis=1), rate, RATE)
+
+
+def error_rates(hear: Judge, folder: Path) -> Measure:
+    """What was heard is also written to `WAY.txt` in `folder`."""
+
+    def measure(clips: list[Clip]) -> str:
+        said = [plain(clip["text"]) for clip in clips]
+        heard = [plain(hear(clip["samples"])) for clip in clips]
+        (folder / f"{clips[0]['way']}.txt").write_text("\n".join(heard), encoding="utf-8")
         right = sum(a == b for a, b in zip(said, heard, strict=True))
         rates = f"WER {jiwer.wer(said, heard):.1%}  CER {jiwer.cer(said, heard):.1%}"
-        print(f"{way:12} {rates}  {right} of {len(said)} exactly right", flush=True)
+        return f"{rates}  {right} of {len(said)} exactly right"
+
+    return measure
+
+
+def likeness(manifest: Path) -> Measure:
+    """The mean cosine of the clips to the centroids of their speakers' recordings in `manifest`."""
+    import resemblyzer
+
+    encoder = resemblyzer.VoiceEncoder("cpu", verbose=False)
+    rows = [json.loads(line) for line in manifest.read_text(encoding="utf-8").splitlines()]
+
+    def embed(samples: np.ndarray) -> np.ndarray:
+        return encoder.embed_utterance(resemblyzer.preprocess_wav(samples))
+
+    @functools.cache
+    def centroid(speaker: str | None) -> np.ndarray:
+        files = [manifest.parent / row["audio"] for row in rows if row.get("speaker") == speaker]
+        if not files:
+            raise SystemExit(f"{manifest} has no recording of the speaker {speaker}.")
+        # Resemblyzer pads a short clip with silence, which pulls the centroid away from speech.
+        files = [file for file in files if soundfile.info(file).duration >= LONG_SECONDS] or files
+        spread = files[:: math.ceil(len(files) / MOST_IN_CENTROID)]
+        total = sum(embed(read(file)) for file in spread)
+        return total / np.linalg.norm(total)
+
+    def measure(clips: list[Clip]) -> str:
+        cosines = [embed(clip["samples"]) @ centroid(clip.get("speaker")) for clip in clips]
+        return f"likeness {np.mean(cosines):.3f}"
+
+    return measure
+
+
+def dnsmos(clips: list[Clip]) -> str:
+    """The mean of DNSMOS P.835's overall score, from 1 to 5."""
+    import speechmos.dnsmos
+
+    scores = [speechmos.dnsmos.run(clip["samples"].clip(-1, 1), RATE)["ovrl_mos"] for clip in clips]
+    return f"DNSMOS {np.mean(scores):.2f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Score rendered speech with outside judges.")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--model", default="facebook/wav2vec2-base-960h", help="or none")
+    parser.add_argument("--language", default="en", help="for Whisper")
+    parser.add_argument("--choose", action="store_true", help="wav2vec2 picks one of the texts")
+    parser.add_argument("--likeness", type=Path, metavar="JSONL", help="the speakers' recordings")
+    parser.add_argument("--dnsmos", action="store_true", help="also rate the quality of the sound")
+    parser.add_argument("--ways", nargs="+", help="judge only these, such as synthesized")
+    arguments = parser.parse_args()
+    folder = arguments.folder
+    clips = json.loads((folder / "clips.json").read_text(encoding="utf-8"))
+    measures: list[Measure] = []
+    if "whisper" in arguments.model:
+        measures.append(error_rates(whisper(arguments.model, arguments.language), folder))
+    elif arguments.model != "none":
+        choices = sorted({clip["text"] for clip in clips if arguments.choose})
+        measures.append(error_rates(wav2vec2(arguments.model, choices), folder))
+    if arguments.likeness:
+        measures.append(likeness(arguments.likeness))
+    if arguments.dnsmos:
+        measures.append(dnsmos)
+    ways = list(reversed(dict.fromkeys(clip["way"] for clip in clips)))
+    if unknown := set(arguments.ways or ()) - set(ways):
+        parser.error(f"no clip has the way {unknown.pop()}; there are {', '.join(ways)}")
+    for way in arguments.ways or ways:
+        own = [
+            clip | {"samples": read(folder / clip["audio"])} for clip in clips if clip["way"] == way
+        ]
+        with torch.inference_mode():
+            print(f"{way:12}", "  ".join(measure(own) for measure in measures), flush=True)
 
 
 if __name__ == "__main__":

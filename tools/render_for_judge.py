@@ -1,45 +1,77 @@
-"""Write a voice's test sentences three ways, for `judge_speech.py`.
+"""Write a voice's test sentences in several ways, for `judge_speech.py`.
 
-    python tools/render_for_judge.py RUN OUT [--split dev] [--vocoder MODEL]
+    python tools/render_for_judge.py RUN OUT [--split dev] [--vocoder MODEL] [--untuned MODEL]
 
-`real` is the recording, `griffin_lim` its copy through the mel spectrogram, and `synthesized` the
-voice's reading of the text. Of recordings with the same speaker and text, the first is taken.
+`real` is the recording, `griffin_lim` its copy through the mel spectrogram, `synthesized` the
+voice's reading of the text, and `untuned` a pretrained voice's. Of recordings with the same speaker
+and text, the first is taken. `train.jsonl` lists copies of training recordings, for `--likeness`.
 """
 
 import argparse
 import json
+from collections import defaultdict
 from pathlib import Path
+
+import numpy as np
 
 from paddlespeech_ckpt import load_model
 from paddlespeech_ckpt.audio.io import read_audio, wav_bytes
 from paddlespeech_ckpt.data.splits import read_listings
+from paddlespeech_ckpt.data.utterance import Utterance
 from paddlespeech_ckpt.recipe.bundle import open_model
+
+MOST_OF_A_SPEAKER = 500  # training recordings that are copied
+
+
+def recording(utterance: Utterance, rate: int) -> np.ndarray:
+    return read_audio(utterance.audio, rate, utterance.start, utterance.duration, utterance.channel)
+
+
+def copy_training_recordings(train: list[Utterance], rate: int, out: Path) -> None:
+    """The judges read only WAV files."""
+    by_speaker, lines = defaultdict(list), []
+    for utterance in train:
+        by_speaker[utterance.speaker].append(utterance)
+    (out / "train").mkdir(exist_ok=True)
+    for speaker, own in by_speaker.items():
+        for utterance in own[:: -(-len(own) // MOST_OF_A_SPEAKER)]:
+            name = f"train/{len(lines)}.wav"
+            (out / name).write_bytes(wav_bytes(recording(utterance, rate), rate))
+            lines.append(json.dumps({"audio": name, "speaker": speaker}) + "\n")
+    (out / "train.jsonl").write_text("".join(lines), encoding="utf-8")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Write a voice's test sentences three ways.")
+    parser = argparse.ArgumentParser(description="Write a voice's test sentences in several ways.")
     parser.add_argument("run", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--split", default="test")
     parser.add_argument("--vocoder", type=Path)
+    parser.add_argument("--untuned", type=Path, help="a pretrained voice to compare with")
     arguments = parser.parse_args()
     task, model = open_model(arguments.run)
     voice = task.for_inference(model)
     vocoder = arguments.vocoder and load_model(arguments.vocoder)
-    mel, rows = voice.mel, []
-    listing = read_listings(task.data)[arguments.split]
+    untuned = arguments.untuned and load_model(arguments.untuned)
+    mel, rate, rows = task.data.mel(), voice.sample_rate, []
+    listings = read_listings(task.data)
+    sentences = {(u.speaker, u.text): u for u in reversed(listings[arguments.split])}
     arguments.out.mkdir(parents=True, exist_ok=True)
-    for number, u in enumerate({(u.speaker, u.text): u for u in reversed(listing)}.values()):
-        real = read_audio(u.audio, mel.sample_rate, u.start, u.duration)
+    for number, u in enumerate(sentences.values()):
+        real = recording(u, rate)
         ways = {
-            "real": real,
-            "griffin_lim": mel.griffin_lim(mel(real)),
-            "synthesized": voice.synthesize(u.text, u.speaker, vocoder=vocoder),
+            "real": wav_bytes(real, rate),
+            "griffin_lim": wav_bytes(mel.griffin_lim(mel(real)), rate),
+            "synthesized": wav_bytes(voice.synthesize(u.text, u.speaker, vocoder=vocoder), rate),
         }
-        for way, samples in ways.items():
-            (arguments.out / f"{way}_{number}.wav").write_bytes(wav_bytes(samples, mel.sample_rate))
-            rows.append({"way": way, "audio": f"{way}_{number}.wav", "text": u.text})
+        if untuned:
+            ways["untuned"] = wav_bytes(untuned.synthesize(u.text), untuned.sample_rate)
+        for way, content in ways.items():
+            name = f"{way}_{number}.wav"
+            (arguments.out / name).write_bytes(content)
+            rows.append({"way": way, "audio": name, "text": u.text, "speaker": u.speaker})
     (arguments.out / "clips.json").write_text(json.dumps(rows), encoding="utf-8")
+    copy_training_recordings(listings["train"], rate, arguments.out)
 
 
 if __name__ == "__main__":
