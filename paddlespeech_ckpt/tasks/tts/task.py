@@ -1,7 +1,7 @@
 """Speech synthesis: scored by the mel-cepstral distortion from the recordings."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -10,7 +10,7 @@ from ...audio.cepstral import mel_cepstral_distortion
 from ...config.section import Section
 from ...data.batch import Batch
 from ...data.utterance import Utterance
-from ...models.graph import MAIN_GRAPH, Graph, voice_inputs
+from ...models.graph import MAIN_GRAPH, Graph
 from ...models.table import MODELS, settings_by_name
 from ...runtime.onnx_session import Session
 from ...text.pronunciation import UnknownWords
@@ -18,7 +18,7 @@ from ...training.media import Picture
 from ..base import Task
 from ..previews import speech_preview
 from ..scores import Scores
-from .voice import Voice
+from .voice import Voice, WaveformVoice
 
 if TYPE_CHECKING:
     from ...models.base import TtsModel
@@ -61,16 +61,22 @@ class TtsTask(Task):
         return shown
 
     def for_inference(self, model: Any) -> Any:
-        speak = functools.partial(self.definition.synthesize, model)
-        return Voice(model, speak, self.assets, self.data)
+        return self._voice(model, functools.partial(self.definition.synthesize, model))
 
     def onnx_graphs(self, model: Any) -> dict[str, Graph]:
         return self.definition.onnx_graphs(model)
 
+    def onnx_files(self) -> dict[str, bytes]:
+        return self.model_spec.voice(self.recipe, self.assets).files()
+
     def for_onnx(self, graphs: Mapping[str, Session]) -> Any:
-        graph = graphs[MAIN_GRAPH]
+        graph, interface = graphs[MAIN_GRAPH], self.model_spec.voice(self.recipe, self.assets)
 
         def speak(symbols: Sequence[str], speaker: int, speed: float, pitch: float) -> np.ndarray:
-            return graph(voice_inputs(self.tokens, symbols, speaker, speed, pitch))[0][0]
+            return interface.result(graph(interface.inputs(symbols, speaker, speed, pitch))[0])
 
-        return Voice(graph, speak, self.assets, self.data)
+        return self._voice(graph, speak)
+
+    def _voice(self, model: Any, speak: Callable[..., np.ndarray]) -> Voice:
+        kind = WaveformVoice if self.model_spec.voice.makes_samples else Voice
+        return kind(model, speak, self.assets, self.data)
