@@ -26,6 +26,7 @@ from ..training.extensions.progress_bar import ProgressBar
 from ..training.extensions.snapshot import Snapshot
 from ..training.extensions.visualizer import VisualDL
 from ..training.extensions.watchdog import Watchdog
+from ..training.reporter import report
 from ..training.step.schedules import Plateau
 from ..training.step.updater import RecipeUpdater
 from ..training.trainer import Trainer
@@ -33,6 +34,7 @@ from .course import Course
 from .data_guard import DataGuard
 from .fine_tuning import prepare_for_training
 from .overlap import overlap_copy
+from .parameter_groups import apply_groups
 from .run_folder import RunFolder
 from .start import Setup
 from .validation import Validation, was_validated
@@ -98,6 +100,7 @@ class Assembly:
         self._plateau: CutOnPlateau | None = None
         self.model = next(iter(models.values()))
         frozen = prepare_for_training(self.model, task)
+        self._group_factors = apply_groups(models, recipe)
         share_weights(models)
         self.updater = RecipeUpdater(
             models,
@@ -186,7 +189,11 @@ class Assembly:
         return ranks.as_on_rank_zero(self.limit(trainer))  # The ranks' clocks differ.
 
     def _rate(self, step: int) -> float:
+        """The learning rate of a step. Those of the parameter groups are reported from here."""
         position = self._course.schedule_position(step)
         factor = self._recipe.schedule.factor(position, self._steps_per_epoch)
         factor *= self._course.rate_factor
-        return self._recipe.optimizer.lr * factor * (self._plateau.scale if self._plateau else 1)
+        rate = self._recipe.optimizer.lr * factor * (self._plateau.scale if self._plateau else 1)
+        for name, group_factor in self._group_factors.items():
+            report(f"train/lr/{name}", rate * group_factor)
+        return rate

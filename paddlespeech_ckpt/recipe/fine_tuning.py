@@ -100,9 +100,11 @@ def prepare_for_training(network: Any, task: Task) -> list[Any]:
     """Add LoRA and recomputation as the recipe asks, and return the parameters to freeze."""
     recipe = task.recipe
     paths = [path for path, _ in network.named_parameters()]
-    frozen = {path for layer in task.definition.frozen_layers() for path in _matching(paths, layer)}
+    frozen = {
+        path for layer in task.definition.frozen_layers() for path in matching_paths(paths, layer)
+    }
     for pattern in recipe.train.freeze:
-        if not (matches := _matching(paths, pattern)):
+        if not (matches := matching_paths(paths, pattern)):
             layers = ", ".join(dict.fromkeys(path.partition(".")[0] for path in paths))
             raise recipe.error("train.freeze", f"'{pattern}' matches nothing in: {layers}.")
         frozen |= matches
@@ -120,7 +122,7 @@ def prepare_for_training(network: Any, task: Task) -> list[Any]:
     return [parameter for path, parameter in network.named_parameters() if path in frozen]
 
 
-def _matching(paths: Sequence[str], pattern: str) -> set[str]:
+def matching_paths(paths: Sequence[str], pattern: str) -> set[str]:
     """A pattern matches a path, or the path of a layer that holds it."""
     return {*fnmatch.filter(paths, pattern), *fnmatch.filter(paths, f"{pattern}.*")}
 
@@ -133,7 +135,7 @@ def _add_lora(network: Any, recipe: Recipe, lora: LoraSettings, skipped: set[str
     }
     chosen: set[str] = set()
     for pattern in lora.layers:
-        if not (matches := _matching(list(linear), pattern)):
+        if not (matches := matching_paths(list(linear), pattern)):
             choices = abridge(list(linear), 8) or "none"
             problem = f"'{pattern}' matches no linear layer that is trained. There are: {choices}."
             raise recipe.error("train.lora.layers", problem)

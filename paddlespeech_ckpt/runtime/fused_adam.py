@@ -1,11 +1,12 @@
 """AdamW that updates many tensors in one kernel. On a GPU, kernel launches are the main cost."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import paddle
 
-from .optimizers import create_slots
+from .optimizers import create_slots, rate_factor
 
 _CHUNK_SIZE = 1 << 16  # elements for one block of threads
 
@@ -30,20 +31,23 @@ class FusedAdamW(paddle.optimizer.AdamW):
             create_slots(self, parameters)
         self._create_global_learning_rate()
         decays = self._apply_decay_param_fun or (lambda name: True)
-        self._update([p for p in parameters if decays(p.name)], self._weight_decay)
-        self._update([p for p in parameters if not decays(p.name)], 0.0)
+        alike = defaultdict(list)
+        for parameter in parameters:
+            weight_decay = self._weight_decay if decays(parameter.name) else 0.0
+            alike[weight_decay, rate_factor(parameter)].append(parameter)
+        for (weight_decay, factor), group in alike.items():
+            self._update(group, weight_decay, self._global_learning_rate() * factor)
 
-    def _update(self, parameters: Sequence[paddle.Tensor], weight_decay: float) -> None:
-        if not parameters:
-            return
-
+    def _update(
+        self, parameters: Sequence[paddle.Tensor], weight_decay: float, rate: paddle.Tensor
+    ) -> None:
         def slot(name: str) -> list[paddle.Tensor]:
             return [self._accumulators[name][parameter.name] for parameter in parameters]
 
         arguments: dict[str, Any] = {
             "params": parameters,
             "grads": [parameter.grad for parameter in parameters],
-            "learning_rate": self._global_learning_rate(),
+            "learning_rate": rate,
             "moments1": slot("moment1"),
             "moments2": slot("moment2"),
             "moments2_max": None,

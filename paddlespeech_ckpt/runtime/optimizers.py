@@ -127,6 +127,15 @@ def rate_of(optimizer: Any) -> Any:
     return _inner(optimizer)._learning_rate
 
 
+def set_rate_factor(parameter: paddle.Tensor, factor: float) -> None:
+    """Have optimizers multiply their learning rate by `factor` for this parameter."""
+    parameter.optimize_attr["learning_rate"] = factor
+
+
+def rate_factor(parameter: paddle.Tensor) -> float:
+    return parameter.optimize_attr["learning_rate"]
+
+
 def describe_rate(rate: Any) -> Any:
     """A rate's settings and state. A scheduler's own `state_dict` omits some of both."""
     if not isinstance(rate, LRScheduler):

@@ -11,10 +11,24 @@ from ...config.section import Section
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
+class ParameterGroup(Section):
+    layers: tuple[str, ...] = Field(min_length=1)
+    """Patterns as in `train.freeze`. One may begin with a network's name, or be just that."""
+    lr: PositiveFloat
+    """Their peak learning rate."""
+
+    @property
+    def name(self) -> str:
+        """What the logs call it."""
+        return "+".join(self.layers)
+
+
 class OptimizerSettings(Section):
     name: Annotated[str, OnResume.REFUSE]
     lr: PositiveFloat = 1e-3
     """The peak learning rate, which the schedule scales."""
+    groups: tuple[ParameterGroup, ...] = ()
+    """Layers or networks with a rate of their own: `[{layers: [discriminator], lr: 1e-4}]`."""
     clip_norm: PositiveFloat | None = 5.0
     """Longer gradients are scaled down to this norm; `null` turns that off."""
     weight_decay: NonNegativeFloat = 0.0

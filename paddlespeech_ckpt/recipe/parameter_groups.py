@@ -1,0 +1,39 @@
+"""Gives the layers in `optimizer.groups` their own learning rates."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..runtime.optimizers import set_rate_factor
+from ..schema import Recipe
+from ..terminal import log
+from .fine_tuning import matching_paths
+
+
+def apply_groups(models: Mapping[str, Any], recipe: Recipe) -> dict[str, float]:
+    """Set the rate factors of the parameters. Where several groups match, the last one counts.
+
+    Args:
+        models: the networks by name, the main one first. A pattern may leave out its name.
+        recipe: has the groups.
+
+    Returns:
+        For each group's name, its rate divided by `optimizer.lr`.
+    """
+    parameters = {
+        f"{name}.{path}": parameter
+        for name, model in models.items()
+        for path, parameter in model.named_parameters()
+    }
+    paths, main, factors = list(parameters), next(iter(models)), {}
+    for group in recipe.optimizer.groups:
+        factors[group.name] = group.lr / recipe.optimizer.lr
+        for pattern in group.layers:
+            matches = matching_paths(paths, f"{main}.{pattern}") or matching_paths(paths, pattern)
+            if not matches:
+                layers = [path.partition(".")[0] for path, _ in models[main].named_parameters()]
+                known = ", ".join(dict.fromkeys([*layers, *models]))
+                raise recipe.error("optimizer.groups", f"'{pattern}' matches nothing in: {known}.")
+            for path in matches:
+                set_rate_factor(parameters[path], factors[group.name])
+            log.info("%d tensors match '%s', and learn at %g.", len(matches), pattern, group.lr)
+    return factors
