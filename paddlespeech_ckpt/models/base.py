@@ -118,8 +118,8 @@ class TtsModel(Model):
         """For each utterance, how many frames of its recording each token takes."""
         raise NotImplementedError
 
-    def speak(self, network: nn.Layer, *inputs: Any, **named: Any) -> Tensor:
-        """One sentence's output for the `inputs` of the model's `interface`.
+    def speak(self, *inputs: Any, **named: Any) -> Tensor:
+        """One sentence's output, from the network and then the `inputs` of its `interface`.
 
         By default these are `tokens` [1, length] and `speaker`, `speed` and `pitch` [1], and the
         output is the log mel [1, frames, bins], as a vocoder takes it. An export traces this

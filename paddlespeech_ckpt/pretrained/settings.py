@@ -11,10 +11,13 @@ from ..errors import InputError
 from ..schema import Recipe
 from ..terminal import log
 from .paddlespeech import PaddleSpeechSource, is_paddlespeech_model
+from .piper import PiperSource, is_piper_voice
 from .source import CONFIG, Source
 
 PREFIX = "pretrained/"  # of those files in a checkpoint or a bundle
 ORIGIN = "pretrained.json"  # the name and the revision that they came from
+
+AnySource = Source | PaddleSpeechSource | PiperSource
 
 
 class PretrainedKeys(Section):
@@ -63,22 +66,33 @@ class PretrainedFormat:
         return files
 
 
-class PaddleSpeechFormat(PretrainedFormat):
-    """The base for one of PaddleSpeech's models. `model_type` is from `paddlespeech_types`."""
+class ConvertedFormat(PretrainedFormat):
+    """A model whose sizes become keys of the recipe, and whose tables become ours."""
 
-    def recipe_keys(self, source: PaddleSpeechSource) -> dict[str, Any]:
+    def open(self, name: str, revision: str | None, relative_to: Path) -> Any:
+        """The source that `model.pretrained` names, taken to be of this format."""
+        raise NotImplementedError
+
+    def recipe_keys(self, source: Any) -> dict[str, Any]:
         """The keys that describe this model and its features, by section.
 
         They replace the built-in config's values, and the user's own keys replace them.
         """
         raise NotImplementedError
 
-    def read_files(self, source: PaddleSpeechSource) -> dict[str, bytes]:
+    def read_files(self, source: Any) -> dict[str, bytes]:
         """Its tables and statistics, as our frontend and tokenizer store theirs.
 
         The run also keeps each file whose name begins with `PREFIX`.
         """
         raise NotImplementedError
+
+
+class PaddleSpeechFormat(ConvertedFormat):
+    """The base for one of PaddleSpeech's models. `model_type` is from `paddlespeech_types`."""
+
+    def open(self, name: str, revision: str | None, relative_to: Path) -> PaddleSpeechSource:
+        return PaddleSpeechSource(name, relative_to)
 
     def translate(self, path: Path, config: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
         """Our dotted keys for its YAML file, and a line for each key that did not carry over."""
@@ -88,19 +102,17 @@ class PaddleSpeechFormat(PretrainedFormat):
         )
 
 
-def open_named(
-    name: str, revision: str | None = None, relative_to: Path = Path()
-) -> Source | PaddleSpeechSource:
+def open_named(name: str, revision: str | None = None, relative_to: Path = Path()) -> AnySource:
     """The pretrained model that `model.pretrained` or a command's MODEL names."""
+    if is_piper_voice(name, relative_to):
+        return PiperSource(name, revision, relative_to)
     path = relative_to / Path(name).expanduser()
     if not (path / CONFIG).is_file() and is_paddlespeech_model(path):
         return PaddleSpeechSource(name, relative_to)
     return Source(name, revision, relative_to)
 
 
-def open_source(
-    recipe: Recipe, files: Mapping[str, bytes] | None = None
-) -> Source | PaddleSpeechSource:
+def open_source(recipe: Recipe, files: Mapping[str, bytes] | None = None) -> AnySource:
     """The recipe's pretrained model. With the `files` of `fetch`, at the same revision as those."""
     keys = dict(recipe.model)
     revision = json.loads(files[ORIGIN])["revision"] if files else keys.get("revision")

@@ -26,9 +26,16 @@ class Source:
         name: the path of a folder, or a name such as `openai/whisper-tiny`.
         revision: a branch, a tag or a commit on the hub. None stands for the main branch.
         relative_to: where a relative path starts.
+        config: the JSON file that describes the model.
     """
 
-    def __init__(self, name: str, revision: str | None = None, relative_to: Path = Path()) -> None:
+    def __init__(
+        self,
+        name: str,
+        revision: str | None = None,
+        relative_to: Path = Path(),
+        config: str = CONFIG,
+    ) -> None:
         self.name = name
         self.revision = revision
         folder = relative_to / Path(name).expanduser()
@@ -38,11 +45,12 @@ class Source:
                 f"{folder}: there is no such folder. Name a model's folder, or a model on Hugging "
                 "Face such as openai/whisper-tiny."
             )
-        config = self.require(CONFIG)
-        self.config = _read_json(config)
+        self.config_file = self.require(config)
+        self.config = _read_json(self.config_file)
         self.model_type = self.config.get("model_type")
         # The cache names a snapshot's folder by its commit. All later files come from that commit.
-        self.revision = None if self._folder else config.parent.name
+        snapshot = self.config_file.parents[config.count("/")]
+        self.revision = None if self._folder else snapshot.name
 
     def find(self, file: str) -> Path | None:
         """The local path of one of the model's files, or None if it has no such file."""

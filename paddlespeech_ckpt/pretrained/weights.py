@@ -8,16 +8,16 @@ from safetensors import SafetensorError, safe_open
 
 from ..errors import InputError
 from ..extras import import_extra
-from .paddlespeech import PaddleSpeechSource
+from .settings import AnySource
 from .source import Source
 
 WEIGHTS = "model.safetensors"
 _INDEX = "model.safetensors.index.json"
 
 
-def read_weights(source: Source | PaddleSpeechSource) -> dict[str, np.ndarray]:
+def read_weights(source: AnySource) -> dict[str, np.ndarray]:
     """Every tensor by its name in the files. Those of a floating-point type are given in fp32."""
-    if isinstance(source, PaddleSpeechSource):
+    if not isinstance(source, Source):
         return source.read_weights()
     import_extra("ml_dtypes", "pretrained", f"reading {source.name}")  # It gives NumPy bfloat16.
     return {name: array for path in _files(source) for name, array in _read(path).items()}

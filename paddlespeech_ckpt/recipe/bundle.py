@@ -13,6 +13,7 @@ from ..checkpoint.retention import Retention, trusted
 from ..checkpoint.store import Store
 from ..errors import DamageError, InputError
 from ..pretrained.paddlespeech import is_paddlespeech_model
+from ..pretrained.piper import is_piper_voice
 from ..pretrained.settings import open_named
 from ..runtime.environment import import_paddle
 from ..tasks.base import Task
@@ -54,7 +55,8 @@ def locate(path: Path) -> Path:
     """The folder that holds the model of a bundle, a checkpoint or a run."""
     if folder.is_checkpoint(path):
         return path
-    if is_paddlespeech_model(path) and names_a_pretrained_model(path):
+    is_foreign = is_paddlespeech_model(path) or is_piper_voice(str(path))
+    if is_foreign and not is_onnx_export(path) and names_a_pretrained_model(path):
         raise InputError(
             f"{path} is a model of the type '{open_named(str(path)).model_type}', not a bundle "
             "or a run. To fine-tune it, name it in model.pretrained."

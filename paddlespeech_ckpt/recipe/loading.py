@@ -12,9 +12,8 @@ from ..config.section import Section
 from ..config.yaml_reader import parse_yaml
 from ..errors import InputError, suggest
 from ..models.table import MODELS
-from ..pretrained.paddlespeech import PaddleSpeechSource
 from ..pretrained.paddlespeech_types import U2, file_type_of
-from ..pretrained.settings import PaddleSpeechFormat
+from ..pretrained.settings import ConvertedFormat
 from ..schema import CheckedSection, Recipe
 from ..tasks.base import Task
 from ..training.step.optimizer_settings import OPTIMIZERS
@@ -54,13 +53,14 @@ def load_recipe(
 
 
 def _with_pretrained_keys(document: Document) -> Document:
-    """Put the keys that a PaddleSpeech model sets between the built-in and the user's layers."""
+    """Put the keys that a pretrained model sets between the built-in and the user's layers."""
     model = document.section("model")
     spec, name = MODELS.get(str(model.get("name")).lower()), model.get("pretrained")
-    if not (spec and isinstance(spec.pretrained, PaddleSpeechFormat) and isinstance(name, str)):
+    if not (spec and isinstance(spec.pretrained, ConvertedFormat) and isinstance(name, str)):
         return document
     try:
-        source = PaddleSpeechSource(name, document.origin("model", "pretrained").folder)
+        folder = document.origin("model", "pretrained").folder
+        source = spec.pretrained.open(name, model.get("revision"), folder)
         is_that_model = source.model_type == spec.pretrained.model_type
         keys = spec.pretrained.recipe_keys(source) if is_that_model else {}
     except InputError:

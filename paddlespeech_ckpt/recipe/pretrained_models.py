@@ -14,8 +14,9 @@ from ..files import move_into_place, partial_folder, real_path
 from ..models.spec import ModelSpec
 from ..models.table import MODELS
 from ..pretrained.paddlespeech import PaddleSpeechSource, is_paddlespeech_model
-from ..pretrained.settings import PREFIX, PaddleSpeechFormat, open_named, open_source
-from ..pretrained.source import CONFIG, is_hub_name
+from ..pretrained.piper import PiperSource, is_piper_voice
+from ..pretrained.settings import PREFIX, ConvertedFormat, open_named, open_source
+from ..pretrained.source import CONFIG, Source, is_hub_name
 from ..pretrained.weights import WEIGHTS, read_weights
 from ..tasks.base import Task
 from ..terminal import log
@@ -29,7 +30,7 @@ def names_a_pretrained_model(path: Path) -> bool:
         return True
     # A run of ours may have gone on from PaddleSpeech's checkpoints, in their folder.
     is_ours = path.is_dir() and (is_checkpoint(path) or bool(Store(path).records()))
-    return not is_ours and is_paddlespeech_model(path)
+    return not is_ours and (is_paddlespeech_model(path) or is_piper_voice(str(path)))
 
 
 def untuned_task(name: str, overrides: Sequence[str] = ()) -> Task:
@@ -54,7 +55,7 @@ def load_pretrained_weights(task: Task, network: Any) -> None:
     from .fine_tuning import changed_tables, follow_names
 
     source = open_source(task.recipe, task.assets.pretrained_files)
-    config = source.config_file.name if isinstance(source, PaddleSpeechSource) else CONFIG
+    config = source.config_file.name
     try:
         weights = task.definition.from_pretrained(read_weights(source))
     except KeyError as error:
@@ -72,16 +73,18 @@ def load_pretrained_weights(task: Task, network: Any) -> None:
         "Download it again, or name another model.",
     )
     log.info("Loaded %d tensors; left new: %s.", len(weights), abridge(new) or "none")
-    if isinstance(source, PaddleSpeechSource) and not task.assets.is_untuned:
+    if not isinstance(source, Source) and not task.assets.is_untuned:
         _load_auxiliary_networks(task, source)
 
 
-def _load_auxiliary_networks(task: Task, source: PaddleSpeechSource) -> None:
+def _load_auxiliary_networks(task: Task, source: PaddleSpeechSource | PiperSource) -> None:
     """Training can do without their weights, so a network that does not fit stays new."""
     from ..runtime.weights import load_weights
 
     for name, network in task.definition.auxiliary_networks().items():
-        weights = task.definition.from_pretrained(source.read_auxiliary(name))
+        if (foreign := source.read_auxiliary(name)) is None:
+            continue  # Such a file never has it.
+        weights = task.definition.from_pretrained(foreign)
         try:
             load_weights(network, weights, f"{source.name} has no such {name}", "It is left new.")
         except InputError as error:
@@ -107,4 +110,4 @@ def export_for_transformers(task: Task, weights: dict[str, Any], out: Path) -> N
 
 
 def _is_from_transformers(spec: ModelSpec) -> bool:
-    return spec.pretrained is not None and not isinstance(spec.pretrained, PaddleSpeechFormat)
+    return spec.pretrained is not None and not isinstance(spec.pretrained, ConvertedFormat)

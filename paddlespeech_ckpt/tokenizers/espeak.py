@@ -62,7 +62,7 @@ def _phonemizer(voice: str) -> Any:
     piper = import_extra("piper", "espeak", "data.text: espeak")
     code = voice.lower().replace("_", "-")
     language = code.partition("-")[0]
-    for name in (voice, code, _VOICES.get(language, language)):
+    for name in filter(None, (voice, code, _VOICES.get(language, language))):
         config = piper.PiperConfig(0, 1, 0, name, {}, piper.PhonemeType.ESPEAK)
         phonemizer = piper.PiperVoice(session=None, config=config)
         try:

@@ -36,7 +36,9 @@ class PhonemeKeys(CheckedSection):
     def check(self, recipe: Recipe) -> None:
         if self.text != "english" and bool(self.lexicon) != (self.text == "lexicon"):
             raise recipe.error("data.text", "set 'text: lexicon' and data.lexicon together.")
-        if self.text == "espeak" and not (self.espeak_voice or recipe.data.language):
+        # A pretrained voice brings its own. If that cannot be opened, the run will say so.
+        has_voice = self.espeak_voice or getattr(recipe.model, "pretrained", None)
+        if self.text == "espeak" and not (has_voice or recipe.data.language):
             problem = "eSpeak NG needs a language. Set data.language, to a code such as en-us."
             raise recipe.error("data.text", problem)
 
