@@ -19,6 +19,11 @@ from .spec import ModelSpec
 from .u2.paddlespeech import U2_FORMAT
 from .u2.settings import U2Data, U2DecodeSettings, U2Settings, u2_length_rule
 from .u2.tokenizer import U2Tokenizer
+from .vits.frontend import VitsFrontend
+from .vits.piper.conversion import PIPER_FORMAT
+from .vits.piper.interface import PiperInterface
+from .vits.piper.tokenizer import PiperTokenizer
+from .vits.settings import VitsData, VitsSettings, vits_length_rule
 from .vocos.settings import VocosSettings
 from .wav2vec2.architecture import FORMAT as WAV2VEC2_FORMAT
 from .wav2vec2.frontend import WaveformFrontend
@@ -106,6 +111,20 @@ MODELS = {
         has_speakers=True,
         pretrained=FASTSPEECH2_FORMAT,
         small_config="tts/fastspeech2_small",
+    ),
+    "vits": ModelSpec(
+        task="tts",
+        settings=VitsSettings,
+        data=VitsData,
+        frontend=VitsFrontend,
+        tokenizer=PiperTokenizer,
+        model="vits.model:VitsModel",
+        length_rule=vits_length_rule,
+        sections={"gan": GanSettings},
+        has_speakers=True,
+        voice=PiperInterface,
+        pretrained=PIPER_FORMAT,
+        small_config="tts/vits_small",
     ),
     "vocos": ModelSpec(
         task="vocoder",

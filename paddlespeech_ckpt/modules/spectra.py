@@ -17,21 +17,27 @@ def constant(layer: nn.Layer, name: str, array: np.ndarray) -> None:
 
 
 class Magnitudes(nn.Layer):
-    def __init__(self, n_fft: int, hop: int) -> None:
+    """`mode` says how the ends are padded. `epsilon` is added to the squared magnitudes."""
+
+    def __init__(
+        self, n_fft: int, hop: int, mode: str = "constant", epsilon: float = 1e-12
+    ) -> None:
         super().__init__()
+        self.mode, self.epsilon = mode, epsilon
         self.hop, self.hops = hop, n_fft // hop
         constant(self, "window", np.hanning(n_fft + 1)[:-1])
 
     def forward(self, samples: Tensor) -> Tensor:
         """[batch, samples] -> [batch, frames, frequencies]."""
         margin = (self.hops - 1) * self.hop // 2
-        padding = [0, 0, margin, margin + -samples.shape[1] % self.hop]
-        blocks = F.pad(samples.astype(self.window.dtype), padding).reshape([0, -1, self.hop])
+        padding = [margin, margin + -samples.shape[1] % self.hop]
+        samples = samples.astype(self.window.dtype).unsqueeze(1)
+        blocks = F.pad(samples, padding, self.mode, data_format="NCL").reshape([0, -1, self.hop])
         count = blocks.shape[1] - self.hops + 1
         windows = paddle.concat([blocks[:, n : n + count] for n in range(self.hops)], axis=-1)
         spectrum = paddle.fft.rfft(windows * self.window)
         real, imaginary = spectrum.real(), spectrum.imag()
-        return paddle.sqrt(real * real + imaginary * imaginary + 1e-12)
+        return paddle.sqrt(real * real + imaginary * imaginary + self.epsilon)
 
 
 class CentredMagnitudes(nn.Layer):
@@ -53,10 +59,12 @@ class CentredMagnitudes(nn.Layer):
 
 
 class LogMel(nn.Layer):
-    def __init__(self, mel: Mel) -> None:
+    """`magnitudes` replaces the framing of `mel`."""
+
+    def __init__(self, mel: Mel, magnitudes: nn.Layer | None = None) -> None:
         super().__init__()
         self.mel = mel
-        self.magnitudes = (
+        self.magnitudes = magnitudes or (
             CentredMagnitudes(mel)
             if isinstance(mel, PaddleSpeechMel)
             else Magnitudes(mel.n_fft, mel.hop_length)

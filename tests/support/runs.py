@@ -144,6 +144,16 @@ extends: tts/fastspeech2_small
 data: {{{_FILES}, mel_bins: 12, n_fft: 640, hop_length: 320, batch_seconds: 3.4}}
 model: {{width: 8, encoder_layers: 1, decoder_layers: 1,
   feed_forward: 8, predictor_width: 4, dropout: 0.1}}{_BRIEF}""",
+    "vits": f"""\
+extends: tts/vits_small
+data: {{{_FILES}, sample_rate: 4000, mel_bins: 12, n_fft: 128, hop_length: 64, batch_seconds: 3.4}}
+model:
+  {{width: 8, latent_width: 4, encoder_layers: 1, feed_forward: 8, dropout: 0.1, flow_couplings: 1,
+   flow_layers: 1, posterior_layers: 2, speaker_width: 4, segment_frames: 4,
+   decoder: {{channels: 8, block_kernels: [3], block_dilations: [[2]]}},
+   discriminator: {{scale_channels: [4, 4], periods: [3], period_channels: [2, 2]}}}}
+optimizer: {{groups: [{{layers: [discriminator, decoder], lr: 1e-4}}]}}
+gan: {{warmup_steps: 3}}{_BRIEF}""",
     "wav2vec2": f"""\
 extends: asr/wav2vec2
 data: {{{_FILES}, batch_seconds: 3.4, time_masks: {{share: 0.3}}}}

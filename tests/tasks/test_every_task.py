@@ -14,7 +14,7 @@ from tests.support.processes import cli, command, on_ranks
 @pytest.mark.parametrize(
     ("name", "step"),
     [
-        *((name, 6) for name in ("conformer", "u2", "wav2vec2", "whisper", "tts")),
+        *((name, 6) for name in ("conformer", "u2", "wav2vec2", "whisper", "tts", "vits")),
         *(("vocoder", step) for step in (3, 7)),
     ],
 )
@@ -122,6 +122,11 @@ FASTSPEECH = (
     "model.encoder_layers=1",
     "model.decoder_layers=1",
 )
+VITS = (
+    "model={width: 8, latent_width: 4, feed_forward: 8, encoder_layers: 1, duration_couplings: 2}",
+    "model={flow_couplings: 1, flow_layers: 1, posterior_layers: 1, decoder: {channels: 16}}",
+    "model.discriminator={scale_channels: [], periods: [2], period_channels: [2]}",
+)
 VOCOS = (
     "model.width=8",
     "model.feed_forward=8",
@@ -135,6 +140,7 @@ VOCOS = (
     [
         ("ljspeech/tts", FASTSPEECH, "AH1"),
         ("ljspeech/vocoder", VOCOS, None),
+        ("ljspeech/vits", VITS, "ʌ"),
         ("csmsc/tts", FASTSPEECH, "ie4"),
         ("librispeech/conformer", CONFORMER, "s"),
         ("aishell/conformer", CONFORMER, "界"),

@@ -1,1 +1,1 @@
-"""What the GAN vocoders share."""
+"""What the GAN vocoders and VITS share."""

@@ -1,19 +1,25 @@
-"""The keys of VITS."""
+"""The keys of VITS, and its rule for which utterances it can learn from."""
 
 import itertools
+from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from ...config.rules import OnInitFrom, OnResume
 from ...config.section import Section
+from ...data.utterance import Utterance
 from ...frontends.mel import MelData
 from ...modules.settings import Dropout, Kernel, TransformerSettings
 from ...schema import CheckedSection, Recipe
 from ...tokenizers.phonemes import PhonemeKeys
 from ..hifigan.settings import GeneratorSettings, Sizes
+from .piper.settings import PiperKeys
 
 _SPEAKER_WIDTH = 512
+GROUP_INPUTS = 4  # channels in each group of the scale discriminator's convolutions
+
+_GroupedWidth = Annotated[int, Field(gt=0, multiple_of=GROUP_INPUTS)]
 
 
 class VitsData(PhonemeKeys, MelData):
@@ -39,13 +45,7 @@ class DecoderSettings(GeneratorSettings):
 
 
 class VitsDiscriminatorSettings(Section):
-    scale_channels: tuple[Annotated[int, Field(gt=0, multiple_of=4)], ...] = (
-        16,
-        64,
-        256,
-        1024,
-        1024,
-    )
+    scale_channels: tuple[_GroupedWidth, ...] = (16, 64, 256, 1024, 1024)
     """The widths of the discriminator on the whole waveform. `[]` leaves it out."""
     periods: Sizes = (2, 3, 5, 7, 11)
     """One period discriminator for each."""
@@ -53,7 +53,7 @@ class VitsDiscriminatorSettings(Section):
     """Their layers' widths."""
 
 
-class VitsSettings(TransformerSettings, CheckedSection):
+class VitsSettings(PiperKeys, TransformerSettings, CheckedSection):
     """The defaults are the sizes of Piper's `low` and `medium` voices."""
 
     name: str = "vits"
@@ -105,6 +105,15 @@ class VitsSettings(TransformerSettings, CheckedSection):
             problem = f"a segment has to fill a window of the mel loss. Write {least} or more."
             raise recipe.error("model.segment_frames", problem)
         widths = self.discriminator.scale_channels if self.discriminator else ()
-        if any(wider % (width // 4) for width, wider in itertools.pairwise(widths)):
+        if any(wider % (width // GROUP_INPUTS) for width, wider in itertools.pairwise(widths)):
             problem = "each width has to be a multiple of a quarter of the one before."
             raise recipe.error("model.discriminator.scale_channels", problem)
+
+
+def vits_length_rule(
+    recipe: Recipe, utterance: Utterance, symbols: Sequence[str], frames: int
+) -> str | None:
+    """Each token needs a frame: the symbols, a mark at each end, and blanks between them."""
+    if frames < (tokens := 2 * len(symbols) + 3):
+        return f"too short for its text: {frames} frames, and it needs {tokens}"
+    return None

@@ -1,0 +1,141 @@
+"""How VITS is fed, trained and scored."""
+
+from collections.abc import Mapping
+from typing import ClassVar, cast
+
+import numpy as np
+from paddle import Tensor, nn
+
+from ...assets import SPEAKERS, Assets
+from ...data.batch import Batch, Example
+from ...data.utterance import Utterance
+from ...modules.spectra import LogMel, Magnitudes
+from ...schema import Recipe
+from ...tokenizers.table import TOKENS
+from ..base import Losses
+from ..gan.model import GanModel
+from ..voice_text import text_example
+from .alignment import align, expand
+from .discriminators import VitsDiscriminators
+from .frontend import EPSILON, PADDING, VitsFrontend
+from .layers import Gaussian
+from .losses import kl_divergence, segments
+from .network import Vits
+from .piper.model import PiperModel
+from .settings import VitsSettings
+
+
+class VitsModel(GanModel, PiperModel):
+    named_rows: ClassVar[Mapping[str, tuple[str, int]]] = {
+        "text_encoder.embedding.weight": (TOKENS, 0),
+        "speakers.weight": (SPEAKERS, 0),
+    }
+
+    def __init__(self, recipe: Recipe, assets: Assets) -> None:
+        super().__init__(recipe, assets)
+        self._frontend = cast(VitsFrontend, assets.frontend)
+        self._settings = recipe.section("model", VitsSettings)
+
+    def build_network(self) -> nn.Layer:
+        return Vits(
+            self._settings,
+            tokens=len(self.assets.tokenizer),
+            speakers=len(self.assets.speakers),
+            n_fft=self._mel.n_fft,
+            hop_length=self._mel.hop_length,
+        )
+
+    def build_discriminators(self) -> VitsDiscriminators | None:
+        settings = self._settings.discriminator
+        return VitsDiscriminators(settings) if settings else None
+
+    def build_log_mel(self) -> LogMel:
+        mel = self._mel
+        return LogMel(mel, Magnitudes(mel.n_fft, mel.hop_length, PADDING, EPSILON))
+
+    def example(
+        self, utterance: Utterance, features: np.ndarray, rng: np.random.Generator | None
+    ) -> Example:
+        """It holds the noise too, so that the losses are the same on every kind of device."""
+        rng, frames = rng or np.random.default_rng(0), self._settings.segment_frames
+        hops = np.pad(features, ((0, max(0, frames - len(features))), (0, 0)))
+        spectrogram, text = self._frontend(hops), text_example(self.assets, utterance)
+        start = int(rng.integers(len(hops) - frames + 1))
+        return text | {
+            "spectrogram": spectrogram,
+            "segment_start": start,
+            "segment": hops[start : start + frames].ravel(),
+            "segment_mel": self._frontend.log_mel(spectrogram[start : start + frames]),
+            "latent_noise": rng.standard_normal((len(hops), self._settings.latent_width), "f"),
+            "duration_noise": rng.standard_normal((len(text["tokens"]), 2), "f"),
+        }
+
+    def loss(self, network: nn.Layer, batch: Batch) -> Losses:
+        speaker = network.speaker_vectors(batch["speakers"])
+        posterior = self.posterior(network, batch, speaker)
+        latents = posterior.sample(noise=lambda like: batch["latent_noise"])
+        audio = self.audio_losses(network, batch, speaker, latents)
+        text = self.text_losses(network, batch, speaker, latents, posterior)
+        return audio | text | {"loss": audio["loss"] + text["loss"]}
+
+    def posterior(self, network: nn.Layer, batch: Batch, speaker: Tensor | None) -> Gaussian:
+        """The distribution of the recordings' latent vectors."""
+        lengths = batch["spectrogram_lengths"]
+        return network.posterior_encoder(batch["spectrogram"], lengths, speaker)
+
+    def audio_losses(
+        self, network: nn.Layer, batch: Batch, speaker: Tensor | None, latents: Tensor
+    ) -> Losses:
+        """How well the decoder makes each recording's segment from its `latents`."""
+        chosen = segments(latents, batch["segment_start"], self._settings.segment_frames)
+        generated = network.decoder(chosen, speaker)
+        return self.gan_losses(batch["segment"], generated, batch.get("step"), batch["segment_mel"])
+
+    def text_losses(
+        self,
+        network: nn.Layer,
+        batch: Batch,
+        speaker: Tensor | None,
+        latents: Tensor,
+        posterior: Gaussian,
+    ) -> Losses:
+        """How well the text predicts the `latents`, which are a draw from `posterior`."""
+        frames, tokens = batch["spectrogram_lengths"], batch["tokens_lengths"]
+        hidden, prior = network.text_encoder(batch["tokens"], tokens)
+        flowed = network.flow(latents, frames, speaker)
+        durations = align(flowed, frames, prior, tokens)
+        kl = kl_divergence(flowed, posterior, expand(prior, durations, flowed.shape[1]), frames)
+        duration = network.duration_predictor.loss(
+            hidden, tokens, speaker, durations, lambda like: batch["duration_noise"]
+        )
+        total = self._settings.kl_weight * kl + self._settings.duration_weight * duration
+        return {"loss": total, "kl": kl, "duration": duration}
+
+    def durations(self, network: nn.Layer, batch: Batch) -> list[np.ndarray]:
+        frames, tokens = batch["spectrogram_lengths"], batch["tokens_lengths"]
+        speaker = network.speaker_vectors(batch["speakers"])
+        flowed = network.flow(self.posterior(network, batch, speaker).mean, frames, speaker)
+        padded = align(flowed, frames, network.text_encoder(batch["tokens"], tokens)[1], tokens)
+        return [row[:length] for row, length in zip(padded.numpy(), tokens.tolist(), strict=True)]
+
+    def generate(self, network: nn.Layer, batch: Batch) -> list[tuple[np.ndarray, np.ndarray]]:
+        frontend, pairs = self._frontend, []
+        lengths, speakers = batch["spectrogram_lengths"].tolist(), batch["speakers"].tolist()
+        rows = zip(
+            batch["utterances"], speakers, batch["spectrogram"].numpy(), lengths, strict=True
+        )
+        for utterance, speaker, real, length in rows:
+            symbols = self.assets.tokenizer.symbols_of(utterance)
+            generated = frontend(self.synthesize(network, symbols, speaker, 1, 1))
+            pairs.append((frontend.log_mel(generated), frontend.log_mel(real[:length])))
+        return pairs
+
+    def export_inputs(self, length: int) -> dict[str, np.ndarray]:
+        """The scales turn the noise off, so that an export can be compared with the model."""
+        tokens = np.random.default_rng(0).integers(len(self.assets.tokenizer), size=(1, length))
+        return {
+            "tokens": tokens,
+            "lengths": np.array([length]),
+            "speakers": np.array([len(self.assets.speakers) - 1]),
+            "scales": np.array([0, 1, 0], np.float32),
+        }
