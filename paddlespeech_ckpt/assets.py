@@ -8,6 +8,7 @@ from .tokenizers.table import Tokenizer, write_table
 
 SPEAKERS = "speakers.txt"
 UNNAMED_SPEAKER = "default"
+BANDWIDTH = "bandwidth.txt"  # one number, in Hz
 
 
 @dataclass(frozen=True)
@@ -21,13 +22,18 @@ class Assets:
     decoding_files: Mapping[str, bytes] = field(default_factory=dict)
     pretrained_files: Mapping[str, bytes] = field(default_factory=dict)  # such as its config.json
     is_untuned: bool = False  # whether the weights are still those of the pretrained model
+    # For a voice or a vocoder: the frequency in Hz above which its training recordings are empty.
+    # None if it was not measured, as in an untuned model or an older run.
+    bandwidth: float | None = None
 
     def files(self) -> dict[str, bytes]:
         """What every checkpoint stores of them."""
         speakers = {SPEAKERS: write_table(self.speakers)} if self.speakers else {}
+        bandwidth = {BANDWIDTH: f"{self.bandwidth:g}\n".encode()} if self.bandwidth else {}
         return {
             **self.pretrained_files,
             **self.tokenizer.files(),
             **speakers,
+            **bandwidth,
             **self.frontend.files(),
         }

@@ -29,7 +29,8 @@ def recording(utterance: Utterance, rate: int) -> np.ndarray:
 
 def copy_training_recordings(train: list[Utterance], rate: int, out: Path) -> None:
     """The judges read only WAV files."""
-    by_speaker, lines = defaultdict(list), []
+    lines: list[str] = []
+    by_speaker = defaultdict(list)
     for utterance in train:
         by_speaker[utterance.speaker].append(utterance)
     (out / "train").mkdir(exist_ok=True)

@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 
 from ..audio.mel import Mel, PaddleSpeechMel
 from ..audio.pitch import log_pitch
+from ..audio.preparation import Preparation
 from ..audio.statistics import NEUTRAL, Statistics
 from ..config.rules import OnInitFrom
 from ..data.settings import DataSettings
@@ -45,6 +46,10 @@ class MelData(DataSettings):
     """`paddlespeech` has its framing and log10, as its models need, and takes any even `n_fft`."""
     win_length: Annotated[PositiveInt | None, OnInitFrom.REFUSE] = None
     """With `mel_style: paddlespeech`, a window that is shorter than `n_fft`."""
+    trim_silence: bool = False
+    """Cut the silence at both ends of each recording down to 0.1 s."""
+    loudness: float | None = Field(None, ge=-60, le=-6)
+    """Scale each recording to this loudness in LUFS, such as -23. `null` keeps its level."""
 
     @model_validator(mode="after")
     def _follows_the_rate(self) -> "MelData":
@@ -80,6 +85,11 @@ class MelData(DataSettings):
         if self.mel_style == "paddlespeech":
             return PaddleSpeechMel(*common, self.win_length or self.n_fft)
         return Mel(*common)
+
+    def preparation(self) -> Preparation | None:
+        if not self.trim_silence and self.loudness is None:
+            return None
+        return Preparation(self.sample_rate, self.trim_silence, self.loudness)
 
 
 class VocoderData(MelData):

@@ -13,6 +13,7 @@ import numpy as np
 import xxhash
 
 from ..assets import Assets
+from ..audio.bandwidth import bandwidth
 from ..data.augmentation import Augmentation
 from ..data.epochs import Batching
 from ..data.mixture import Mixture
@@ -21,6 +22,7 @@ from ..data.splits import open_splits, warn_of_overlap
 from ..data.utterance import Utterance
 from ..errors import InputError
 from ..files import replacing
+from ..frontends.mel import MelData
 from ..models.ctc.decoding import SegmentKeys
 from ..runtime.environment import rank
 from ..schema import Recipe
@@ -36,6 +38,8 @@ from .task_lookup import find_task
 
 DATA = "data.json"
 _NAMED_IN_LOG = 10
+_MEASURED_FOR_BANDWIDTH = 50  # recordings
+_ENOUGH_BANDWIDTH = 0.85  # of the model's. A recorder's own filter takes up to a tenth.
 
 
 @dataclass(frozen=True)
@@ -152,7 +156,22 @@ def fit_assets(task: Task, train: SplitFeatures) -> Assets:
         frontend=task.assets.frontend.fit(train.sample()),
         tokenizer=task.tokens.refit(utterances),
         speakers=task.model_spec.speakers_of(utterances),
+        bandwidth=_check_bandwidth(task.data, train) if isinstance(task.data, MelData) else None,
     )
+
+
+def _check_bandwidth(data: MelData, train: SplitFeatures) -> float:
+    """Return the training recordings' bandwidth in Hz, and warn if the model has more."""
+    measured = bandwidth(train.sample_recordings(_MEASURED_FOR_BANDWIDTH), data.sample_rate)
+    highest = data.fmax or data.sample_rate / 2
+    if measured < _ENOUGH_BANDWIDTH * highest:
+        log.warning(
+            "the training recordings are empty above %.1f kHz, and the model reaches %.1f kHz, so "
+            "it may sound as dull as they do. Use recordings with more bandwidth, or a model "
+            "with a lower data.sample_rate.",
+            *(measured / 1000, highest / 1000),
+        )
+    return measured
 
 
 def warn_of_overlong(

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..audio.preparation import Preparation
 from ..data.augmentation import Augmentation
-from ..data.cache import CachedArrays
+from ..data.cache import CachedArrays, key_of
 from ..data.cache_filling import pool_size
 from ..data.mixture import Mixture
 from ..data.outages import wait_out
@@ -22,6 +23,7 @@ from ..data.utterance import Utterance
 from ..data.workers import in_processes
 from ..errors import ReadError, RunError
 from ..frontends.base import Extractor, Frontend
+from ..frontends.mel import MelData
 from ..runtime.cores import cores
 from ..runtime.environment import local_ranks
 from ..terminal import log
@@ -81,6 +83,35 @@ class _Features:
         # Speed perturbation: resample, then treat the result as the original rate.
         return read_screened(utterance, self.sample_rate / self.speed, content)
 
+    def key(self, utterance: Utterance) -> int:
+        """What identifies an utterance's features within the cache."""
+        return samples_key(utterance, utterance.digest)
+
+
+@dataclass(frozen=True)
+class _PreparedFeatures(_Features):
+    """The features of trimmed and levelled samples."""
+
+    prepare: Preparation
+
+    def samples(self, utterance: Utterance, content: bytes | None = None) -> np.ndarray:
+        return self.prepare(super().samples(utterance, content), _may_trim(utterance))
+
+    def key(self, utterance: Utterance) -> int:
+        return key_of(super().key(utterance), _may_trim(utterance))
+
+
+def _may_trim(utterance: Utterance) -> bool:
+    """A manifest's durations are counted from the start of the recording, and fill it."""
+    return "durations" not in (utterance.extra or {})
+
+
+def _features_at(speed: float, frontend: Frontend) -> _Features:
+    data = frontend.data
+    if isinstance(data, MelData) and (preparation := data.preparation()):
+        return _PreparedFeatures(frontend.extract, data.sample_rate, speed, preparation)
+    return _Features(frontend.extract, data.sample_rate, speed)
+
 
 @dataclass(frozen=True)
 class _OnTheFly:
@@ -136,7 +167,7 @@ class SplitFeatures:
         self.has_shards = any(utterance.packed for utterance in self.screened)
         self._data = data = frontend.data
         self._seconds = float(mixture.seconds.sum(dtype=float)) if mixture else split.seconds
-        by_speed = [_Features(frontend.extract, data.sample_rate, speed) for speed in speeds]
+        by_speed = [_features_at(speed, frontend) for speed in speeds]
         self._on_the_fly = _OnTheFly(by_speed, augmentation, data.read_timeout.seconds)
         self.is_cached = (
             frontend.is_cached
@@ -176,13 +207,23 @@ class SplitFeatures:
 
     def sample(self) -> Iterator[np.ndarray]:
         """Features from all over the split, at the speed nearest to normal."""
+        return (self.extract([request])[0] for request in self._spread(_SAMPLED_FOR_STATISTICS))
+
+    def sample_recordings(self, wanted: int) -> Iterator[np.ndarray]:
+        """About `wanted` recordings from all over the split, at `data.sample_rate`."""
+        for utterance, *_, content in self._spread(wanted):
+            read = functools.partial(read_screened, utterance, self._data.sample_rate, content)
+            with naming_in_errors(utterance):
+                yield wait_out(read, self._data.read_timeout.seconds)
+
+    def _spread(self, wanted: int) -> list[Request]:
         count, speed_index = len(self.utterances), nearest_to_normal(self.speeds)
-        stride = max(1, count // _SAMPLED_FOR_STATISTICS)
+        stride = max(1, count // wanted)
         if self.has_shards:
             stride = max(stride, int(self._seconds // _SECONDS_FOR_STATISTICS))
         requests = [Request(self.utterances[n], n, speed_index) for n in range(0, count, stride)]
         (fetched,) = self.with_audio([requests])
-        return (self.extract([request])[0] for request in fetched if not request.is_damaged)
+        return [request for request in fetched if not request.is_damaged]
 
     def _is_cache_wanted(self, name: str, extract: Extractor) -> bool:
         seconds = sum(self._seconds / speed for speed in self.speeds)
@@ -199,7 +240,7 @@ class SplitFeatures:
         return size <= _LARGEST_CACHE_BYTES
 
     def _fill_cache(self, name: str, compute: _Features) -> CachedArrays:
-        keys = [samples_key(utterance, utterance.digest) for utterance in self.utterances]
+        keys = [compute.key(utterance) for utterance in self.utterances]
         speed = f" at speed {compute.speed:g}" if compute.speed != 1 else ""
         return CachedArrays(
             *(cache_of(self._data), compute, self.utterances, keys),

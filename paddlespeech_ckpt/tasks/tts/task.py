@@ -8,7 +8,7 @@ import numpy as np
 
 from ...audio.cepstral import mel_cepstral_distortion
 from ...config.section import Section
-from ...data.batch import Batch
+from ...data.batch import Batch, Example
 from ...data.utterance import Utterance
 from ...models.graph import MAIN_GRAPH, Graph
 from ...models.table import MODELS, settings_by_name
@@ -41,8 +41,17 @@ class TtsTask(Task):
             return str(error)
         if not symbols:
             return utterance.reject_for_empty_text()
-        frames = self.assets.frontend.frames(round(utterance.seconds * self.data.sample_rate))
-        return self.model_spec.length_rule(self.recipe, utterance, symbols, frames)
+        return self.model_spec.length_rule(self.recipe, utterance, symbols, self._frames(utterance))
+
+    def example(
+        self, utterance: Utterance, features: np.ndarray, rng: np.random.Generator | None
+    ) -> Example:
+        if self.data.trim_silence and (trimmed := self._frames(utterance) - len(features)) > 0:
+            # Screening saw the whole recording. If its text needs that length, it gets it back.
+            symbols = self.tokens.symbols_of(utterance)
+            if self.model_spec.length_rule(self.recipe, utterance, symbols, len(features)):
+                features = np.pad(features, ((0, trimmed), (0, 0)), "edge")
+        return super().example(utterance, features, rng)
 
     def score(self, model: Any, batch: Batch) -> Scores:
         pairs = self.definition.generate(model, batch)
@@ -76,6 +85,9 @@ class TtsTask(Task):
             return interface.result(graph(interface.inputs(symbols, speaker, speed, pitch))[0])
 
         return self._voice(graph, speak)
+
+    def _frames(self, utterance: Utterance) -> int:
+        return self.assets.frontend.frames(round(utterance.seconds * self.data.sample_rate))
 
     def _voice(self, model: Any, speak: Callable[..., np.ndarray]) -> Voice:
         kind = WaveformVoice if self.model_spec.voice.makes_samples else Voice
