@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..assets import SPEAKERS, UNNAMED_SPEAKER, Assets
+from ..assets import BANDWIDTH, SPEAKERS, UNNAMED_SPEAKER, Assets
 from ..config.section import Section
 from ..data.settings import DataSettings
 from ..data.utterance import Utterance
@@ -73,7 +73,12 @@ class ModelSpec:
         frontend = self.frontend.load(recipe.data, files)
         speakers = tuple(read_table(files[SPEAKERS])) if self.has_speakers else ()
         return Assets(
-            frontend, self.tokenizer.load(recipe, files), speakers, files, pretrained_files(files)
+            frontend,
+            self.tokenizer.load(recipe, files),
+            speakers,
+            files,
+            pretrained_files(files),
+            bandwidth=float(files[BANDWIDTH]) if BANDWIDTH in files else None,
         )
 
     def speakers_of(self, train: Sequence[Utterance]) -> tuple[str, ...]:
