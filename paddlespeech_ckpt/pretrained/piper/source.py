@@ -72,7 +72,7 @@ class PiperSource:
         """The discriminators' tensors, which only a checkpoint has."""
         if self.weights_file.suffix != _CHECKPOINT or name != "discriminator":
             return None
-        return read_checkpoint(self.weights_file, DISCRIMINATOR).weights
+        return read_checkpoint(self.weights_file, DISCRIMINATOR).weights or None
 
 
 class _Released(Source):
