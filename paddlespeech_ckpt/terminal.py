@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -10,6 +11,7 @@ from pathlib import Path
 log = logging.getLogger("paddlespeech_ckpt")
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_ERROR_RATES = ("wer", "cer")
 
 
 def printable(text: str) -> str:
@@ -95,20 +97,23 @@ def progress(description: str, total: float | None) -> Iterator[Callable[[float]
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
+    """Print a table that fits the terminal. A pipe gets each row as one line."""
+    from .tables import lay_out
 
-    table = Table(*(Column(name, overflow="fold") for name in header), box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*(printable(str(cell)) for cell in row))
-    width = None if sys.stdout.isatty() else 10_000  # a pipe gets whole lines
-    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
+    cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    print(lay_out(cells, width))
+
+
+def format_score(name: str, value: float) -> str:
+    """A score as it is shown, with error rates such as `wer` and `dev/cer` in percent."""
+    return f"{value:.2%}" if name.rpartition("/")[2] in _ERROR_RATES else f"{value:.4g}"
 
 
 def describe_scores(scores: dict[str, object]) -> str:
     """The main figures of a result in one line, with error rates in percent."""
     return ", ".join(
-        f"{name.upper()} {value:.2%}" if name in ("wer", "cer") else f"{name} {value:.4g}"
+        f"{name.upper() if name in _ERROR_RATES else name} {format_score(name, value)}"
         for name, value in scores.items()
         if isinstance(value, float)
     )

@@ -86,6 +86,7 @@ def _show(store: "Store", records: list["Record"], ranking: "Retention", as_json
         return
     names = {name for record in records for name in record.metrics}
     shown = sorted(n for n in names if n == ranking.metric or not n.startswith(_HOUSEKEEPING))
+    shown.sort(key=lambda name: name != ranking.metric)  # A narrow terminal shows it first.
     rows = []
     for record, size in zip(records, sizes, strict=True):
         saved = record.time[:19].replace("T", " ")
@@ -95,8 +96,9 @@ def _show(store: "Store", records: list["Record"], ranking: "Retention", as_json
             note = "suspect"
         elif record in best:
             note = "best"
-        rows.append((record.name, record.epoch, saved, f"{size / 1e6:.1f}", *metrics, note))
-    print_table(("checkpoint", "epoch", "saved (UTC)", "MB", *shown, ""), rows)
+        megabytes = f"{size / 1e6:.1f}"
+        rows.append((record.name, record.epoch, saved, megabytes, *metrics[:1], note, *metrics[1:]))
+    print_table(("checkpoint", "epoch", "saved (UTC)", "MB", *shown[:1], "", *shown[1:]), rows)
 
 
 def run_list(arguments: argparse.Namespace) -> None:
