@@ -16,6 +16,7 @@ from ..terminal import log, printable, screen
 from . import (
     cache,
     ckpt,
+    compare,
     data,
     doctor,
     evaluate,
@@ -33,6 +34,7 @@ _COMMANDS = (
     transcribe,
     synthesize,
     evaluate,
+    compare,
     tune,
     export,
     data,

@@ -17,6 +17,7 @@ from ..schema import Recipe, TrainSettings
 from ..tasks import evaluation
 from ..tasks.examples import Examples
 from ..terminal import describe_scores, log
+from ..text.significance import BY_UTTERANCE
 from . import bundle
 from .course import COURSE
 from .loading import stored_recipe
@@ -55,6 +56,8 @@ def _scores(model: Any, examples: Examples) -> dict[str, Any]:
     scores = evaluation.assess(model, examples)
     for part in (scores, *scores.get("sets", {}).values()):
         part.pop("errors", None)  # `evaluate` lists them.
+        if part is not scores or examples.task.assets.is_untuned:
+            part.pop(BY_UTTERANCE, None)  # `compare` needs those of the bundle's whole sets.
     return scores
 
 

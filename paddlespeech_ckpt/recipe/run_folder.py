@@ -14,7 +14,7 @@ from . import decoding_folder
 from .loading import CONFIG
 
 _HEADING = "# The recipe of this run, written by paddlespeech-ckpt.\n"
-_UNREADABLE = (OSError, ValueError, LookupError, TypeError, RecursionError)
+UNREADABLE = (OSError, ValueError, LookupError, TypeError, RecursionError)
 _RESULT_TYPES = {"step": int, "patience": int, "model": dict, "dev": dict, "test": dict}
 
 
@@ -34,6 +34,7 @@ class RunFolder:
         self.dropped = path / "dropped.jsonl"
         self.metrics = path / "metrics.jsonl"
         self.visualdl = path / "visualdl"
+        self.tensorboard = path / "tensorboard"
         self.decoding = path / "decoding"
         self.bundle = path / "model"
         self.results = path / "results.json"
@@ -60,7 +61,7 @@ class RunFolder:
             )
 
     def _has_own_dropped(self) -> bool:
-        with suppress(*_UNREADABLE), self.dropped.open("rb") as lines:
+        with suppress(*UNREADABLE), self.dropped.open("rb") as lines:
             return all(
                 {"split", "id", "reason", "line"} <= dict(json.loads(n)).keys() for n in lines
             )
@@ -68,7 +69,7 @@ class RunFolder:
 
     def final_results(self) -> dict[str, Any] | None:
         """The results, if they are sound, name the newest checkpoint's step and have a bundle."""
-        with suppress(*_UNREADABLE):
+        with suppress(*UNREADABLE):
             results = json.loads(self.results.read_bytes())
             if not _is_well_formed(results):
                 return None

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from ...config.section import Section
 from ...data.batch import Batch
+from ...data.screening import segment_key
 from ...data.utterance import Utterance
 from ...models.ctc import sherpa
 from ...models.ctc.settings import CtcData
@@ -17,6 +18,7 @@ from ...runtime.onnx_session import Session
 from ...text import scoring
 from ...text.normal_form import normalise
 from ...text.normaliser import normalise_text
+from ...text.significance import BY_UTTERANCE, word_errors
 from ...tokenizers.table import TOKENS
 from ..base import Task
 from ..scores import Scores
@@ -87,7 +89,8 @@ class AsrTask(Task):
             if scoring.words(utterance.text) != scoring.words(text)
         ]
         scores = scoring.assess(references, [text for _, text in pairs], speakers)
-        return scores | {"errors": errors}
+        keyed = [((u.digest, segment_key(u)), u.text, text) for u, text in pairs]
+        return scores | {"errors": errors, BY_UTTERANCE: word_errors(keyed)}
 
     def for_inference(self, model: Any) -> Any:
         from .paddle_recogniser import paddle_recogniser
