@@ -41,7 +41,11 @@ class VocoderTask(Task):
         shown: dict[str, Any] = {}
         mel = self.data.mel()
         for number, (samples, real) in enumerate(_resynthesize(model, batch)):
-            shown |= speech_preview(number, samples, mel.sample_rate, mel(samples), real)
+            shown |= speech_preview(
+                *(number, samples, mel.sample_rate, mel(samples), real),
+                utterance=batch["utterances"][number],
+                mel=mel,
+            )
         return shown
 
     def for_inference(self, model: Any) -> Any:
