@@ -42,7 +42,7 @@ class LoraSettings(Section):
 
 class TrainSettings(Section):
     stop: Period = Interval(30, "epoch")
-    """How long to train, over all restarts."""
+    """How long to train, over all restarts. For a cosine schedule, a time is turned into steps."""
     microbatches: PositiveInt | None = None
     """Microbatches in a step, over all ranks together. Default: the ranks at first start."""
     freeze: Annotated[tuple[str, ...], OnResume.REFUSE] = ()
@@ -61,6 +61,8 @@ class TrainSettings(Section):
     """Ask a GPU for kernels that give the same bits every time, at some cost in speed."""
     log_every: Period = Interval(10, "step")
     """How often averages are logged."""
+    tensorboard: bool = False
+    """Also write TensorBoard's files. It needs the extra `tensorboard`."""
     validate_every: Period = Interval(1, "epoch")
     """How often the dev set is scored. The last step always is."""
     patience: PositiveInt | None = None

@@ -122,6 +122,6 @@ def _discard(restored: list[Path], run: OpenRun) -> None:
             shutil.rmtree(path)
         else:
             path.unlink(missing_ok=True)
-    for name in ("visualdl", "decoding"):
+    for name in ("visualdl", "tensorboard", "decoding"):
         if (path := run.store.run / name).is_dir() and not any(path.iterdir()):
             path.rmdir()

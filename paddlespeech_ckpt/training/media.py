@@ -1,4 +1,4 @@
-"""Sounds and pictures that can be reported like numbers, for VisualDL to show."""
+"""Sounds and pictures that can be reported like numbers, for a dashboard to show."""
 
 from dataclasses import dataclass
 

@@ -26,7 +26,7 @@ RESULTS = "results.json"  # It marks a run as finished, so it is written after t
 # The recipe, the logs, the curves and the files for decoding. None of them has a manifest.
 _LOOSE_FILE = re.compile(
     r"config\.yaml|(dropped|metrics)\.jsonl|train(\.\d+)?\.log|visualdl/vdlrecords[^/]*"
-    r"|decoding/(\.written\.json|[^./][^/]*)"
+    r"|tensorboard/events\.out\.tfevents[^/]*|decoding/(\.written\.json|[^./][^/]*)"
 )
 _IN_A_STEP = re.compile(rf"{CHECKPOINTS}/step_(\d{{8,}})/(.+)")
 

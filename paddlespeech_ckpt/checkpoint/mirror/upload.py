@@ -143,7 +143,7 @@ class Uploader:
     def _hold_loose_files(self, held: Path) -> dict[str, _Version]:
         paths = (
             path
-            for pattern in ("*", "visualdl/*", "decoding/*")
+            for pattern in ("*", "visualdl/*", "tensorboard/*", "decoding/*")
             for path in self._run.glob(pattern)
         )
         names = loose_files(path.relative_to(self._run).as_posix() for path in paths)

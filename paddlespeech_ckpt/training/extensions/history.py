@@ -20,20 +20,25 @@ class History(Extension):
     may_be_slow = False
     path: Path
 
-    def entries(self, file: BinaryIO) -> Iterator[tuple[int, bytes]]:
+    def entries(self, file: BinaryIO) -> Iterator[tuple[float, bytes]]:
         """The step and the bytes of each whole entry in the file."""
         raise NotImplementedError
+
+    def withdrawn(self, entry: bytes) -> bytes:
+        """What takes the place of an entry that a resumed run drops."""
+        return b""
 
     def rewind(self, trainer: "Trainer") -> None:
         """Drop the steps that are about to be trained again, so that no step is listed twice."""
         if rank() != 0:
             return
         clear_leftovers(self.path.parent)
+        last = -1 if trainer.is_before_training else trainer.updater.state.iteration
         with replacing(self.path) as new:
-            if self.path.exists() and not trainer.is_before_training:
+            if self.path.exists():
                 with self.path.open("rb") as old:
-                    last = trainer.updater.state.iteration
-                    new.writelines(entry for step, entry in self.entries(old) if step <= last)
+                    for step, entry in self.entries(old):
+                        new.write(entry if step <= last else self.withdrawn(entry))
 
     def append(self, data: bytes) -> None:
         if rank() != 0 or not data:

@@ -4,23 +4,22 @@ import math
 import os
 import struct
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from ...runtime.environment import rank
 from ..media import Picture, Sound
-from ..reporter import as_number
-from .averages import Averages
-from .history import History
+from .dashboard import FINAL, Dashboard, Setting, Value
 
 if TYPE_CHECKING:
     from ..trainer import Trainer
 
 _LENGTH = struct.Struct("<Q")  # precedes each record
+# The table of hyperparameters looks a name up as a path, and finds nothing for these characters.
+_TABLE_NAME = str.maketrans(".[]", "/()")
+_UNUSED_FIELD = b"\x7a"  # Protobuf's key of field 15, with a length. Readers pass over it.
 
 
-class VisualDL(History):
+class VisualDL(Dashboard):
     """Writes each step's numbers, texts and media, or each row of `averages`, on rank zero.
 
     The records are VisualDL's own, but its LogWriter is not used: it buffers them for
@@ -29,48 +28,16 @@ class VisualDL(History):
 
     default_name = "visualdl"
 
-    def __init__(
-        self,
-        logdir: str | os.PathLike[str],
-        *,
-        averages: Averages | None = None,
-        hyperparameters: Mapping[str, Any] | None = None,
-        metrics: Sequence[str] = (),
-        at_step_zero: Mapping[str, Any] | None = None,
-    ) -> None:
-        self.path = Path(logdir, "vdlrecords.run.log")
-        self._averages = averages
-        self._hyperparameters = hyperparameters
-        self._metrics = list(metrics)
-        self._at_step_zero = at_step_zero or {}
-
-    def initialize(self, trainer: "Trainer") -> None:
-        if rank() != 0:
-            return
+    def begin(self, trainer: "Trainer") -> None:
         from visualdl.component import base_component  # slow to import, so on rank zero alone
 
         self._components = base_component
         is_resumable = any(hasattr(e.extension, "restore") for e in trainer.extensions.values())
-        if not is_resumable:  # a new run in a used folder must not erase the old one's curves
-            self.path = self.path.with_name(f"vdlrecords.{time.time_ns()}.log")
+        # A new run in a used folder must not erase the old one's curves.
+        self.path = self.logdir / f"vdlrecords.{'run' if is_resumable else time.time_ns()}.log"
         self.rewind(trainer)
-        if trainer.is_before_training:
-            self._write([self._record(tag, value, 0) for tag, value in self._at_step_zero.items()])
-        if self._hyperparameters:
-            settings = {
-                name: value if _is_storable_number(value) else str(value)
-                for name, value in self._hyperparameters.items()
-                if value is not None
-            }
-            self._write([self._components.hparam("run", settings, self._metrics, _milliseconds())])
 
-    def __call__(self, trainer: "Trainer") -> None:
-        row = self._averages.row if self._averages else trainer.observation
-        if row and rank() == 0:
-            step = trainer.updater.state.iteration
-            self._write([self._record(str(name), value, step) for name, value in row.items()])
-
-    def entries(self, file: BinaryIO) -> Iterator[tuple[int, bytes]]:
+    def entries(self, file: BinaryIO) -> Iterator[tuple[float, bytes]]:
         from google.protobuf.message import DecodeError
 
         size = os.fstat(file.fileno()).st_size
@@ -82,15 +49,31 @@ class VisualDL(History):
                 value = self._components.Record.FromString(data := file.read(length)).values[0]
             except (DecodeError, IndexError):
                 return
-            if not value.HasField("hparam"):  # These are written again, as they may have changed.
-                yield value.id, head + data
+            is_written_again = value.HasField("hparam") or value.tag.startswith(FINAL)
+            yield math.inf if is_written_again else value.id, head + data
 
-    def _record(self, name: str, value: Any, step: int) -> Any:
+    def withdrawn(self, entry: bytes) -> bytes:
+        """A record of the same length that shows nothing.
+
+        A running server goes on reading at the byte where it stopped. If the file became shorter,
+        the server would miss the next points, or begin in the middle of a record.
+        """
+        record = self._components.Record
+        blank = record(values=[record.Value(tag="-", meta_data={})]).SerializeToString()
+        head = entry[: _LENGTH.size] + blank + _UNUSED_FIELD
+        size = len(entry) - len(head) - 4
+        if size < 0:  # No record of ours is so short.
+            return entry
+        # The size as a varint that always has four bytes.
+        varint = [size & 127 | 128, size >> 7 & 127 | 128, size >> 14 & 127 | 128, size >> 21]
+        return head + bytes(varint) + bytes(size)
+
+    def encode(self, name: str, value: Value, step: int) -> bytes:
         tag = name.replace("%", "_percent")  # VisualDL uses % for the slash
         if isinstance(value, str):
-            return self._components.text(tag, value, step, _milliseconds())
+            return _framed(self._components.text(tag, value, step, _milliseconds()))
         if isinstance(value, Picture):
-            return self._components.image(tag, value.pixels, step, _milliseconds())
+            return _framed(self._components.image(tag, value.pixels, step, _milliseconds()))
         if isinstance(value, Sound):
             record = self._components.Record
             audio = record.Audio(
@@ -99,22 +82,18 @@ class VisualDL(History):
                 encoded_audio_string=value.wav,
                 content_type="audio/wav",
             )
-            return record(
-                values=[record.Value(id=step, tag=tag, timestamp=_milliseconds(), audio=audio)]
-            )
-        number = as_number(value)
-        if number is not None and math.isfinite(number):  # one NaN would break the whole chart
-            return self._components.scalar(tag, number, step, _milliseconds())
-        return None
+            entry = record.Value(id=step, tag=tag, timestamp=_milliseconds(), audio=audio)
+            return _framed(record(values=[entry]))
+        return _framed(self._components.scalar(tag, value, step, _milliseconds()))
 
-    def _write(self, records: list[Any]) -> None:
-        packed = [record.SerializeToString() for record in records if record is not None]
-        self.append(b"".join(_LENGTH.pack(len(data)) + data for data in packed))
+    def encode_settings(self, settings: dict[str, Setting], metrics: list[str]) -> bytes:
+        named = {name.translate(_TABLE_NAME): value for name, value in settings.items()}
+        return _framed(self._components.hparam("run", named, metrics, _milliseconds()))
 
 
-def _is_storable_number(value: Any) -> bool:
-    """Whether VisualDL can store a setting as a number. Its integers have 64 bits."""
-    return type(value) is float or (type(value) is int and -(2**63) <= value < 2**63)
+def _framed(record: Any) -> bytes:
+    data = record.SerializeToString()
+    return _LENGTH.pack(len(data)) + data
 
 
 def _milliseconds() -> int:

@@ -1,0 +1,55 @@
+"""What a recipe's run shows in VisualDL and TensorBoard."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..config.document import flatten
+from ..tasks.base import Task
+from ..training.extensions.averages import Averages
+from ..training.extensions.dashboard import FINAL, Dashboard
+from ..training.extensions.tensorboard import TensorBoard
+from ..training.extensions.visualizer import VisualDL
+from ..training.trainer import Trainer
+from .run_folder import RunFolder
+
+
+def build_dashboards(
+    task: Task, run: RunFolder, averages: Averages, untuned: Mapping[str, Any]
+) -> list[Dashboard]:
+    """Return the extensions that write the run's curves.
+
+    Args:
+        task: its recipe's keys go into the table of hyperparameters.
+        run: where they write.
+        averages: what they write.
+        untuned: a pretrained model's dev scores, with which the curves begin.
+    """
+    recipe, score = task.recipe, task.metric.removeprefix("dev/")
+    folders: dict[type[Dashboard], Path] = {VisualDL: run.visualdl}
+    if recipe.train.tensorboard:
+        folders[TensorBoard] = run.tensorboard
+    return [
+        kind(
+            folder,
+            averages=averages,
+            hyperparameters=dict(flatten(recipe.as_dict())),
+            metrics=[recipe.metric, f"{FINAL}dev_{score}", f"{FINAL}test_{score}", "train/loss"],
+            at_step_zero=_scores("dev/", untuned),
+        )
+        for kind, folder in folders.items()
+    ]
+
+
+def show_results(trainer: Trainer, results: Mapping[str, Any]) -> None:
+    """Add the bundle's scores as `final/dev_NAME` and `final/test_NAME`."""
+    row = _scores(f"{FINAL}dev_", results["dev"]) | _scores(
+        f"{FINAL}test_", results.get("test", {})
+    )
+    for entry in trainer.extensions.values():
+        if isinstance(entry.extension, Dashboard):
+            entry.extension.write(row, results["step"])
+
+
+def _scores(prefix: str, scores: Mapping[str, Any]) -> dict[str, float]:
+    return {prefix + name: score for name, score in scores.items() if isinstance(score, float)}
