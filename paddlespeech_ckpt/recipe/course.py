@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict
 from ..checkpoint.folder import Record
 from ..data.epochs import Batching, Epochs
 from ..terminal import log
+from .time_budget import Speed
 
 COURSE = "course.json"
 
@@ -32,6 +33,7 @@ class Course(BaseModel):
     schedule_pace: float = 1
     dev_changed_at: int = -1  # scores up to this step come from another dev set
     untuned: dict[str, Any] = {}  # the pretrained model's scores at step 0, by split
+    measured_speed: Speed | None = None  # by which a time in `train.stop` is turned into steps
     rollbacks: int = 0
     rate_factor: float = 1  # by which the rollbacks have lowered the learning rate
     resumed_from: int | None = None  # the `--resume-from` that has been carried out

@@ -20,6 +20,7 @@ from .loading import CONFIG, parse_recipe, stored_recipe, stored_values
 from .preparation import DATA, Splits, batching_of
 from .stored_values import with_stored_values
 from .task_lookup import find_task
+from .time_budget import in_steps
 
 
 class PreviousRun:
@@ -48,6 +49,8 @@ class PreviousRun:
         recipe = recipe.with_values(
             "schedule", total=recipe.schedule.total or self.recipe.schedule.total
         )
+        if speed := self.course.measured_speed:
+            recipe = in_steps(recipe, speed)
         self._check(recipe)
         return recipe
 

@@ -1,6 +1,7 @@
 """A trigger is any callable that takes the trainer and says whether something is due."""
 
 import math
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
 
 Trigger = Callable[["Trainer"], bool]
 TriggerLike = Trigger | tuple[int, str] | None
+
+NOT_YET_KNOWN = sys.maxsize  # the limit of a `LimitTrigger` that is set during the run
 
 
 def _check(amount: float, unit: str) -> None:
@@ -153,7 +156,7 @@ def last_iteration(stop: Trigger, updater: Any) -> int | None:
     """The iteration at which a stop trigger fires at the latest, where that is known."""
     if isinstance(stop, EarlyStoppingTrigger):
         return last_iteration(stop.limit, updater)
-    if not isinstance(stop, LimitTrigger):
+    if not isinstance(stop, LimitTrigger) or stop.limit == NOT_YET_KNOWN:
         return None
     if stop.unit == "iteration":
         return stop.limit

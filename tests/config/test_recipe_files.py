@@ -98,7 +98,6 @@ BOMB = "a: &a [1,1,1,1,1,1,1,1,1]\n" + "".join(
         ("task: ars", "Did you mean 'asr'"),
         ("task: no_such.module:Task", "cannot import no_such.module"),
         ("task: os:getcwd", "derived from"),
-        ("extends: sample/asr\ntrain: {stop: 5 minutes}", "Set schedule.total"),
         ("decode: {method: rescore}", "only a Conformer"),
         ("model: {name: conformer, width: 10}", "multiple of twice the heads"),
         (CLEAN.replace("  lr", "\tlr"), r"my\.yaml:4: YAML does not allow tabs"),

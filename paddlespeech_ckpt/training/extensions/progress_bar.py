@@ -45,9 +45,10 @@ class ProgressBar(Extension):
     def __call__(self, trainer: "Trainer") -> None:
         self._bar.update(self._task, completed=trainer.updater.state.iteration)
         if row := self._averages.row:
+            total = last_iteration(trainer.stop_trigger, trainer.updater)  # It may be known by now.
             speed = row["speed/audio_seconds_per_second"]
             text = f"loss {row['train/loss']:.3f}  {speed:.0f} audio s/s"
-            self._bar.update(self._task, description=text)
+            self._bar.update(self._task, description=text, total=total)
 
     def finalize(self, trainer: "Trainer") -> None:
         self._bar.stop()

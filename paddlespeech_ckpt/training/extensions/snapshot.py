@@ -80,6 +80,7 @@ class Snapshot(Extension):
         self._unconfirmed = 0  # the newest saved step that was not suspect
         self._opened_here = False
         self._is_incomplete = False  # whether extensions still have to see the saved step
+        self.required_step: int | None = None  # It is saved whatever the trigger says.
 
     def restore(self, trainer: "Trainer") -> None:
         """The Trainer calls this before any extension is initialised."""
@@ -138,6 +139,8 @@ class Snapshot(Extension):
             return False
         self._writer.check()
         if self._milestone and self._milestone(trainer):
+            return True
+        if trainer.updater.state.iteration == self.required_step:
             return True
         is_scored = self.retention.best and self.retention.metric in trainer.observation
         return self._is_incomplete or bool(

@@ -2,7 +2,7 @@
 
 import math
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from ...config.section import Count, Interval, Section
 
@@ -28,10 +28,14 @@ class Schedule(Section):
 class WarmupCosine(Schedule):
     floor: float = Field(0.01, ge=0, le=1)
     """The share of `optimizer.lr` that is reached at `total`, and kept from then on."""
+    decay_from: NonNegativeInt = 0
+    """The rate stays at its peak until this step. Measuring a time in `train.stop` raises it."""
 
     def _decay(self, step: float, warmup: int, steps_per_epoch: int) -> float:
-        assert self.total
-        done = min(1, (step - warmup) / max(1, self.total.steps(steps_per_epoch) - warmup))
+        first = max(warmup, self.decay_from)
+        if step <= first or not self.total:  # There is no total while a time budget is measured.
+            return 1.0
+        done = min(1, (step - first) / max(1, self.total.steps(steps_per_epoch) - first))
         return self.floor + (1 - self.floor) * (1 + math.cos(math.pi * done)) / 2
 
 
