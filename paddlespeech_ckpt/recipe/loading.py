@@ -17,7 +17,7 @@ from ..pretrained.settings import ConvertedFormat
 from ..schema import CheckedSection, Recipe
 from ..tasks.base import Task
 from ..training.step.optimizer_settings import OPTIMIZERS
-from ..training.step.schedules import SCHEDULES, WarmupCosine
+from ..training.step.schedules import SCHEDULES
 from . import catalog
 from .task_lookup import TASK_FOLDER, TASKS, find_task
 
@@ -134,12 +134,6 @@ def parse_recipe(document: Document, task_class: type[Task]) -> Recipe:
 
 
 def _check(recipe: Recipe) -> None:
-    schedule, stop = recipe.schedule, recipe.train.stop
-    if isinstance(schedule, WarmupCosine) and not schedule.total and stop.unit == "second":
-        raise recipe.error(
-            "train.stop",
-            "a time gives the cosine no horizon. Set schedule.total in steps or epochs.",
-        )
     for _, section in recipe:
         if isinstance(section, CheckedSection):
             section.check(recipe)
