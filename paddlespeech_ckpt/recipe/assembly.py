@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..config.document import flatten
 from ..config.section import Interval
 from ..errors import suggest
 from ..runtime import randomness, ranks
@@ -24,19 +23,20 @@ from ..training.extensions.metrics_file import MetricsFile
 from ..training.extensions.plateau import CutOnPlateau
 from ..training.extensions.progress_bar import ProgressBar
 from ..training.extensions.snapshot import Snapshot
-from ..training.extensions.visualizer import VisualDL
 from ..training.extensions.watchdog import Watchdog
 from ..training.reporter import report
 from ..training.step.schedules import Plateau
 from ..training.step.updater import RecipeUpdater
 from ..training.trainer import Trainer
 from .course import Course
+from .dashboards import build_dashboards
 from .data_guard import DataGuard
 from .fine_tuning import prepare_for_training
 from .overlap import overlap_copy
 from .parameter_groups import apply_groups
 from .run_folder import RunFolder
 from .start import Setup
+from .time_budget import needs_measuring
 from .validation import Validation, was_validated
 
 
@@ -115,11 +115,18 @@ class Assembly:
             max_skipped=recipe.train.max_skipped,
         )
         self.limit = stop = after(recipe.train.stop)
+        if needs_measuring(recipe):
+            self.limit = stop = triggers.LimitTrigger(triggers.NOT_YET_KNOWN, "iteration")
         if recipe.train.patience:
             metric, mode = recipe.metric, recipe.checkpoint.mode
             stop = triggers.EarlyStoppingTrigger(metric, recipe.train.patience, mode, limit=stop)
             stop.ignore_until = setup.course.dev_changed_at
         self.trainer = Trainer(self.updater, stop, run.path, profiler_options=profiler_options)
+
+    def follow(self, recipe: Recipe) -> None:
+        """Go on with the stop and the schedule of `recipe`, whose time budget is now in steps."""
+        assert isinstance(self.limit, triggers.LimitTrigger)
+        self._recipe, self.limit.limit = recipe, int(recipe.train.stop.count)
 
     def dry_run(self) -> None:
         """Meet too little memory, or a metric that nothing reports, before the first step."""
@@ -168,20 +175,8 @@ class Assembly:
         extend(averages)
         extend(LogLine(averages))
         extend(MetricsFile(self._run.metrics, averages))
-        settings = dict(flatten(recipe.as_dict()))
-        first_scores = {
-            f"dev/{k}": score for k, score in untuned.items() if isinstance(score, float)
-        }
-        metrics = ["train/loss", recipe.metric]
-        extend(
-            VisualDL(
-                self._run.visualdl,
-                averages=averages,
-                hyperparameters=settings,
-                metrics=metrics,
-                at_step_zero=first_scores,
-            )
-        )
+        for dashboard in build_dashboards(self._task, self._run, averages, untuned):
+            extend(dashboard)
         if rank() == 0 and is_interactive():
             extend(ProgressBar(averages))
 
