@@ -6,6 +6,7 @@ import soundfile
 
 from paddlespeech_ckpt.audio.io import resample
 from paddlespeech_ckpt.audio.loudness import loudness
+from paddlespeech_ckpt.recipe.bundle import open_model
 from tests.support import fitting
 from tests.support.speech import CLIPS, RATE, TEXTS, hiss
 
@@ -55,3 +56,8 @@ def test_upsampled_telephone_audio_brings_a_warning(tmp_path, caplog, recorded, 
     task = fitting.prepare(tmp_path, VOICE, [write(tmp_path, "a", samples)], keys)[0]
     assert task.assets.bandwidth == pytest.approx(recorded / 2, rel=0.06)
     assert ("kHz, and the model reaches 8.0 kHz" in caplog.text) == warns
+
+
+def test_the_bandwidth_is_stored_with_a_voice_and_not_with_a_recogniser(trained):
+    assert 7500 < open_model(trained("tts")[1])[0].assets.bandwidth <= 8000
+    assert open_model(trained("conformer")[1])[0].assets.bandwidth is None
