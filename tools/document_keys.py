@@ -13,6 +13,7 @@ from paddlespeech_ckpt.data.corpora import CORPORA
 from paddlespeech_ckpt.data.settings import DataSettings
 from paddlespeech_ckpt.models.table import MODELS, settings_by_name
 from paddlespeech_ckpt.schema import CheckpointSettings, Recipe, TrainSettings
+from paddlespeech_ckpt.tasks.tts.settings import JudgeSettings
 from paddlespeech_ckpt.training.step.optimizer_settings import OPTIMIZERS, OptimizerSettings
 from paddlespeech_ckpt.training.step.schedules import SCHEDULES, Schedule
 
@@ -75,6 +76,7 @@ def page() -> str:
         *choices("`optimizer`", OPTIMIZERS, OptimizerSettings),
         section("`schedule`", Schedule),
         *choices("`schedule`", SCHEDULES, Schedule),
+        section("`judge`, for a voice", JudgeSettings),
         default_models(),
     ]
     # Models that share the keys of a section share its table.

@@ -1,8 +1,10 @@
 """Score a model on some data."""
 
 import argparse
+from pathlib import Path
 from typing import Any
 
+from ..errors import InputError
 from ..terminal import describe_scores, log, print_table, printable
 from .options import add_json, add_model, add_overrides, print_json, source
 
@@ -12,6 +14,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", type=source, metavar="SOURCE", help="a manifest, table or folder")
     add_overrides(parser, "decode.method=greedy")
     parser.add_argument("--errors", action="store_true", help="list a recogniser's errors, aligned")
+    parser.add_argument(
+        "--recogniser", type=Path, metavar="MODEL", help="judge a voice by this model's errors"
+    )
+    parser.add_argument(
+        "--vocoder", type=Path, metavar="MODEL", help="the voice's vocoder (default: Griffin-Lim)"
+    )
+    parser.add_argument(
+        "--checkpoints", action="store_true", help="score each checkpoint of a run, and rank them"
+    )
     add_json(parser)
     parser.set_defaults(run=run)
 
@@ -23,23 +34,60 @@ def run(arguments: argparse.Namespace) -> None:
     from ..tasks.features import SplitFeatures
     from ..tasks.screening import screen_audio, screen_for_task
 
+    _check_flags(arguments)
     overrides = [*FORGET_LISTINGS, *arguments.overrides]
     task, model = open_model(arguments.model, arguments.device, overrides=overrides)
+    from ..recipe.judging import open_judge
+    from ..recipe.ranking import rank_models, stored_models
     from ..tasks.evaluation import assess
 
+    folders = stored_models(arguments.model) if arguments.checkpoints else []
     listing = read_new_source(arguments.source, task.data)
     split = screen_audio(task.data, str(arguments.source), listing, audio_reading=2)
     screen_for_task(task, split, is_training=False)
     split.refuse_if_depleted(task.data.max_dropped)
     for dropped in split.dropped:
         log.warning("not scored: %s", dropped)
-    scores = assess(model, Examples(task, SplitFeatures(task.assets.frontend, split)))
+    judge = None
+    if arguments.recogniser:
+        judge = open_judge(task, split.utterances, arguments.recogniser, arguments.vocoder)
+    examples = Examples(task, SplitFeatures(task.assets.frontend, split), judge)
+    counts = {"utterances": len(split.utterances), "dropped": len(split.dropped)}
+    if folders:
+        metric, ranked = rank_models(folders, model, examples)
+        if arguments.json:
+            print_json({"ranked_by": metric, "checkpoints": ranked} | counts)
+        else:
+            print(f"{len(split.utterances)} utterances, best {metric} first")
+            _print_ranking(ranked)
+        return
+    scores = assess(model, examples)
     if arguments.json:
-        print_json(scores | {"utterances": len(split.utterances), "dropped": len(split.dropped)})
+        print_json(scores | counts)
         return
     print(f"{len(split.utterances)} utterances: {describe_scores(scores)}")
+    _print_recordings(scores)
     if "errors" in scores:
         _print_recognition(scores, arguments.errors)
+
+
+def _check_flags(arguments: argparse.Namespace) -> None:
+    if arguments.vocoder and not arguments.recogniser:
+        raise InputError("--vocoder makes the speech that a recogniser hears. Add --recogniser.")
+    if any(override.startswith("judge") for override in arguments.overrides):
+        raise InputError("the keys under 'judge' are for training. Here, use --recogniser.")
+    if arguments.checkpoints and arguments.errors:
+        raise InputError("--errors lists one model's. Name a checkpoint, and drop --checkpoints.")
+
+
+def _print_ranking(ranked: dict[str, dict[str, Any]]) -> None:
+    print_table(("checkpoint", "scores"), ((n, describe_scores(s)) for n, s in ranked.items()))
+    _print_recordings(next(iter(ranked.values())))
+
+
+def _print_recordings(scores: dict[str, Any]) -> None:
+    if "recordings" in scores:
+        print(f"The recogniser on the recordings: {describe_scores(scores['recordings'])}")
 
 
 def _print_recognition(scores: dict[str, Any], with_errors: bool) -> None:

@@ -85,5 +85,7 @@ def run(arguments: argparse.Namespace) -> None:
                 say(f"{name}, untuned: {describe_scores(untuned)}")
             if name in results:
                 say(f"{name}: {describe_scores(results[name])}")
+                if recordings := results[name].get("recordings"):
+                    say(f"{name}, the judge on the recordings: {describe_scores(recordings)}")
                 for set_name, scores in results[name].get("sets", {}).items():
                     say(f"{name}/{set_name}: {describe_scores(scores)}")

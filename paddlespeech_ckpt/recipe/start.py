@@ -19,6 +19,7 @@ from ..terminal import log
 from ..training.step.schedules import WarmupCosine
 from . import finishing
 from .course import Course
+from .judging import judge_of_recipe
 from .loading import stored_task
 from .preparation import (
     DATA,
@@ -124,7 +125,8 @@ class Start:
         task = stored_task(recipe, files | decoding_files)
         ranks.each(task.check)
         files |= task_folder_file(recipe) | {DATA: splits.trained_identity()}
-        examples = {name: Examples(task, split) for name, split in features.items()}
+        judge = ranks.each(lambda: judge_of_recipe(task, features["dev"].utterances))
+        examples = {name: Examples(task, split, judge) for name, split in features.items()}
         if course.rollbacks:
             log.info("After rollbacks, the learning rate is scaled by %g.", course.rate_factor)
         return Setup(

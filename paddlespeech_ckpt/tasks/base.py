@@ -72,6 +72,11 @@ class Task:
             spec, data=data, sections={**spec.sections, **cls.extra_sections}
         )
 
+    @classmethod
+    def metric_for(cls, recipe: Recipe) -> str:
+        """The default of `checkpoint.metric`."""
+        return cls.metric
+
     @functools.cached_property
     def definition(self) -> "models.Model":
         """The model's own code. It imports Paddle, which checking data does not need."""

@@ -15,7 +15,7 @@ from ..runtime import device, randomness, ranks
 from ..runtime.environment import rank, world_size
 from ..terminal import log
 from .examples import Examples
-from .scores import Totals, mean_scores, totals_of
+from .scores import Scores, Totals, mean_scores, totals_of
 
 T = TypeVar("T")
 
@@ -87,7 +87,7 @@ def validate(
     """The task's quick scores, for validation. Named sets add theirs as `NAME/SCORE`."""
 
     def score(batch: Batch) -> Totals:
-        return totals_of(examples.task.score(model, batch), batch)
+        return totals_of(_score(model, examples, batch), batch)
 
     together, by_set = _over_sets(model, examples, score, between_batches)
     return mean_scores(together) | {
@@ -98,18 +98,35 @@ def validate(
 
 
 def assess(model: paddle.nn.Layer, examples: Examples) -> dict[str, Any]:
-    """The task's final scores. Named sets add theirs under "sets"."""
-    task = examples.task
-    together, by_set = _over_sets(model, examples, functools.partial(task.test, model))
-    sets = {name: task.summarise(results) for name, results in by_set.items()}
-    return task.summarise(together) | ({"sets": sets} if sets else {})
+    """The final scores, of the task and of the judge. Named sets add theirs under "sets"."""
+    task, judge = examples.task, examples.judge
+
+    def test(batch: Batch) -> tuple[Any, Any]:
+        result = task.test(model, batch)
+        return result, judge and judge.test(task.for_inference(model), batch["utterances"])
+
+    def summarise(results: list[tuple[Any, Any]]) -> dict[str, Any]:
+        scores = task.summarise([result for result, _ in results])
+        return scores | (judge.summarise([heard for _, heard in results]) if judge else {})
+
+    together, by_set = _over_sets(model, examples, test)
+    sets = {name: summarise(results) for name, results in by_set.items()}
+    return summarise(together) | ({"sets": sets} if sets else {})
 
 
 def score_names(model: paddle.nn.Layer, examples: Examples) -> list[str]:
     """What `validate` reports. It scores the longest utterance, which needs the most memory."""
     longest = max(enumerate(examples.utterances), key=lambda pair: pair[1].seconds)[0]
-    names = on_batch(model, examples, [longest], functools.partial(examples.task.score, model))
+    names = on_batch(model, examples, [longest], functools.partial(_score, model, examples))
     return [*names, *(f"{name}/{key}" for name in examples.features.sets for key in names)]
+
+
+def _score(model: paddle.nn.Layer, examples: Examples, batch: Batch) -> Scores:
+    task, judge = examples.task, examples.judge
+    scores = task.score(model, batch)
+    if not judge:
+        return scores
+    return {**scores, **judge.score(task.for_inference(model), batch["utterances"])}
 
 
 def _over_sets(

@@ -5,6 +5,7 @@ import itertools
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from ..data.workers import in_threads
 from ..fault_points import Point, reach
 from .base import Task
 from .features import Request, SplitFeatures, naming_in_errors, nearest_to_normal
+
+if TYPE_CHECKING:
+    from .tts.judge import Judge
 
 _Wanted = tuple[list[Request], list[str]]  # a batch's usable utterances, and the skipped ones
 
@@ -37,10 +41,11 @@ class Examples:
     """The `rows` of a training batch are pairs (utterance, speed), both as indices.
 
     An index beyond the last utterance wraps around: it is a repeat, with its own augmentation.
+    With a `judge`, evaluation adds its scores of a voice to the task's.
     """
 
-    def __init__(self, task: Task, features: SplitFeatures) -> None:
-        self.task = task
+    def __init__(self, task: Task, features: SplitFeatures, judge: "Judge | None" = None) -> None:
+        self.task, self.judge = task, judge
         self.utterances = features.utterances
         self.features = features
         self._speeds = features.speeds

@@ -6,6 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..data.batch import Batch
+from ..data.screening import segment_key
+from ..data.utterance import Utterance
+from ..text import scoring
+from ..text.significance import BY_UTTERANCE, word_errors
 from ..training.reporter import to_float
 
 Scores = Mapping[str, Any]  # each a mean over a batch's utterances, or (total, count)
@@ -29,3 +33,17 @@ def mean_scores(batches: Iterable[Totals]) -> dict[str, float]:
         for name, pair in totals.items():
             sums[name] = sums.get(name, 0) + np.array(pair)
     return {name: float(total / count) for name, (total, count) in sums.items() if count}
+
+
+def recognition_scores(rows: Iterable[tuple[Utterance, str, str]]) -> dict[str, Any]:
+    """The final scores of rows (utterance, reference, hypothesis), with a list of the errors."""
+    ordered = sorted(rows, key=lambda row: row[0].id)
+    utterances, references, hypotheses = zip(*ordered, strict=True)
+    errors = [
+        {"id": utterance.id, "reference": reference, "hypothesis": hypothesis}
+        for utterance, reference, hypothesis in ordered
+        if scoring.words(reference) != scoring.words(hypothesis)
+    ]
+    scores = scoring.assess(references, hypotheses, [u.speaker for u in utterances])
+    keyed = [((u.digest, segment_key(u)), said, heard) for u, said, heard in ordered]
+    return scores | {"errors": errors, BY_UTTERANCE: word_errors(keyed)}

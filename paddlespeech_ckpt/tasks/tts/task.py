@@ -1,5 +1,6 @@
 """Speech synthesis: scored by the mel-cepstral distortion from the recordings."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -11,13 +12,16 @@ from ...config.section import Section
 from ...data.batch import Batch, Example
 from ...data.utterance import Utterance
 from ...models.graph import MAIN_GRAPH, Graph
+from ...models.spec import ModelSpec
 from ...models.table import MODELS, settings_by_name
 from ...runtime.onnx_session import Session
+from ...schema import Recipe
 from ...text.pronunciation import UnknownWords
-from ...training.media import Picture
 from ..base import Task
-from ..previews import speech_preview
+from ..previews import alignment_picture, speech_preview
 from ..scores import Scores
+from .judge import METRIC, read_aloud
+from .settings import JudgeSettings
 from .voice import Voice, WaveformVoice
 
 if TYPE_CHECKING:
@@ -33,6 +37,16 @@ class TtsTask(Task):
     metric = "dev/mcd"
 
     definition: "TtsModel"
+
+    @classmethod
+    def spec_for(cls, settings: Section) -> ModelSpec:
+        spec = super().spec_for(settings)
+        return dataclasses.replace(spec, sections={"judge": JudgeSettings, **spec.sections})
+
+    @classmethod
+    def metric_for(cls, recipe: Recipe) -> str:
+        is_judged = getattr(recipe.section("judge", Section), "recogniser", None)
+        return f"dev/{METRIC}" if is_judged else cls.metric
 
     def reject(self, utterance: Utterance, speed: float | None) -> str | None:
         try:
@@ -63,10 +77,19 @@ class TtsTask(Task):
         shown: dict[str, Any] = {}
         mel, durations = self.data.mel(), self.definition.durations(model, batch)
         for number, (generated, real) in enumerate(self.definition.generate(model, batch)):
-            samples = mel.griffin_lim(generated, _PREVIEW_ITERATIONS)
-            shown |= speech_preview(number, samples, mel.sample_rate, generated, real)
-            path = np.eye(len(durations[number])).repeat(durations[number], axis=0)
-            shown[f"alignment/{number}"] = Picture.heat_map(path)
+            utterance, frames = batch["utterances"][number], durations[number]
+            if self.model_spec.voice.makes_samples:
+                samples = read_aloud(self.for_inference(model), utterance)
+                generated = mel(samples)  # Each reading draws other noise.
+            else:
+                samples = mel.griffin_lim(generated, _PREVIEW_ITERATIONS)
+            shown |= speech_preview(
+                number, samples, mel.sample_rate, generated, real, utterance, mel
+            )
+            symbols = [self.tokens.symbols[n] for n in batch["tokens"][number].tolist()]
+            shown[f"alignment/{number}"] = alignment_picture(
+                utterance.text, symbols[: len(frames)], frames, mel
+            )
         return shown
 
     def for_inference(self, model: Any) -> Any:
