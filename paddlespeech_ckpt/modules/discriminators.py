@@ -8,6 +8,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
+from .precision import cast
 from .settings import DiscriminatorSettings
 from .spectra import Magnitudes
 
@@ -70,17 +71,18 @@ class DiscriminatorGroup(nn.Layer):
         therefore serves both optimizers.
         """
         losses: dict[str, list[Tensor]] = {"discriminator": [], "adversarial": [], "feature": []}
+        both = paddle.concat([real, cast(generated.detach(), real.dtype)])
         for discriminator in self.judges:
-            real_maps, detached_maps = discriminator(real), discriminator(generated.detach())
+            maps = discriminator(both)
+            real_maps = [x.detach()[: len(x) // 2] for x in maps]
+            real_scores, fake_scores = maps[-1].split(2)
             with _frozen(discriminator):
                 fake_maps = discriminator(generated)
-            errors = self.error(real_maps[-1], True) + self.error(detached_maps[-1], False)
+            errors = self.error(real_scores, True) + self.error(fake_scores, False)
             pairs = zip(self.matched(real_maps), self.matched(fake_maps), strict=True)
             losses["discriminator"].append(errors)
             losses["adversarial"].append(self.error(fake_maps[-1], True))
-            losses["feature"].append(
-                paddle.add_n([(a.detach() - b).abs().mean() for a, b in pairs])
-            )
+            losses["feature"].append(paddle.add_n([(a - b).abs().mean() for a, b in pairs]))
         return {name: self.combine(terms) for name, terms in losses.items()}
 
     def error(self, scores: Tensor, is_real: bool) -> Tensor:

@@ -8,7 +8,7 @@ from paddle import Tensor, nn
 
 from ...modules.discriminators import DiscriminatorGroup, activations
 from ...modules.precision import at_least_fp32
-from .network import Conv
+from .network import Conv, to_layout
 from .settings import HifiGanDiscriminatorSettings
 
 
@@ -23,7 +23,7 @@ class Scale(nn.Layer):
         x = samples.unsqueeze(1)
         for _ in range(self.halvings):
             x = F.avg_pool1d(x, 4, stride=2, padding=2)
-        return activations(self.layers, x)
+        return activations(self.layers, to_layout(x.reshape([len(x), -1, 1])))
 
 
 class Period(nn.Layer):
@@ -37,7 +37,8 @@ class Period(nn.Layer):
         padding = [0, -samples.shape[1] % self.period]
         x = F.pad(samples.unsqueeze(1), padding, "reflect", data_format="NCL")
         phases = x.reshape([len(samples), -1, self.period]).transpose([0, 2, 1])
-        return activations(self.layers, phases.reshape([len(samples) * self.period, 1, -1]))
+        signals = phases.reshape([len(samples) * self.period, -1, 1])
+        return activations(self.layers, to_layout(signals))
 
 
 class LeastSquaresGroup(DiscriminatorGroup):

@@ -1,4 +1,8 @@
-"""HiFi-GAN's generator (Kong et al. 2020, arXiv 2010.05646)."""
+"""HiFi-GAN's generator (Kong et al. 2020, arXiv 2010.05646).
+
+Its layers take the layout that is fastest: [batch, time, channels] on a CPU, and [batch, channels,
+time] on a GPU and in an export. What lies between them works on single numbers, in either layout.
+"""
 
 import functools
 from collections.abc import Sequence
@@ -10,11 +14,18 @@ from paddle import Tensor, nn
 
 from ...audio.mel import Mel
 from ...audio.statistics import Statistics
+from ...modules import cpu_convolutions, cpu_forms
 from ...modules.precision import at_least_fp32, cast
 from ...modules.spectra import constant
 from .settings import GeneratorSettings
 
 SLOPE = 0.1  # of the leaky ReLUs
+_EPSILON = 1e-12
+
+
+def to_layout(x: Tensor) -> Tensor:
+    """[batch, time, channels] -> the layout of the layers here, or back."""
+    return x if cpu_forms.applies_to(x) else x.transpose([0, 2, 1])
 
 
 class Weights(nn.Layer):
@@ -42,14 +53,16 @@ class Weights(nn.Layer):
     def kernel(self) -> Tensor:
         if self.is_plain:
             return self.weight
+        if cpu_forms.applies_to(self.weight_v):
+            return cpu_convolutions.normalised_rows(self.weight_v, self.weight_g, epsilon=_EPSILON)
         direction = at_least_fp32(self.weight_v)
-        norms = ((direction * direction).sum([1, 2]) + 1e-12).sqrt()
+        norms = ((direction * direction).sum([1, 2]) + _EPSILON).sqrt()
         scales = at_least_fp32(self.weight_g) / norms
         return cast(direction * scales.reshape([-1, 1, 1]), self.weight_v.dtype)
 
 
 class Conv(Weights):
-    """A convolution over [batch, channels, time], which keeps the length at a stride of 1."""
+    """A convolution that keeps the length at a stride of 1."""
 
     def __init__(
         self,
@@ -70,17 +83,29 @@ class Conv(Weights):
 
     def forward(self, x: Tensor) -> Tensor:
         kernel = self.kernel()
+        if not cpu_forms.applies_to(x):
+            return self._by_paddle(x, kernel)
+        if self.groups > 1 or kernel.shape[2] % 2 == 0:
+            return self._by_paddle(x.transpose([0, 2, 1]), kernel).transpose([0, 2, 1])
+        bias = paddle.zeros([len(kernel)], x.dtype) if self.bias is None else self.bias
+        if self.stride > 1:
+            return cpu_forms.convolution(x, kernel, bias, self.stride)
+        return cpu_convolutions.convolution(x, kernel, bias, self.dilation)
+
+    def _by_paddle(self, x: Tensor, kernel: Tensor) -> Tensor:
         return F.conv1d(x, kernel, self.bias, self.stride, self.padding, self.dilation, self.groups)
 
 
 class Upsample(Weights):
-    """A transposed convolution: [batch, inputs, time] -> [batch, outputs, time * scale]."""
+    """A transposed convolution that makes the signal `scale` times as long."""
 
     def __init__(self, inputs: int, outputs: int, scale: int, is_plain: bool) -> None:
         super().__init__([inputs, outputs, 2 * scale], outputs, 2 * inputs, is_plain)
         self.scale = scale
 
     def forward(self, x: Tensor) -> Tensor:
+        if cpu_forms.applies_to(x):
+            return cpu_convolutions.upsample(x, self.kernel(), self.bias)
         y = F.conv1d_transpose(x, self.kernel(), self.bias, self.scale)
         return y[:, :, (self.scale + 1) // 2 : -(self.scale // 2)]
 
@@ -135,14 +160,14 @@ class Generator(nn.Layer):
 
         `offset` [batch, 1, channels] is added after the first layer.
         """
-        x, count = self.input(x.transpose([0, 2, 1])), self.blocks_per_stage
+        x, count = self.input(to_layout(x)), self.blocks_per_stage
         if offset is not None:
-            x = x + offset.transpose([0, 2, 1])
+            x = x + to_layout(offset)
         for stage, upsample in enumerate(self.upsamples):
             x = upsample(F.leaky_relu(x, SLOPE))
             x = paddle.add_n([self.blocks[stage * count + n](x) for n in range(count)]) / count
         # The last activation has the default slope, in the paper's code as in PaddleSpeech.
-        return at_least_fp32(self.output(F.leaky_relu(x, 0.01))).tanh().squeeze(1)
+        return at_least_fp32(self.output(F.leaky_relu(x, 0.01))).tanh().flatten(1)
 
 
 class HifiGan(Generator):

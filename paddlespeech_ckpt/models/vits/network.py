@@ -79,7 +79,7 @@ class Decoder(Generator):
 
     def forward(self, latents: Tensor, speaker: Tensor | None = None) -> Tensor:
         """[batch, frames, latent_width] -> [batch, frames * hop_length]."""
-        offset = None if speaker is None else self.speaker(speaker)
+        offset = None if self.speaker is None else self.speaker(speaker)
         return self.generate(cast(latents, self.input.weight.dtype), offset)
 
 
