@@ -14,16 +14,21 @@ from ..modules.lora import remove_adapters
 from ..runtime import device, ranks, rendezvous
 from ..runtime.environment import rank, threads, world_size
 from ..schema import Recipe
+from ..tasks.base import Task
 from ..terminal import log, log_to_file
+from ..training.extensions.snapshot import Snapshot
+from ..training.extensions.tensorboard import import_events
 from ..training.state.open_run import OpenRun
 from . import alerts, assembly, bundle, fine_tuning, finishing
-from .course import COURSE
+from .course import COURSE, Course
+from .dashboards import show_results
 from .loading import CONFIG
 from .mirroring import mirrored
 from .pretrained_models import load_pretrained_weights
 from .run_folder import RunFolder
 from .start import Setup, Start
 from .stored_values import ORIGINS, describe_origins
+from .time_budget import Speed, TimeBudget, in_steps, needs_measuring
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,8 @@ class Job:
 
     def _connect(self) -> None:
         settings = self._recipe.train
+        if settings.tensorboard:
+            import_events()  # A missing extra is reported before the data is prepared.
         device.activate(settings.device)
         if settings.deterministic:
             device.use_deterministic_kernels()
@@ -131,9 +138,7 @@ class Job:
         if setup.task.assets.pretrained_files and is_new:
             untuned = finishing.score_untuned(built.model, setup.data)
             course = course.model_copy(update={"untuned": untuned})
-        config = recipe.as_yaml()
-        files = setup.files | {CONFIG: config.encode()}
-        ranks.from_rank_zero(lambda: self._begin_writing(config, setup))
+        ranks.from_rank_zero(lambda: self._begin_writing(recipe.as_yaml(), setup))
         log.info(
             "Training %s parameters on %s: %d rank(s) of %d thread(s), %d steps an epoch.",
             _describe_size(built),
@@ -141,10 +146,9 @@ class Job:
         )
         snapshot = assembly.build_snapshot(recipe, setup.course)
         snapshot.run = opened
-        snapshot.files = files | {
-            ORIGINS: describe_origins(recipe),
-            COURSE: course.model_dump_json().encode(),
-        }
+        snapshot.files = setup.files | _describe_run(recipe, course)
+        if needs_measuring(recipe):
+            built.trainer.extend(self._time_budget(built, snapshot, setup.task, course))
         built.add_extensions(
             snapshot,
             self._deadline(),
@@ -157,11 +161,30 @@ class Job:
         if course.untuned:
             results["untuned"] = course.untuned
         remove_adapters(built.model)  # The bundle has them merged into the weights.
-        results |= finishing.ship(
-            self._run, built.model, setup.data, files | setup.decoding_files, snapshot.retention
-        )
+        files = finishing.model_files(snapshot.files) | setup.decoding_files
+        results |= finishing.ship(self._run, built.model, setup.data, files, snapshot.retention)
+        ranks.from_rank_zero(lambda: show_results(built.trainer, results))
         ranks.from_rank_zero(lambda: self._run.write_results(results))
         return results
+
+    def _time_budget(
+        self, built: assembly.Assembly, snapshot: Snapshot, task: Task, course: Course
+    ) -> TimeBudget:
+        """The extension that turns a time in `train.stop` into steps, and stores the result."""
+
+        def apply(speed: Speed) -> None:
+            recipe = in_steps(task.recipe, speed)
+            built.follow(recipe)
+            measured = course.model_copy(update={"measured_speed": speed})
+            snapshot.files |= _describe_run(recipe, measured)
+            snapshot.required_step = speed.step  # A resume must not measure again.
+            ranks.from_rank_zero(lambda: self._run.write_config(recipe.as_yaml()))
+            log.info("train.stop: %s is now %s.", task.recipe.train.stop, recipe.train.stop)
+
+        def trained_at(step: int) -> list[bool]:
+            return [task.definition.is_trained(name, step) for name in built.updater.models]
+
+        return TimeBudget(task.recipe.train.stop.seconds, trained_at, apply)
 
     def _assemble(self, setup: Setup, is_resumed: bool) -> assembly.Assembly:
         task, init_from = setup.task, self._options.init_from
@@ -215,6 +238,15 @@ class Job:
             return
         step = self._built.updater.state.iteration if self._built else None
         alerts.announce(self._run.store, self._recipe.checkpoint.retention(), step, event)
+
+
+def _describe_run(recipe: Recipe, course: Course) -> dict[str, bytes]:
+    """The files of a checkpoint that say how the run is trained."""
+    return {
+        CONFIG: recipe.as_yaml().encode(),
+        ORIGINS: describe_origins(recipe),
+        COURSE: course.model_dump_json().encode(),
+    }
 
 
 def _describe_size(built: assembly.Assembly) -> str:
