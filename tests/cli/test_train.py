@@ -52,8 +52,12 @@ def test_visualdl_gets_what_people_watch(unbroken):
     assert (
         "[reference: " in runs.curve(logdir, "transcripts/0", "text")[-1].text.encoded_text_string
     )
-    settings = runs.curve(logdir, "hparam", "hyper_parameters")[0].hparam.hparamInfos
-    assert {info.name: info.int_value for info in settings}["model.hidden"] == 8
+    table = runs.curve(logdir, "hparam", "hyper_parameters")[0].hparam
+    latest = {info.name: runs.curve(logdir, info.name)[-1].value for info in table.metricInfos}
+    results = json.loads((unbroken() / "results.json").read_text())
+    assert latest["final/test_wer"] == pytest.approx(results["test"]["wer"])
+    settings = table.hparamInfos
+    assert {info.name: info.int_value for info in settings}["model/hidden"] == 8
 
 
 def test_logged_losses_are_true_averages(recipe, unbroken, out):
@@ -138,6 +142,7 @@ def test_dropped_utterances_are_named_listed_and_limited(tmp_path, recipe, out):
         "recipes sample/asr",
         "ckpt list RUN",
         "ckpt verify RUN",
+        "compare RUN",
         "data check DATA --recipe sample/asr",
     ],
 )
