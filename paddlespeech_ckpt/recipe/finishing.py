@@ -47,7 +47,8 @@ def score_untuned(model: Any, data: Prepared) -> dict[str, Any]:
     untuned = task.create(task.recipe, dataclasses.replace(task.assets, is_untuned=True))
     for name in task.recipe.train.score_untuned:
         if name in data.examples:
-            scores[name] = _scores(model, Examples(untuned, data.examples[name].features))
+            split = data.examples[name]
+            scores[name] = _scores(model, Examples(untuned, split.features, split.judge))
             log.info("Step 0, the untuned model on %s: %s", name, describe_scores(scores[name]))
     return scores
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from ...config.section import Section
 from ...data.batch import Batch
-from ...data.screening import segment_key
 from ...data.utterance import Utterance
 from ...models.ctc import sherpa
 from ...models.ctc.settings import CtcData
@@ -18,10 +17,9 @@ from ...runtime.onnx_session import Session
 from ...text import scoring
 from ...text.normal_form import normalise
 from ...text.normaliser import normalise_text
-from ...text.significance import BY_UTTERANCE, word_errors
 from ...tokenizers.table import TOKENS
 from ..base import Task
-from ..scores import Scores
+from ..scores import Scores, recognition_scores
 
 if TYPE_CHECKING:
     from ...models.base import AsrModel, Decoder
@@ -80,17 +78,7 @@ class AsrTask(Task):
         return list(zip(batch["utterances"], self._normalised(texts, batch), strict=True))
 
     def summarise(self, results: Sequence[Any]) -> dict[str, Any]:
-        pairs = sorted((pair for batch in results for pair in batch), key=lambda pair: pair[0].id)
-        references = [utterance.text for utterance, _ in pairs]
-        speakers = [utterance.speaker for utterance, _ in pairs]
-        errors = [
-            {"id": utterance.id, "reference": utterance.text, "hypothesis": text}
-            for utterance, text in pairs
-            if scoring.words(utterance.text) != scoring.words(text)
-        ]
-        scores = scoring.assess(references, [text for _, text in pairs], speakers)
-        keyed = [((u.digest, segment_key(u)), u.text, text) for u, text in pairs]
-        return scores | {"errors": errors, BY_UTTERANCE: word_errors(keyed)}
+        return recognition_scores((u, u.text, text) for batch in results for u, text in batch)
 
     def for_inference(self, model: Any) -> Any:
         from .paddle_recogniser import paddle_recogniser
