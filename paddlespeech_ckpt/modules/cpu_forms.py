@@ -145,22 +145,23 @@ def dropout(x: Tensor, share: float) -> Tensor:
     return x * _tensor(mask.reshape(x.shape))
 
 
-def _windows(x: np.ndarray, kernel: int) -> np.ndarray:
+def _windows(x: np.ndarray, kernel: int, dilation: int = 1) -> np.ndarray:
     """[batch, frames, channels] -> a view [batch, frames, kernel, channels], padded with zeros."""
-    padded = np.zeros((len(x), x.shape[1] + kernel - 1, x.shape[2]), x.dtype)
-    padded[:, kernel // 2 : kernel // 2 + x.shape[1]] = x
-    return sliding_window_view(padded, kernel, axis=1).swapaxes(2, 3)
+    reach = (kernel - 1) * dilation
+    padded = np.zeros((len(x), x.shape[1] + reach, x.shape[2]), x.dtype)
+    padded[:, reach // 2 : reach // 2 + x.shape[1]] = x
+    return sliding_window_view(padded, reach + 1, axis=1).swapaxes(2, 3)[:, :, ::dilation]
 
 
 @_differentiable
-def depthwise(x: Tensor, weight: Tensor, bias: Tensor) -> Result:
+def depthwise(x: Tensor, weight: Tensor, bias: Tensor, *, dilation: int = 1) -> Result:
     taps = weight.numpy()[:, 0].T.copy()
-    windows = _windows(x.numpy(), len(taps))
+    windows = _windows(x.numpy(), len(taps), dilation)
 
     def gradients(gradient: Tensor) -> Sequence[Any]:
         grad = gradient.numpy()
         return (
-            np.einsum("btkc,kc->btc", _windows(grad, len(taps)), taps[::-1].copy()),
+            np.einsum("btkc,kc->btc", _windows(grad, len(taps), dilation), taps[::-1].copy()),
             np.einsum("btkc,btc->kc", windows, grad).T[:, None],
             grad.sum((0, 1)),
         )

@@ -4,7 +4,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
-from . import cpu_forms
+from . import cpu_convolutions, cpu_forms
 from .precision import at_least_fp32, cast
 
 
@@ -45,12 +45,13 @@ class TimeConv(nn.Layer):
         kernel: int,
         *,
         stride: int = 1,
+        dilation: int = 1,
         depthwise: bool = False,
         gain: float = 1,
     ) -> None:
         super().__init__()
-        self.padding = kernel // 2
-        self.stride = stride
+        self.padding = kernel // 2 * dilation
+        self.stride, self.dilation = stride, dilation
         self.groups = inputs if depthwise else 1
         group_inputs = inputs // self.groups
         initializer = nn.initializer.Normal(std=gain * (group_inputs * kernel) ** -0.5)
@@ -58,12 +59,16 @@ class TimeConv(nn.Layer):
         self.bias = self.create_parameter([outputs], is_bias=True)
 
     def forward(self, x: Tensor) -> Tensor:
-        if cpu_forms.applies_to(x) and self.groups == 1:
-            return cpu_forms.convolution(x, self.weight, self.bias, self.stride)
-        if cpu_forms.applies_to(x) and self.stride == 1:
-            return cpu_forms.depthwise(x, self.weight, self.bias)
+        weight, bias, stride, dilation = self.weight, self.bias, self.stride, self.dilation
+        if cpu_forms.applies_to(x):
+            if stride == 1 and self.groups == 1:
+                return cpu_convolutions.convolution(x, weight, bias, dilation)
+            if stride == 1:
+                return cpu_forms.depthwise(x, weight, bias, dilation=dilation)
+            if dilation == 1 and self.groups == 1:
+                return cpu_forms.convolution(x, weight, bias, stride)
         x = x.transpose([0, 2, 1])
-        y = F.conv1d(x, self.weight, self.bias, self.stride, self.padding, 1, self.groups)
+        y = F.conv1d(x, weight, bias, stride, self.padding, dilation, self.groups)
         return y.transpose([0, 2, 1])
 
 
