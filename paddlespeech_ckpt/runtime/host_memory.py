@@ -1,0 +1,63 @@
+"""Direct access to tensors in host memory: views for NumPy, and copies on several threads."""
+
+import ctypes
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import paddle
+
+from .cores import cores
+
+Copy = tuple[int, int, int]  # the target's address, the source's address, and the bytes
+
+_PIECE_BYTES = 1 << 24
+_COPY_THREADS = 4
+_TYPES = {paddle.float32: np.dtype("float32").str, paddle.float64: np.dtype("float64").str}
+
+
+class _Memory:
+    """Describes a tensor's memory to NumPy, and keeps it allocated for as long as a view lives."""
+
+    def __init__(self, tensor: paddle.Tensor) -> None:
+        self._tensor = tensor.detach()
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (tensor.data_ptr(), False),
+            "shape": tuple(tensor.shape),
+            "typestr": _TYPES[tensor.dtype],
+        }
+
+
+def can_view(tensor: paddle.Tensor) -> bool:
+    """Whether a tensor is in host memory and of a type that `view` takes."""
+    return tensor.place.is_cpu_place() and tensor.dtype in _TYPES
+
+
+def view(tensor: paddle.Tensor) -> np.ndarray:
+    """An array in the tensor's own memory. Only a tensor that is not contiguous is copied."""
+    if not tensor.is_contiguous():
+        tensor = tensor.detach().contiguous()
+    return np.asarray(_Memory(tensor)) if tensor.data_ptr() else tensor.numpy()
+
+
+def copy(copies: Iterable[Copy]) -> None:
+    """Copy on this thread alone."""
+    for piece in copies:
+        ctypes.memmove(*piece)
+
+
+def copy_on_all_cores(copies: Iterable[Copy]) -> None:
+    """Copy on several threads, since one core cannot use the whole memory bandwidth."""
+    pieces = [piece for whole in copies for piece in _pieces(*whole)]
+    waiting = iter(pieces)  # The threads share it, since the pieces differ in size.
+    threads = min(_COPY_THREADS, cores(), 1 + sum(size for *_, size in pieces) // _PIECE_BYTES)
+    with ThreadPoolExecutor(threads) as pool:
+        for _ in range(threads - 1):
+            pool.submit(copy, waiting)
+        copy(waiting)
+
+
+def _pieces(target: int, source: int, size: int) -> Iterator[Copy]:
+    for offset in range(0, size, _PIECE_BYTES):
+        yield target + offset, source + offset, min(_PIECE_BYTES, size - offset)
