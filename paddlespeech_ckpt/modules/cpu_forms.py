@@ -51,7 +51,7 @@ class _Rule(paddle.autograd.PyLayer):
         return tuple(_tensor(value) if is_wanted else None for value, is_wanted in pairs)
 
 
-def _differentiable(rule: Callable[..., Result]) -> Callable[..., Tensor]:
+def differentiable(rule: Callable[..., Result]) -> Callable[..., Tensor]:
     """Make a rule an autograd operation. Only its positional arguments get gradients."""
 
     @functools.wraps(rule)
@@ -61,7 +61,7 @@ def _differentiable(rule: Callable[..., Result]) -> Callable[..., Tensor]:
     return operation
 
 
-@_differentiable
+@differentiable
 def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Result:
     shape, rows = x.shape, x.flatten(0, -2)
     needs_x_grad, needs_weight_grad = not x.stop_gradient, not weight.stop_gradient
@@ -79,7 +79,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Result:
     return paddle.addmm(bias.unsqueeze(0), rows, weight).reshape_([*shape[:-1], -1]), gradients
 
 
-@_differentiable
+@differentiable
 def gelu(x: Tensor) -> Result:
     """Paddle's backward kernel is five times slower than its forward one, and than this."""
     x = x.detach()
@@ -109,7 +109,7 @@ def _row_means(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.einsum("...i,...i->...", a, b)[..., None] / a.shape[-1]
 
 
-@_differentiable
+@differentiable
 def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, *, epsilon: float) -> Result:
     normalised, scale = x.numpy(), weight.numpy()
     ones = np.ones_like(scale)
@@ -153,7 +153,7 @@ def _windows(x: np.ndarray, kernel: int, dilation: int = 1) -> np.ndarray:
     return sliding_window_view(padded, reach + 1, axis=1).swapaxes(2, 3)[:, :, ::dilation]
 
 
-@_differentiable
+@differentiable
 def depthwise(x: Tensor, weight: Tensor, bias: Tensor, *, dilation: int = 1) -> Result:
     taps = weight.numpy()[:, 0].T.copy()
     windows = _windows(x.numpy(), len(taps), dilation)
@@ -169,7 +169,7 @@ def depthwise(x: Tensor, weight: Tensor, bias: Tensor, *, dilation: int = 1) -> 
     return np.einsum("btkc,kc->btc", windows, taps) + bias.numpy(), gradients
 
 
-@_differentiable
+@differentiable
 def _unfold(x: Tensor, *, kernel: int, stride: int) -> Result:
     """Return the window around every `stride`-th frame as one flat vector (im2col)."""
     batch, frames, channels = x.shape
@@ -192,7 +192,7 @@ def convolution(x: Tensor, weight: Tensor, bias: Tensor, stride: int) -> Tensor:
     return linear(_unfold(x, kernel=kernel, stride=stride), matrix, bias)
 
 
-@_differentiable
+@differentiable
 def swap_axes(x: Tensor, *, axes: tuple[int, int]) -> Result:
     """NumPy copies whole rows, and Paddle's `transpose` single elements, ten times as slowly."""
 
@@ -202,14 +202,14 @@ def swap_axes(x: Tensor, *, axes: tuple[int, int]) -> Result:
     return swapped(x), lambda gradient: [swapped(gradient)]
 
 
-@_differentiable
+@differentiable
 def add_constant(x: Tensor, *, constant: Tensor) -> Result:
     result = x.numpy()
     result += constant.numpy()
     return result, lambda gradient: [gradient]
 
 
-@_differentiable
+@differentiable
 def rotate(x: Tensor, *, angles: Tensor) -> Result:
     table = angles.numpy()
     cos = np.tile(np.cos(table), 2)
@@ -223,3 +223,6 @@ def rotate(x: Tensor, *, angles: Tensor) -> Result:
         return vectors
 
     return apply_rotation(x.numpy(), sin), lambda gradient: [apply_rotation(gradient.numpy(), -sin)]
+
+
+_differentiable = differentiable
