@@ -14,8 +14,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from paddle import Tensor
 
 from ..runtime.device import host_tensor
-from .cpu_forms import Result
-from .cpu_forms import _differentiable as differentiable
+from ..runtime.host_memory import view
+from .cpu_forms import Result, differentiable
 
 _BLOCK_NUMBERS, _LEAST_BLOCK_ROWS = 1 << 18, 512  # A block should stay in a core's cache.
 
@@ -34,25 +34,10 @@ def convolution(x: Tensor, weight: Tensor, bias: Tensor, dilation: int = 1) -> T
     return rule(x, weight, bias, dilation=dilation)
 
 
-class _Memory:
-    def __init__(self, tensor: Tensor) -> None:
-        self._tensor = tensor = tensor if tensor.is_contiguous() else tensor.detach().contiguous()
-        self.__array_interface__ = {
-            "data": (tensor.data_ptr(), False),
-            "shape": tuple(tensor.shape),
-            "typestr": f"f{tensor.element_size()}",
-        }
-
-
-def _view(tensor: Tensor) -> np.ndarray:
-    """The tensor's own memory as an array. Paddle 2.6 lacks the `__dlpack__` that would give it."""
-    return np.asarray(_Memory(tensor))
-
-
 def _tensor(array: np.ndarray, shape: Sequence[int]) -> Tensor:
     """A copy in another shape. Unlike `host_tensor`, it copies a strided array only once."""
     tensor = paddle.empty(array.shape, array.dtype)
-    _view(tensor)[...] = array
+    view(tensor)[...] = array
     return tensor.reshape_(shape)
 
 
@@ -64,7 +49,7 @@ def _padded(x: np.ndarray, before: int, length: int) -> np.ndarray:
 
 
 def _column_sums(x: Tensor) -> np.ndarray:
-    return np.einsum("btc->c", _view(x))
+    return np.einsum("btc->c", view(x))
 
 
 class _Scratch:
@@ -79,7 +64,7 @@ class _Scratch:
             rows = block.shape[0] * block.shape[1]
             self._shape = block.shape
             self._matrix = paddle.empty([rows, block.size // rows], block.dtype)
-            self._array = _view(self._matrix).reshape(block.shape)
+            self._array = view(self._matrix).reshape(block.shape)
         self._array[...] = block
         return self._matrix
 
@@ -87,7 +72,7 @@ class _Scratch:
 def _blocks(x: Tensor, kernel: int, dilation: int) -> Iterator[tuple[tuple[slice, slice], Tensor]]:
     """Parts of the batch and the time, and the window around each of their positions as a row."""
     (batch, length, channels), reach = x.shape, (kernel - 1) * dilation
-    padded = _padded(_view(x), reach // 2, length + reach)
+    padded = _padded(view(x), reach // 2, length + reach)
     windows = sliding_window_view(padded, reach + 1, axis=1).swapaxes(2, 3)[:, :, ::dilation]
     rows = max(_LEAST_BLOCK_ROWS, _BLOCK_NUMBERS // (kernel * channels))
     together, step = max(1, rows // length), -(-length // max(1, length // rows))
@@ -103,25 +88,25 @@ def by_blocks(x: Tensor, weight: Tensor, bias: Tensor, *, dilation: int) -> Resu
     """Unfolds and multiplies a few hundred positions at a time, while they are in the cache."""
     outputs, inputs, kernel = weight.shape
     needs_x_grad, needs_weight_grad = not x.stop_gradient, not weight.stop_gradient
-    x, taps = x.detach(), _view(weight)
+    x, taps = x.detach(), view(weight)
 
     def gradients(gradient: Tensor) -> Sequence[Any]:
         # Both gradients are products with the windows of the result's gradient.
         x_grad, mirrored = paddle.empty_like(x), np.zeros((kernel * outputs, inputs), taps.dtype)
         matrix = _tensor(taps[:, :, ::-1].transpose(2, 0, 1), [-1, inputs])
-        given, wanted, scratch = _view(x), _view(x_grad), _Scratch()
+        given, wanted, scratch = view(x), view(x_grad), _Scratch()
         for part, windows in _blocks(gradient, kernel, dilation):
             if needs_x_grad:
-                wanted[part] = _view(paddle.matmul(windows, matrix)).reshape(wanted[part].shape)
+                wanted[part] = view(paddle.matmul(windows, matrix)).reshape(wanted[part].shape)
             if needs_weight_grad:
-                mirrored += _view(paddle.matmul(windows, scratch(given[part]), transpose_x=True))
+                mirrored += view(paddle.matmul(windows, scratch(given[part]), transpose_x=True))
         weight_grad = mirrored.reshape(kernel, outputs, inputs)[::-1].transpose(1, 2, 0)
         return x_grad, weight_grad, _column_sums(gradient)
 
     result, matrix = paddle.empty([*x.shape[:2], outputs], x.dtype), _tensor(taps.T, [-1, outputs])
-    filled, offsets = _view(result), _view(bias)
+    filled, offsets = view(result), view(bias)
     for part, windows in _blocks(x, kernel, dilation):
-        product = _view(paddle.matmul(windows, matrix))
+        product = view(paddle.matmul(windows, matrix))
         np.add(product.reshape(filled[part].shape), offsets, out=filled[part])
     return result, gradients
 
@@ -149,7 +134,7 @@ def by_winograd(x: Tensor, weight: Tensor, bias: Tensor, *, dilation: int) -> Re
     step, before = _TILE - kernel + 1, kernel // 2 * dilation
     count = -(-length // (step * dilation))  # of tiles, for each of the dilation's phases
     covered = count * step * dilation
-    for_inputs, for_taps, for_results = _transforms(kernel, _view(x).dtype)
+    for_inputs, for_taps, for_results = _transforms(kernel, view(x).dtype)
 
     def tiles(padded: np.ndarray, size: int) -> np.ndarray:
         """A view [size, batch, count, dilation * channels] of tiles that begin a step apart."""
@@ -162,14 +147,14 @@ def by_winograd(x: Tensor, weight: Tensor, bias: Tensor, *, dilation: int) -> Re
 
     def from_points(matrix: Tensor, values: Tensor) -> np.ndarray:
         stacked = paddle.matmul(matrix, values.reshape_([_TILE, -1]), transpose_x=True)
-        return _view(stacked).reshape(matrix.shape[1], batch, count, -1)
+        return view(stacked).reshape(matrix.shape[1], batch, count, -1)
 
-    signal = at_points(for_inputs, _padded(_view(x), before, covered + 2 * before))
+    signal = at_points(for_inputs, _padded(view(x), before, covered + 2 * before))
     taps = paddle.matmul(for_taps, weight.reshape([-1, kernel]), transpose_y=True)
     taps.reshape_([_TILE, outputs, inputs])
 
     def gradients(gradient: Tensor) -> Sequence[Any]:
-        errors = at_points(for_results, _padded(_view(gradient), 0, covered))
+        errors = at_points(for_results, _padded(view(gradient), 0, covered))
         x_grad = weight_grad = None
         if needs_x_grad:
             parts = from_points(for_inputs, paddle.bmm(errors, taps))
@@ -185,7 +170,7 @@ def by_winograd(x: Tensor, weight: Tensor, bias: Tensor, *, dilation: int) -> Re
 
     parts = from_points(for_results, paddle.matmul(signal, taps, transpose_y=True))
     padded = np.empty((batch, covered, outputs), parts.dtype)
-    np.add(parts, np.tile(_view(bias), dilation), out=tiles(padded, step))
+    np.add(parts, np.tile(view(bias), dilation), out=tiles(padded, step))
     return _tensor(padded[:, :length], [batch, length, outputs]), gradients
 
 
@@ -199,39 +184,39 @@ def upsample(x: Tensor, weight: Tensor, bias: Tensor) -> Result:
     scale = kernel // 2
     kept = slice((scale + 1) // 2, (scale + 1) // 2 + length * scale)
     needs_weight_grad = not weight.stop_gradient
-    rows, matrix = x.flatten(0, 1), _tensor(_view(weight).swapaxes(1, 2), [inputs, -1])
+    rows, matrix = x.flatten(0, 1), _tensor(view(weight).swapaxes(1, 2), [inputs, -1])
 
     def gradients(gradient: Tensor) -> Sequence[Any]:
-        padded = _padded(_view(gradient), kept.start, (length + 1) * scale)
+        padded = _padded(view(gradient), kept.start, (length + 1) * scale)
         windows = sliding_window_view(padded, kernel, axis=1)[:, ::scale].swapaxes(2, 3)
         errors, weight_grad = _tensor(windows, [batch * length, -1]), None
         x_grad = paddle.matmul(errors, matrix, transpose_y=True).reshape_([batch, length, inputs])
         if needs_weight_grad:
-            matrix_grad = _view(paddle.matmul(rows, errors, transpose_x=True))
+            matrix_grad = view(paddle.matmul(rows, errors, transpose_x=True))
             weight_grad = matrix_grad.reshape(inputs, kernel, outputs).swapaxes(1, 2)
         return x_grad, weight_grad, _column_sums(gradient)
 
-    halves = _view(paddle.matmul(rows, matrix)).reshape(batch, length, 2, scale * outputs)
+    halves = view(paddle.matmul(rows, matrix)).reshape(batch, length, 2, scale * outputs)
     summed = _padded(halves[:, :, 0], 0, length + 1)
     summed[:, 1:] += halves[:, :, 1]
-    summed += np.tile(_view(bias), scale)
+    summed += np.tile(view(bias), scale)
     return _tensor(summed.reshape(batch, -1, outputs)[:, kept], [batch, -1, outputs]), gradients
 
 
 @differentiable
 def normalised_rows(direction: Tensor, length: Tensor, *, epsilon: float) -> Result:
     """Weight normalisation: each row of `direction` is scaled to its `length`."""
-    shape, rows = direction.shape, _view(direction).reshape(len(direction), -1)
+    shape, rows = direction.shape, view(direction).reshape(len(direction), -1)
     inverse_norms = (np.einsum("ri,ri->r", rows, rows) + epsilon) ** -0.5
-    scales = _view(length) * inverse_norms
+    scales = view(length) * inverse_norms
 
     def scaled(matrix: np.ndarray) -> Tensor:
         result = paddle.empty(shape, matrix.dtype)
-        np.multiply(matrix, scales[:, None], out=_view(result).reshape(rows.shape))
+        np.multiply(matrix, scales[:, None], out=view(result).reshape(rows.shape))
         return result
 
     def gradients(gradient: Tensor) -> Sequence[Any]:
-        grad = _view(gradient).reshape(rows.shape)
+        grad = view(gradient).reshape(rows.shape)
         length_grad = np.einsum("ri,ri->r", grad, rows) * inverse_norms
         across = rows * (-length_grad * inverse_norms)[:, None]
         across += grad

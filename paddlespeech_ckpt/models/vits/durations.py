@@ -6,7 +6,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
-from ...modules.layers import Dropout, LayerNorm, gelu
+from ...modules.layers import Dropout, LayerNorm, TimeConv, gelu
 from ...modules.masks import zero_padding
 from ...modules.precision import at_least_fp32, cast
 from .layers import GAIN, Noise, noise_like, pointwise, speaker_projection
@@ -16,15 +16,12 @@ from .spline import PARAMETERS, Spline
 _KERNEL, _DILATIONS = 3, (1, 3, 9)
 
 
-class _Depthwise(nn.Conv1D):
-    def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.transpose([0, 2, 1])).transpose([0, 2, 1])
-
-
 class SeparableBlock(nn.Layer):
     def __init__(self, width: int, dilation: int, dropout: float) -> None:
         super().__init__()
-        self.depthwise = _Depthwise(width, width, _KERNEL, 1, dilation, dilation, width)
+        self.depthwise = TimeConv(
+            width, width, _KERNEL, dilation=dilation, depthwise=True, gain=GAIN
+        )
         self.depthwise_norm = LayerNorm(width)
         self.pointwise = pointwise(width, width)
         self.pointwise_norm = LayerNorm(width)
@@ -143,8 +140,9 @@ class DurationPredictor(nn.Layer):
         return bounds.sum() / lengths.sum().astype(bounds.dtype)
 
     def _condition(self, hidden: Tensor, lengths: Tensor, speaker: Tensor | None) -> Tensor:
-        offset = None if speaker is None else self.speaker(speaker.detach())
-        return self.text(hidden.detach(), lengths, offset)
+        if speaker is None or self.speaker is None:
+            return self.text(hidden.detach(), lengths)
+        return self.text(hidden.detach(), lengths, self.speaker(speaker.detach()))
 
 
 def _log_normal(a: Tensor, b: Tensor) -> Tensor:
