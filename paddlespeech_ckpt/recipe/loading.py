@@ -130,7 +130,8 @@ def parse_recipe(document: Document, task_class: type[Task]) -> Recipe:
     recipe = document.parse(schema, headings | sections)
     recipe._document = document
     _check(recipe)
-    return recipe.with_values("checkpoint", metric=recipe.checkpoint.metric or task_class.metric)
+    metric = recipe.checkpoint.metric or task_class.metric_for(recipe)
+    return recipe.with_values("checkpoint", metric=metric)
 
 
 def _check(recipe: Recipe) -> None:
