@@ -72,8 +72,10 @@ def load_pretrained_weights(task: Task, network: Any) -> None:
         f"the weights of {source.name} do not fit its {config}",
         "Download it again, or name another model.",
     )
+    if task.assets.is_untuned:  # What it lacks, only training would use.
+        return
     log.info("Loaded %d tensors; left new: %s.", len(weights), abridge(new) or "none")
-    if not isinstance(source, Source) and not task.assets.is_untuned:
+    if not isinstance(source, Source):
         _load_auxiliary_networks(task, source)
 
 
