@@ -38,6 +38,7 @@ READS_PER_MICROBATCH = {
     "u2": {"warpctc": 1},
     "whisper": {},
     "tts": {},
+    "vits": {},
     "vocoder": {},
     "wav2vec2": {"warpctc": 1},
 }

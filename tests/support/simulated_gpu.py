@@ -37,6 +37,7 @@ _GRADIENT_KERNELS = {
     "add_n": "scale",
     "assign": "assign",
     "cast": "cast",
+    "flip": "flip",
     "scale": "scale",
     "split": "concat",
     "split_with_num": "concat",

@@ -3,9 +3,9 @@
 import paddle
 from paddle import Tensor
 
-from ...modules import monotonic
-from ...modules.precision import at_least_fp32, without_autocast
-from ...runtime.device import upload
+from ...modules import cpu_forms, monotonic, monotonic_gpu
+from ...modules.precision import without_autocast
+from ...runtime.device import host_tensor
 from .layers import Gaussian
 
 
@@ -21,14 +21,25 @@ def align(flowed: Tensor, frame_lengths: Tensor, prior: Gaussian, token_lengths:
     Returns:
         Each token's frames, [batch, tokens] in int64.
     """
-    with paddle.no_grad(), without_autocast():
-        flowed, precision = at_least_fp32(flowed), (prior.log_deviation * -2).exp()
-        weighted = prior.mean * precision
-        # The log density, multiplied out, so that no [frames, tokens, width] tensor is needed.
-        scores = paddle.matmul(flowed, weighted, transpose_y=True)
-        scores -= paddle.matmul(flowed * flowed, precision * 0.5, transpose_y=True)
-        scores -= (prior.mean * weighted * 0.5 + prior.log_deviation).sum(2).unsqueeze(1)
-    return upload(monotonic.search(scores.numpy(), frame_lengths.numpy(), token_lengths.numpy()))
+    with paddle.no_grad():
+        if cpu_forms.applies_to(flowed):
+            arrays = (x.numpy() for x in (_scores(flowed, prior), frame_lengths, token_lengths))
+            return host_tensor(monotonic.search(*arrays))
+        # float64 also avoids TF32, which is too coarse for the large terms that must cancel.
+        precise = Gaussian(*(x.astype("float64") for x in prior))
+        scores = _scores(flowed.astype("float64"), precise)
+        return monotonic_gpu.search(scores, frame_lengths, token_lengths)
+
+
+def _scores(flowed: Tensor, prior: Gaussian) -> Tensor:
+    """Log densities [batch, frames, tokens] up to a constant, multiplied out to save memory."""
+    precision = (prior.log_deviation * -2).exp()
+    weighted = prior.mean * precision
+    return (
+        paddle.matmul(flowed, weighted, transpose_y=True)
+        - paddle.matmul(flowed * flowed, precision * 0.5, transpose_y=True)
+        - (prior.mean * weighted * 0.5 + prior.log_deviation).sum(2).unsqueeze(1)
+    )
 
 
 def expand(prior: Gaussian, durations: Tensor, frames: int | Tensor) -> Gaussian:
