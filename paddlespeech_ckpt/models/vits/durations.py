@@ -110,10 +110,11 @@ class DurationPredictor(nn.Layer):
         lengths: Tensor,
         speaker: Tensor | None,
         noise_scale: Tensor | float,
-        noise: Noise = noise_like,
+        noise: Noise | None = None,
     ) -> Tensor:
         """Draw each token's frames [batch, tokens], not yet rounded, and zero on the padding."""
-        a, b = (noise(at_least_fp32(hidden[:, :, :2])) * noise_scale).split(2, axis=2)
+        drawn = (noise or noise_like)(at_least_fp32(hidden[:, :, :2]))
+        a, b = (drawn * noise_scale).split(2, axis=2)
         logs = self.flow.first_input(a, b, lengths, self._condition(hidden, lengths, speaker))
         return zero_padding(logs.exp(), lengths).squeeze(2)
 

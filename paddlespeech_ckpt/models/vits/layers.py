@@ -14,7 +14,8 @@ from ...modules.precision import at_least_fp32, cast
 GAIN = 3**-0.5  # of PyTorch's first weights, with which the paper's models were trained
 _WAVENET_KERNEL = 5
 
-Noise = Callable[[Tensor], Tensor]  # as `noise_like`
+# As `noise_like`, for which None stands: an export cannot trace a function as a default.
+Noise = Callable[[Tensor], Tensor]
 
 
 def noise_like(x: Tensor) -> Tensor:
@@ -32,9 +33,9 @@ class Gaussian(NamedTuple):
     def from_halves(cls, x: Tensor) -> "Gaussian":
         return cls(*at_least_fp32(x).split(2, axis=2))
 
-    def sample(self, scale: Tensor | float = 1.0, noise: Noise = noise_like) -> Tensor:
+    def sample(self, scale: Tensor | float = 1.0, noise: Noise | None = None) -> Tensor:
         """A random draw, with the deviations multiplied by `scale`."""
-        return self.mean + noise(self.mean) * scale * self.log_deviation.exp()
+        return self.mean + (noise or noise_like)(self.mean) * scale * self.log_deviation.exp()
 
 
 def pointwise(inputs: int, outputs: int, gain: float = GAIN) -> Linear:

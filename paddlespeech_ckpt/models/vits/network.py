@@ -13,7 +13,7 @@ from ...modules.precision import at_least_fp32, cast
 from ..hifigan.network import Generator
 from .alignment import expand
 from .durations import DurationPredictor
-from .layers import Gaussian, Noise, WaveNet, noise_like, speaker_projection
+from .layers import Gaussian, Noise, WaveNet, speaker_projection
 from .settings import VitsSettings
 from .text_encoder import TextEncoder
 
@@ -111,7 +111,7 @@ class Vits(nn.Layer):
         lengths: Tensor,
         speaker: Tensor | None,
         scales: Tensor,
-        noise: Noise = noise_like,
+        noise: Noise | None = None,
     ) -> tuple[Tensor, Tensor]:
         """A text's latent vectors [batch, frames, width], and its durations [batch, tokens]."""
         noise_scale, length_scale, duration_noise_scale = scales.split(3)
@@ -128,7 +128,7 @@ class Vits(nn.Layer):
         lengths: Tensor,
         speakers: Tensor,
         scales: Tensor,
-        noise: Noise = noise_like,
+        noise: Noise | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Synthesise. An export traces this method, so it must not read a tensor's values.
 

@@ -18,6 +18,11 @@ def _knots(logits: Tensor) -> Tensor:
     return paddle.concat([-bound, inner, bound], axis=2)
 
 
+def _softplus(x: Tensor) -> Tensor:
+    """`F.softplus`, which paddle2onnx refuses."""
+    return (x.clip(max=20).exp() + 1).log() + F.relu(x - 20)
+
+
 class Spline:
     """One increasing function for each position of [batch, length, 1].
 
@@ -30,7 +35,7 @@ class Spline:
         widths, heights, slopes = parameters.split([BINS, BINS, BINS - 1], axis=2)
         self._xs, self._ys = _knots(widths / temperature), _knots(heights / temperature)
         one = paddle.ones_like(slopes[:, :, :1]).detach()
-        self._slopes = paddle.concat([one, F.softplus(slopes) + _LEAST, one], axis=2)
+        self._slopes = paddle.concat([one, _softplus(slopes) + _LEAST, one], axis=2)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The value at `x`, and the log of the slope there."""
