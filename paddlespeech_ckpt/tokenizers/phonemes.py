@@ -32,6 +32,8 @@ class PhonemeKeys(CheckedSection):
     """For `english` and `mandarin`: `paddlespeech` gives the phones that its voices read."""
     espeak_voice: Annotated[str | None, OnInitFrom.WARN] = None
     """For `text: espeak`, eSpeak NG's voice, such as `en-us`. Default: the text's language."""
+    spaces: Annotated[bool, OnInitFrom.WARN] = True
+    """Whether the space between words is a symbol. If not, pauses are learned from punctuation."""
 
     def check(self, recipe: Recipe) -> None:
         if self.text != "english" and bool(self.lexicon) != (self.text == "lexicon"):
@@ -51,6 +53,7 @@ class PhonemeTokenizer(Tokenizer):
         self.kind = recipe.section("data", PhonemeKeys).text
         self._phone_set = recipe.section("data", PhonemeKeys).phone_set
         self._espeak_voice = recipe.section("data", PhonemeKeys).espeak_voice
+        self._has_spaces = recipe.section("data", PhonemeKeys).spaces
         self._recipe = recipe
         self._language, self._reading = recipe.data.language, recipe.data.reading
         self._lexicon_text = lexicon
@@ -90,7 +93,7 @@ class PhonemeTokenizer(Tokenizer):
         return super().files() | lexicon
 
     def split(self, text: str) -> list[str]:
-        return self._pronounce(text, self._language)
+        return self._spaced(self._pronounce(text, self._language))
 
     def sentences(self, text: str) -> list[list[str]]:
         """Each sentence's symbols, for a text that has not been through `data.normalise`."""
@@ -104,7 +107,8 @@ class PhonemeTokenizer(Tokenizer):
         # eSpeak NG finds the ends itself, as in Piper, unless their marks are about to be removed.
         pieces = sentences(text) if "punctuation" in self._recipe.data.normalise else [text]
         read = (espeak.phonemize(normalised(piece), self.espeak_voice()) for piece in pieces)
-        return [self._known(self._split_ipa(phonemes)) for piece in read for phonemes in piece]
+        split = (self._split_ipa(phonemes) for piece in read for phonemes in piece)
+        return [self._known(self._spaced(symbols)) for symbols in split]
 
     def espeak_voice(self, language: str | None = None) -> str:
         """The voice of eSpeak NG that reads a text in `language`, by default the recipe's."""
@@ -114,7 +118,10 @@ class PhonemeTokenizer(Tokenizer):
         phones = (utterance.extra or {}).get("phones")
         if phones and self.kind == "phones":
             return phones
-        return self._pronounce(utterance.text, utterance.language or self._language)
+        return self._spaced(self._pronounce(utterance.text, utterance.language or self._language))
+
+    def _spaced(self, symbols: list[str]) -> list[str]:
+        return symbols if self._has_spaces else [symbol for symbol in symbols if symbol != SPACE]
 
     def _pronounce(self, text: str, language: str | None) -> list[str]:
         if self.kind == "espeak":

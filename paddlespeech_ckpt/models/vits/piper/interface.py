@@ -12,13 +12,14 @@ from ....pretrained.piper.onnx_file import OWN_KEYS, OWN_TENSORS
 from ....schema import Recipe
 from ....terminal import log
 from ....text.pronunciation import SPACE
+from ....tokenizers.phonemes import PhonemeKeys
 from ....tokenizers.table import TOKENS
 from ...graph import MAIN_GRAPH, Graph, VoiceInterface
 from .settings import PiperKeys
 from .tokenizer import PiperTokenizer, is_unused
 
 # The keys that a later run needs in order to start from an export.
-_DATA_KEYS = ("text", "phone_set", "espeak_voice", "hop_length", "n_fft")
+_DATA_KEYS = ("text", "phone_set", "espeak_voice", "spaces", "hop_length", "n_fft")
 _MODEL_KEYS = (
     *("width", "heads", "latent_width", "encoder_layers", "feed_forward", "kernel"),
     *("duration_couplings", "flow_couplings", "flow_layers", "speaker_width", "decoder"),
@@ -99,6 +100,8 @@ class PiperInterface(VoiceInterface):
     def _ids(self) -> dict[str, int]:
         used = {s: number for s, number in self.tokenizer.ids.items() if not is_unused(s)}
         ids = {" " if symbol == SPACE else symbol: number for symbol, number in used.items()}
+        if not self.recipe.section("data", PhonemeKeys).spaces:
+            ids.pop(" ", None)  # Piper skips what is not listed.
         if self.tokenizer.kind == "characters":  # Piper does not lower the case of a text.
             ids |= {s.upper(): n for s, n in ids.items() if s.upper() not in ids and s.islower()}
         return ids
