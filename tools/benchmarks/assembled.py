@@ -1,0 +1,28 @@
+"""A recipe's data, network and step, put together as `train` does, but without a run."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from paddlespeech_ckpt.recipe.assembly import Assembly, build_models
+from paddlespeech_ckpt.recipe.loading import load_recipe
+from paddlespeech_ckpt.recipe.pretrained_models import load_pretrained_weights
+from paddlespeech_ckpt.recipe.run_folder import RunFolder
+from paddlespeech_ckpt.recipe.start import Setup, Start
+
+
+def assemble(
+    recipe: str, overrides: Sequence[str], scratch: Path, loss_names: Sequence[str] = ("loss",)
+) -> tuple[Setup, Assembly]:
+    """Set up a recipe or a base config on the CPU, with `scratch` as its run folder.
+
+    `loss_names` are the keys of the model's losses, which `train` learns from a dry run.
+    """
+    loaded = load_recipe(recipe, [*overrides, "train.device=cpu"], kinds=("recipes", "configs"))
+    run = RunFolder(scratch)
+    setup = Start(loaded, run, None, False).set_up()
+    models = build_models(setup.task)
+    if setup.task.assets.pretrained_files:
+        load_pretrained_weights(setup.task, models["main"])
+    built = Assembly(setup, run, models, None)
+    built.updater.loss_names = list(loss_names)
+    return setup, built
