@@ -56,17 +56,15 @@ class _Scratch:
     """Copies blocks into the same matrix again and again, which therefore stays in the cache."""
 
     def __init__(self) -> None:
-        self._shape: tuple[int, ...] = ()
+        self._matrices: dict[tuple[int, ...], Tensor] = {}
 
     def __call__(self, block: np.ndarray) -> Tensor:
-        """[batch, time, ...] -> a row for each position. The next call overwrites it."""
-        if block.shape != self._shape:
+        """[batch, time, ...] -> a row for each position. A later call overwrites it."""
+        if block.shape not in self._matrices:
             rows = block.shape[0] * block.shape[1]
-            self._shape = block.shape
-            self._matrix = paddle.empty([rows, block.size // rows], block.dtype)
-            self._array = view(self._matrix).reshape(block.shape)
-        self._array[...] = block
-        return self._matrix
+            self._matrices[block.shape] = paddle.empty([rows, block.size // rows], block.dtype)
+        view(self._matrices[block.shape]).reshape(block.shape)[...] = block
+        return self._matrices[block.shape]
 
 
 def _blocks(x: Tensor, kernel: int, dilation: int) -> Iterator[tuple[tuple[slice, slice], Tensor]]:
