@@ -74,10 +74,12 @@ def _report(summary: "RunSummary", keys: Sequence[str]) -> dict[str, Any]:
 
 
 def _short_names(paths: Sequence[Path]) -> dict[str, str]:
-    """Each path without the folders that all of them lie in."""
-    whole = [os.path.abspath(path) for path in paths]
-    common = os.path.commonpath([os.path.dirname(path) for path in whole])
-    return {str(p): os.path.relpath(full, common) for p, full in zip(paths, whole, strict=True)}
+    """The last parts of each path: as few as tell the runs apart."""
+    parts = [Path(os.path.abspath(path)).parts for path in paths]
+    count = 1
+    while len({one[-count:] for one in parts}) < len(set(parts)):
+        count += 1
+    return {str(path): str(Path(*one[-count:])) for path, one in zip(paths, parts, strict=True)}
 
 
 def _shown(value: Any) -> str:

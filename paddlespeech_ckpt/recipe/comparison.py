@@ -73,11 +73,16 @@ class RunSummary:
 
 
 def differing_settings(runs: Sequence[RunSummary]) -> list[str]:
-    """The keys whose values are not the same in all runs. A missing key counts as `null`."""
+    """The keys whose values are not the same in all runs of the tasks that have them."""
     keys = dict.fromkeys(key for run in runs for key in run.settings)
     sections = list(dict.fromkeys(key.partition(".")[0] for key in keys))
-    differing = [k for k in keys if any(r.settings.get(k) != runs[0].settings.get(k) for r in runs)]
-    return sorted(differing, key=lambda key: sections.index(key.partition(".")[0]))
+
+    def differs(key: str) -> bool:
+        tasks = [run.settings.get("task") for run in runs if key in run.settings]
+        values = [run.settings.get(key) for run in runs if run.settings.get("task") in tasks]
+        return any(value != values[0] for value in values)
+
+    return sorted(filter(differs, keys), key=lambda key: sections.index(key.partition(".")[0]))
 
 
 def wer_differences(runs: Sequence[RunSummary]) -> Iterator[dict[str, Any]]:

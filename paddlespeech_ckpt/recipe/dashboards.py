@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from ..config.document import flatten
+from ..schema import Recipe
 from ..tasks.base import Task
 from ..training.extensions.averages import Averages
 from ..training.extensions.dashboard import FINAL, Dashboard
 from ..training.extensions.tensorboard import TensorBoard
 from ..training.extensions.visualizer import VisualDL
 from ..training.trainer import Trainer
+from .loading import STORED
 from .run_folder import RunFolder
 
 
@@ -25,7 +27,7 @@ def build_dashboards(
         averages: what they write.
         untuned: a pretrained model's dev scores, with which the curves begin.
     """
-    recipe, score = task.recipe, task.metric.removeprefix("dev/")
+    recipe, score = task.recipe, task.metric_for(task.recipe).removeprefix("dev/")
     folders: dict[type[Dashboard], Path] = {VisualDL: run.visualdl}
     if recipe.train.tensorboard:
         folders[TensorBoard] = run.tensorboard
@@ -33,7 +35,7 @@ def build_dashboards(
         kind(
             folder,
             averages=averages,
-            hyperparameters=dict(flatten(recipe.as_dict())),
+            hyperparameters=_settings(recipe),
             metrics=[recipe.metric, f"{FINAL}dev_{score}", f"{FINAL}test_{score}", "train/loss"],
             at_step_zero=_scores("dev/", untuned),
         )
@@ -49,6 +51,17 @@ def show_results(trainer: Trainer, results: Mapping[str, Any]) -> None:
     for entry in trainer.extensions.values():
         if isinstance(entry.extension, Dashboard):
             entry.extension.write(row, results["step"])
+
+
+def _settings(recipe: Recipe) -> dict[str, Any]:
+    """The keys that `--set` or a file gives, in that order, since a sweep varies the first.
+
+    The defaults are left out: they would put some sixty more columns before the scores.
+    """
+    values = dict(flatten(recipe.as_dict()))
+    layers = (layer for layer in reversed(recipe.document.layers) if layer.builtin != STORED)
+    keys = [*(key for layer in layers for key, _ in flatten(layer.values)), "seed"]
+    return {key: values[key] for key in keys if key in values}
 
 
 def _scores(prefix: str, scores: Mapping[str, Any]) -> dict[str, float]:

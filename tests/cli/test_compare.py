@@ -67,6 +67,8 @@ def test_every_released_run_opens_without_paddle(unbroken):
     ended = fresh_cli("compare", unbroken(), *released, env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert "paddle" not in {line.split()[-1] for line in ended.expect(0).stderr.splitlines()}
     assert "not tested: errors not stored" in ended.stdout
+    assert "v1_runs/vocos" in ended.stdout.splitlines()[0].split()
+    assert "gan.mel_weight" not in ended.stdout  # All runs that have it agree.
     scores = json.loads((FORMATS / "v1_runs/vocos/results.json").read_text())["test"]
     (row,) = (line for line in ended.stdout.splitlines() if "final test/mel_distance" in line)
     assert f"{scores['mel_distance']:.4g}" in row.split()

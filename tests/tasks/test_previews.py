@@ -41,7 +41,7 @@ def test_the_axes_say_where_a_tone_is():
     is_black, is_loud = pixels.sum(2) == 0, (pixels[..., 1] > 240) & (pixels[..., 2] < 210)
     rows, columns = np.nonzero(is_loud[len(pixels) // 2 :])
     # The marks are 0.5, 1, 2 and 4 kHz beside the lower panel, and 0, 0.5, 1 and 1.5 s below it.
-    hertz_marks = np.flatnonzero(is_black[len(pixels) // 2 :, 68:72].all(1))[::-1]
+    hertz_marks = np.flatnonzero(is_black[len(pixels) // 2 :, 80:84].all(1))[::-1]
     time_marks = np.flatnonzero(is_black[-21:-18].all(0))
     assert np.median(rows) == pytest.approx(hertz_marks[2], abs=2)
     assert columns.min() == pytest.approx(time_marks[2], abs=8)

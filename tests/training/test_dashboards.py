@@ -130,3 +130,5 @@ def test_a_recipe_writes_tensorboards_files_and_mirrors_them(recipe, out, tmp_pa
     (content,) = events.PluginTagToContent("hparams").values()
     settings = metadata.parse_session_start_info_plugin_data(content).hparams
     assert settings["optimizer.lr"].number_value == 3e-3
+    columns = runs.curve(out / "visualdl", "hparam", "hyper_parameters")[0].hparam.hparamInfos
+    assert [column.name for column in columns[1:3]] == ["train/stop", "train/tensorboard"]
