@@ -123,7 +123,9 @@ def test_a_mistake_gets_its_place_its_cause_and_its_cure(load, content, message)
 
 
 @pytest.mark.parametrize("name", catalog.builtin("recipes"))
-def test_a_built_in_recipe_printed_in_full_reads_back_the_same(load, name):
+def test_a_built_in_recipe_printed_in_full_reads_back_the_same(load, name, monkeypatch):
+    # A recipe that names a voice of Piper would download it for its sizes.
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     recipe = load_recipe(name)
     assert dict(load(recipe.as_yaml())) == dict(recipe)
     assert "extends" not in yaml.safe_load(recipe.as_yaml())
