@@ -21,6 +21,7 @@ from .settings import GeneratorSettings
 
 SLOPE = 0.1  # of the leaky ReLUs
 _EPSILON = 1e-12
+_FRAMES_AT_ONCE = 128  # on a CPU, whose cache does not hold the activations of many more
 
 
 def to_layout(x: Tensor) -> Tensor:
@@ -160,9 +161,16 @@ class Generator(nn.Layer):
 
         `offset` [batch, 1, channels] is added after the first layer.
         """
-        x, count = self.input(to_layout(x)), self.blocks_per_stage
+        x = self.input(to_layout(x))
         if offset is not None:
             x = x + to_layout(offset)
+        if not cpu_forms.applies_to(x):
+            return self._to_samples(x)
+        size = max(1, _FRAMES_AT_ONCE // x.shape[1])
+        return paddle.concat([self._to_samples(x[n : n + size]) for n in range(0, len(x), size)])
+
+    def _to_samples(self, x: Tensor) -> Tensor:
+        count = self.blocks_per_stage
         for stage, upsample in enumerate(self.upsamples):
             x = upsample(F.leaky_relu(x, SLOPE))
             x = paddle.add_n([self.blocks[stage * count + n](x) for n in range(count)]) / count
