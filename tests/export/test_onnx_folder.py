@@ -1,7 +1,7 @@
 """An ONNX export opens in every later release, and without Paddle.
 
 The samples in tests/formats/v1_onnx are never written anew. `fastspeech2` and `vocos` were exported
-from the runs in `v1_runs`, and `u2`, in int8, from `u2_bundle`.
+from the runs in `v1_runs`, and `u2`, in int8, from `u2_bundle`. `vits` is from `piper/voice.ckpt`.
 """
 
 import json
@@ -15,6 +15,7 @@ import soundfile
 
 from paddlespeech_ckpt import InputError, load_model
 from tests.support import runs
+from tests.support.piper import CY_SAYS_ONE_TWO, assert_same_speech
 from tests.support.processes import cli
 from tests.support.speech import EXPORTS, ROWS, TEXTS
 
@@ -28,10 +29,12 @@ sys.exit(max(main(arguments) for arguments in json.loads(sys.argv[1])))
 
 def test_stored_exports_transcribe_stream_and_speak_without_paddle(tmp_path):
     speech = "--text", "one two", "--speed", "0.3", "--out", tmp_path / "a.wav"
+    as_cy = "--text", "One, two.", "--speaker", "cy"
     commands = [
         ["transcribe", EXPORTS / "u2", ROWS[0]["audio"], "--set", "decode.method=beam"],
         ["transcribe", EXPORTS / "u2", ROWS[1]["audio"], "--stream"],
         ["synthesize", EXPORTS / "fastspeech2", "--vocoder", EXPORTS / "vocos", *speech],
+        ["synthesize", EXPORTS / "vits", *as_cy, "--out", tmp_path / "vits.wav"],
     ]
     line = [sys.executable, "-c", WITHOUT_PADDLE, json.dumps(commands, default=str)]
     done = subprocess.run(line, capture_output=True, text=True)
@@ -41,6 +44,12 @@ def test_stored_exports_transcribe_stream_and_speak_without_paddle(tmp_path):
     expected = voice.synthesize("one two", speed=0.3, vocoder=vocoder)
     assert np.abs(expected).max() > 0.005
     np.testing.assert_allclose(soundfile.read(tmp_path / "a.wav")[0], expected, atol=1e-4)
+    assert_same_speech(soundfile.read(tmp_path / "vits.wav")[0], np.load(CY_SAYS_ONE_TWO))
+
+
+def test_a_stored_export_of_vits_is_a_pretrained_voice():
+    voice = load_model(EXPORTS / "vits/model.onnx", "cpu")
+    assert_same_speech(voice.synthesize("One, two.", "cy"), np.load(CY_SAYS_ONE_TWO))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from paddlespeech_ckpt.pretrained.piper import PiperSource
 from paddlespeech_ckpt.recipe.pretrained_models import untuned_task
 from tests.support import runs
 from tests.support.faults import kill_at_step
-from tests.support.piper import CHECKPOINT, SAMPLE, assert_same_speech, copy_sample
+from tests.support.piper import CHECKPOINT, CY_SAYS_ONE_TWO, SAMPLE, assert_same_speech, copy_sample
 from tests.support.processes import ROOT, cli
 
 
@@ -26,7 +26,7 @@ def test_a_checkpoint_says_what_it_says_in_pytorch(tmp_path):
     cli("synthesize", CHECKPOINT, *speech).expect(0)
     samples, rate = soundfile.read(tmp_path / "a.wav")
     assert rate == 16000
-    assert_same_speech(samples, np.load(SAMPLE / "cy_says_one_two.npy"))
+    assert_same_speech(samples, np.load(CY_SAYS_ONE_TWO))
 
 
 def test_speech_has_noise_and_is_the_same_every_time(noisy):

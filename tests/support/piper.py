@@ -13,6 +13,7 @@ from .processes import ROOT
 
 SAMPLE = ROOT / "tests/formats/piper"
 CHECKPOINT = SAMPLE / "voice.ckpt"
+CY_SAYS_ONE_TWO = SAMPLE / "cy_says_one_two.npy"
 
 
 def copy_sample(folder, **changes):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import paddle
@@ -23,7 +24,8 @@ _NOISE = np.random.RandomState(0).standard_normal(16381).astype(np.float32)
 
 
 class PiperModel(TtsModel):
-    """
+    """The base of VITS's `Model`.
+
     Attributes:
         brought_posterior: whether the run began with a trained posterior encoder. A checkpoint of
             Piper has one, and an .onnx has none.
@@ -38,7 +40,7 @@ class PiperModel(TtsModel):
         self.new_layers = self._missing_layers(json.loads(stored)) if stored else ()
         self.brought_posterior = bool(stored) and POSTERIOR not in self.new_layers
 
-    def _missing_layers(self, contents: dict) -> tuple[str, ...]:
+    def _missing_layers(self, contents: dict[str, Any]) -> tuple[str, ...]:
         settings, missing = self.recipe.section("model", VitsSettings), contents["missing"]
         if settings.speaker_width_for(len(self.assets.speakers)) and not contents["has_speakers"]:
             flows = (f"flow.couplings.{number}." for number in range(settings.flow_couplings))
