@@ -1,0 +1,1 @@
+"""Tuning a voice that has no posterior encoder, as Piper's .onnx files have none."""

@@ -1,0 +1,18 @@
+from pydantic import PositiveFloat, PositiveInt
+
+from ....config.section import Section
+
+
+class TuningSettings(Section):
+    encoder_steps: PositiveInt = 600
+    """Steps of the first stage, in which a new posterior encoder learns from the voice's speech."""
+    encoder_rate_factor: PositiveFloat = 10
+    """That stage begins at so many times the learning rate, and falls to zero."""
+    encoder_layers: PositiveInt = 6
+    """WaveNet layers of that encoder."""
+    encoder_width: PositiveInt = 128
+    """Their width."""
+    frozen: tuple[str, ...] = ("text_encoder", "flow")
+    """Layers that stay as they are, which keeps the voice clear. Patterns as in `train.freeze`."""
+    use_discriminators: bool = False
+    """Whether the second stage trains against `model.discriminator`, which begins untrained."""
