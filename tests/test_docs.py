@@ -57,6 +57,8 @@ def test_the_examples_run(tmp_path):
     assert {run.parent.name for run in tmp_path.glob("runs/*/results.json")} == {
         "mine",
         "tuned",
+        "grouped",
+        "faster",
         "own",
         "counting",
     }
