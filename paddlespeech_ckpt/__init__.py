@@ -27,6 +27,7 @@ _EXPORTS = {
     "training.extensions.ema": ["EMA"],
     "training.scripts.evaluator": ["StandardEvaluator"],
     "training.extensions.snapshot": ["Snapshot"],
+    "training.extensions.tensorboard": ["TensorBoard"],
     "training.extensions.visualizer": ["VisualDL"],
     "training.scripts.platform": ["bind_platform"],
     "training.reporter": ["DictSummary", "Summary", "get_observations", "report", "scope"],
