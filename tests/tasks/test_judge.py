@@ -4,7 +4,6 @@ import json
 import shutil
 import signal
 
-import jiwer
 import numpy as np
 import pytest
 
@@ -49,6 +48,7 @@ def utterances(task, tmp_path):
 @pytest.mark.parametrize("recogniser", [speech.BUNDLE, speech.EXPORTS / "u2"], ids=["ours", "onnx"])
 def test_the_errors_are_those_of_what_the_voice_says(task, utterances, recogniser):
     """This voice plays recordings: a wrong one for the first text, and NaN for the second."""
+    jiwer = pytest.importorskip("jiwer")
     clips = [speech.CLIPS[2], np.full(8000, np.nan, np.float32), *speech.CLIPS[2:]]
     by_text = dict(zip(speech.TEXTS, clips, strict=True))
     symbols = {tuple(task.tokens.symbols_of(u)): u.text for u in utterances}

@@ -45,6 +45,9 @@ def test_a_recording_keeps_the_frames_that_its_durations_or_its_text_need(tmp_pa
     batch = fitting.prepare(tmp_path, VOICE, rows, PREPARED)[1]
     assert batch["frames_lengths"].tolist() == [40, 184, 184]
     assert batch["durations"].numpy()[1, :4].tolist() == [0, 92, 92, 0]
+    loudest = batch["frames"].numpy()[:, :, :80].mean(axis=2).argmax(axis=1)
+    assert 80 <= loudest[1] < 104  # where its durations expect the sound
+    assert loudest[2] < 40
 
 
 @pytest.mark.parametrize(
