@@ -32,6 +32,7 @@ from ..files import (
 from . import foreign_files, tensor_file, tree
 from .frozen import FrozenWeights
 from .live import noticing_removal
+from .reading import read_with_checksum
 
 FORMAT_VERSION = 2  # Version 2 adds frozen weights. A folder without them is still version 1.
 MANIFEST = "manifest.json"
@@ -293,12 +294,14 @@ def record_of(manifest: Mapping[str, Any]) -> Record:
     return Record(**{f.name: manifest[f.name] for f in fields(Record) if f.name in manifest})
 
 
-def check_file(path: Path, expected: Mapping[str, Any], content: np.ndarray | None = None) -> None:
-    """Raise `DamageError` unless a file, or its `content`, fits its entry in a manifest."""
+def check_file(path: Path, expected: Mapping[str, Any], found: str | None = None) -> None:
+    """Raise `DamageError` unless a file fits its entry in a manifest.
+
+    `found` is the file's checksum, if the caller has read it already.
+    """
     if (size := path.stat().st_size) != expected["size"]:
         raise DamageError(f"{path} has {size} bytes instead of {expected['size']}")
-    found = checksum(path) if content is None else xxhash.xxh3_64_hexdigest(content.data)
-    if found != expected["xxh3"]:
+    if (found or checksum(path)) != expected["xxh3"]:
         raise DamageError(f"{path} does not match its checksum")
 
 
@@ -335,10 +338,11 @@ def read(folder: Path, weights_only: bool = False) -> Checkpoint:
     checkpoint = Checkpoint(record_of(manifest), manifest["state"], {})
     for name, path, expected in _files_to_read(folder, manifest, weights_only):
         with _reading(path):
-            content = None if name == PDZ else np.fromfile(path, np.uint8)
-            check_file(path, expected, content)
-            if content is None:
+            if name == PDZ:
+                check_file(path, expected)
                 continue
+            content, found = read_with_checksum(path)
+            check_file(path, expected, found)
             if name in (WEIGHTS, OTHER_TENSORS):
                 checkpoint.arrays |= tensor_file.views_of(content)
             else:

@@ -1,7 +1,7 @@
 """Direct access to tensors in host memory: views for NumPy, and copies on several threads."""
 
 import ctypes
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -34,11 +34,21 @@ def can_view(tensor: paddle.Tensor) -> bool:
     return tensor.place.is_cpu_place() and tensor.dtype in _TYPES
 
 
+def contiguous(tensor: paddle.Tensor) -> paddle.Tensor:
+    """The tensor itself, or a copy if its numbers do not lie in order."""
+    return tensor if tensor.is_contiguous() else tensor.detach().contiguous()
+
+
 def view(tensor: paddle.Tensor) -> np.ndarray:
     """An array in the tensor's own memory. Only a tensor that is not contiguous is copied."""
-    if not tensor.is_contiguous():
-        tensor = tensor.detach().contiguous()
+    tensor = contiguous(tensor)
     return np.asarray(_Memory(tensor)) if tensor.data_ptr() else tensor.numpy()
+
+
+def empty_like(tensor: paddle.Tensor, shape: Sequence[int] | None = None) -> paddle.Tensor:
+    """A contiguous tensor in host memory, even while a GPU is the active device."""
+    sizes = tensor.shape if shape is None else shape
+    return paddle._C_ops.empty(list(sizes), tensor.dtype, paddle.CPUPlace())
 
 
 def copy(copies: Iterable[Copy]) -> None:

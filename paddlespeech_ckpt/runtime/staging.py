@@ -1,7 +1,7 @@
 """Copies live tensors into host buffers that are reused from one snapshot to the next."""
 
 import ctypes
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -9,12 +9,7 @@ import numpy as np
 import paddle
 
 from ..fault_points import Point, reach
-from .environment import cores
-
-_PIECE_BYTES = 1 << 24
-_COPY_THREADS = 4
-
-_Piece = tuple[int, int, int]  # the arguments of `memmove`
+from . import host_memory
 
 
 class _Buffer:
@@ -33,10 +28,8 @@ class _Buffer:
             memory = (ctypes.c_byte * self.array.nbytes).from_address(self.pinned.data_ptr())
             self.array = np.frombuffer(memoryview(memory), self.array.dtype).reshape(tensor.shape)
 
-    def pieces(self) -> Iterator[_Piece]:
-        size, source = self.array.nbytes, self.source.data_ptr()
-        for offset in range(0, size, _PIECE_BYTES):
-            yield self.address + offset, source + offset, min(_PIECE_BYTES, size - offset)
+    def host_copy(self) -> host_memory.Copy:
+        return self.address, self.source.data_ptr(), self.array.nbytes
 
 
 def _layout(tensor: paddle.Tensor) -> tuple[Any, ...]:
@@ -99,7 +92,7 @@ class Staging:
 
 
 def _buffer_for(tensor: paddle.Tensor, known: _Buffer | None) -> _Buffer:
-    source = tensor if tensor.is_contiguous() else tensor.detach().contiguous()
+    source = host_memory.contiguous(tensor)
     if not (known and known.layout == _layout(source)):
         return _Buffer(source)
     known.source = source
@@ -117,14 +110,7 @@ def _start(buffers: list[_Buffer]) -> list[_Buffer]:
 
 
 def _copy_now(buffers: list[_Buffer]) -> None:
-    """Copy on several threads, since one core cannot use the whole memory bandwidth."""
-    pieces = [piece for buffer in _start(buffers) for piece in buffer.pieces()]
-    waiting = iter(pieces)  # The threads share it, since the pieces differ in size.
-    threads = min(_COPY_THREADS, cores(), 1 + sum(size for *_, size in pieces) // _PIECE_BYTES)
-    with ThreadPoolExecutor(threads) as pool:
-        for _ in range(threads - 1):
-            pool.submit(_move, waiting)
-        _move(waiting)
+    host_memory.copy_on_all_cores(buffer.host_copy() for buffer in _start(buffers))
     if any(buffer.pinned is not None for buffer in buffers):
         paddle.device.synchronize()
     for buffer in buffers:  # It may be a temporary tensor, whose memory training needs.
@@ -133,9 +119,4 @@ def _copy_now(buffers: list[_Buffer]) -> None:
 
 def _copy_later(buffers: list[_Buffer]) -> None:
     reach(Point.COPY_IN_BACKGROUND)
-    _move(piece for buffer in buffers for piece in buffer.pieces())
-
-
-def _move(pieces: Iterator[_Piece]) -> None:
-    for piece in pieces:
-        ctypes.memmove(*piece)
+    host_memory.copy(buffer.host_copy() for buffer in buffers)

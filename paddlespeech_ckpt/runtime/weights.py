@@ -1,12 +1,13 @@
 """A model's tensors by path: without DataParallel's wrappers in the names, and loaded strictly."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import paddle
 
 from ..errors import InputError, abridge
+from . import host_memory
 
 
 def weights_of(model: paddle.nn.Layer) -> dict[str, paddle.Tensor]:
@@ -51,8 +52,27 @@ def load_weights(
             )
     if problems:
         raise InputError(f"{mismatch}: {abridge(problems)}. {cure}")
-    for name, tensor in live.items():
-        assign(tensor, saved[name])
+    assign_all((tensor, saved[name]) for name, tensor in live.items())
+
+
+def assign_all(pairs: Iterable[tuple[paddle.Tensor, Any]]) -> None:
+    """`assign` each value to its tensor. What needs only a copy in host memory uses all cores."""
+    plain = {}  # by address, since tied weights come twice
+    for tensor, value in pairs:
+        if _has_same_layout(tensor, value):
+            plain[tensor.data_ptr()] = value
+        else:
+            assign(tensor, value)
+    host_memory.copy_on_all_cores((to, a.ctypes.data, a.nbytes) for to, a in plain.items())
+
+
+def _has_same_layout(tensor: paddle.Tensor, value: Any) -> bool:
+    if not (isinstance(value, np.ndarray) and value.flags.c_contiguous):
+        return False
+    if not (tensor._is_initialized() and host_memory.can_view(tensor) and tensor.is_contiguous()):
+        return False
+    target = host_memory.view(tensor)
+    return (target.dtype, target.size) == (value.dtype, value.size)
 
 
 def assign(tensor: paddle.Tensor, value: Any) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...errors import InputError, abridge
 from ...runtime.optimizers import rate_of, slot_tensors
-from ...runtime.weights import assign, load_weights, weights_of
+from ...runtime.weights import assign, assign_all, load_weights, weights_of
 
 
 def state_of(models: Mapping[str, Any], optimizers: Mapping[str, Any]) -> dict[str, Any]:
@@ -49,8 +49,7 @@ def _load_optimizer(name: str, optimizer: Any, saved: Mapping[str, Any]) -> None
         fresh = {"LR_Scheduler": rate.state_dict()} if hasattr(rate, "state_dict") else {}
         optimizer.set_state_dict(fresh | dict(saved))
         return
-    for key, tensor in slots.items():
-        assign(tensor, saved[key])
+    assign_all((tensor, saved[key]) for key, tensor in slots.items())
     for key, master in saved.get("master_weights", {}).items():
         assign(optimizer._master_weights[key], master)
     if "LR_Scheduler" in saved and hasattr(rate := rate_of(optimizer), "set_state_dict"):
