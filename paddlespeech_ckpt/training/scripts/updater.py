@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import paddle
 
 from ...errors import InputError, abridge
-from ...runtime import randomness, ranks
+from ...runtime import host_memory, randomness, ranks
 from ...runtime.spans import span
 from ..model_updater import ModelUpdater
 from ..reporter import report, to_float
@@ -76,7 +77,7 @@ class StandardUpdater(ModelUpdater):
             losses["main"].backward()
         for name, loss in losses.items():
             report(name, to_float(loss))
-        gradients = [p.grad for p in self.model.parameters() if p.grad is not None]
+        gradients = [grad for p in self.model.parameters() if (grad := p.grad) is not None]
         is_finite_here = _all_finite([losses["main"], *gradients])
         is_finite_on_all_ranks = not ranks.anywhere(not is_finite_here)
         if self.guard.admits(is_finite_on_all_ranks):
@@ -121,5 +122,8 @@ def _size_of(batch: Any) -> int:
 
 def _all_finite(tensors: list[paddle.Tensor]) -> bool:
     # A sum is finite only if every term is. Sparse gradients cannot be summed, and go unchecked.
-    sums = [tensor.detach().astype("float32").sum() for tensor in tensors if tensor.is_dense()]
+    dense = [tensor for tensor in tensors if tensor.is_dense()]
+    if all(map(host_memory.can_view, dense)):  # NumPy takes half of Paddle's time.
+        return all(math.isfinite(np.einsum("i->", host_memory.view(t).ravel())) for t in dense)
+    sums = [tensor.detach().astype("float32").sum() for tensor in dense]
     return math.isfinite(paddle.add_n(sums).item())
