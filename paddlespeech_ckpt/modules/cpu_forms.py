@@ -3,7 +3,7 @@
 Paddle's CPU kernels broadcast and reduce one element at a time, which is slow. Each rule here
 returns its result and a backward function, which maps the result's gradient to the gradients of the
 inputs. Matrix products stay in Paddle, because NumPy would start a second thread pool. `layers.py`
-has the standard implementations and chooses between the two.
+has the standard implementations and chooses between them.
 """
 
 import functools
@@ -13,26 +13,31 @@ from typing import Any
 
 import numpy as np
 import paddle
-import paddle.nn.functional as F
 from numpy.lib.stride_tricks import sliding_window_view
 from paddle import Tensor
 
 from ..runtime.device import host_tensor
+from ..runtime.host_memory import can_view, empty_like, view
 
 Result = tuple[Any, Callable[[Tensor], Sequence[Any]]]
 
 _DROPOUT_LEVELS = 1 << 16
-_LARGE_SCORES = 1 << 18  # More would not stay in a core's caches.
 
 
 def applies_to(x: Tensor) -> bool:
     """Whether to use these forms for `x`. They are not used on a GPU or during export."""
-    is_on_cpu = paddle.in_dynamic_mode() and x.place.is_cpu_place()
-    return is_on_cpu and x.dtype in (paddle.float32, paddle.float64)
+    return paddle.in_dynamic_mode() and can_view(x)
 
 
 def _tensor(value: Tensor | np.ndarray) -> Tensor:
     return value if isinstance(value, Tensor) else host_tensor(value)
+
+
+def _compute(function: np.ufunc, x: Tensor, other: Any) -> Tensor:
+    """`function(x, other)`, written straight into a new tensor. `other` is broadcast to `x`."""
+    result = empty_like(x)
+    function(view(x), other, out=view(result))
+    return result
 
 
 class _Rule(paddle.autograd.PyLayer):
@@ -61,6 +66,11 @@ def differentiable(rule: Callable[..., Result]) -> Callable[..., Tensor]:
     return operation
 
 
+@functools.lru_cache(8)
+def _ones(count: int, dtype: Any) -> Tensor:
+    return paddle.ones([count], dtype)
+
+
 @differentiable
 def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Result:
     shape, rows = x.shape, x.flatten(0, -2)
@@ -73,70 +83,16 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Result:
             x_grad = paddle.matmul(gradient, weight, transpose_y=True).reshape_(shape)
         if needs_weight_grad:
             weight_grad = paddle.matmul(rows, gradient, transpose_x=True)
-        bias_grad = paddle.matmul(paddle.ones([gradient.shape[0]], gradient.dtype), gradient)
+        bias_grad = paddle.matmul(_ones(gradient.shape[0], gradient.dtype), gradient)
         return (x_grad, weight_grad, bias_grad)
 
     return paddle.addmm(bias.unsqueeze(0), rows, weight).reshape_([*shape[:-1], -1]), gradients
 
 
-@differentiable
-def gelu(x: Tensor) -> Result:
-    """Paddle's backward kernel is five times slower than its forward one, and than this."""
-    x = x.detach()
-    below = paddle.erf(x * 0.5**0.5).scale_(0.5, 0.5)  # the normal distribution function
-
-    def gradients(gradient: Tensor) -> Sequence[Any]:
-        density = (x * x).scale_(-0.5, -0.5 * math.log(2 * math.pi)).exp_()
-        return [(density * x).add_(below) * gradient]
-
-    return x * below, gradients
-
-
-def attention_for_inference(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    """Attention of scaled queries, without a bias. Large scores are made a few rows at a time."""
-    if query.shape[2] * key.shape[2] < _LARGE_SCORES:
-        return paddle.matmul(F.softmax(paddle.matmul(query, key, transpose_y=True)), value)
-    rows, mixed = max(1, _LARGE_SCORES // key.shape[2]), []
-    for q, k, v in zip(*(x.flatten(0, 1).unbind() for x in (query, key, value)), strict=True):
-        k = k.t()
-        for start in range(0, q.shape[0], rows):
-            mixed.append(paddle.matmul(F.softmax(paddle.matmul(q[start : start + rows], k)), v))
-    return paddle.concat(mixed).reshape_(query.shape)
-
-
-def _row_means(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The mean of a * b over the last axis."""
-    return np.einsum("...i,...i->...", a, b)[..., None] / a.shape[-1]
-
-
-@differentiable
-def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, *, epsilon: float) -> Result:
-    normalised, scale = x.numpy(), weight.numpy()
-    ones = np.ones_like(scale)
-    normalised -= _row_means(normalised, ones)
-    inverse_deviation = 1 / np.sqrt(_row_means(normalised, normalised) + epsilon)
-    normalised *= inverse_deviation
-
-    def gradients(gradient: Tensor) -> Sequence[Any]:
-        grad = gradient.numpy()
-        rows = grad.reshape(-1, len(scale))
-        weight_grad = np.einsum("ni,ni->i", rows, normalised.reshape(rows.shape))
-        bias_grad = rows.sum(0)
-        grad *= scale
-        grad -= _row_means(grad, ones)
-        grad -= normalised * _row_means(grad, normalised)
-        grad *= inverse_deviation
-        return grad, weight_grad, bias_grad
-
-    result = normalised * scale
-    result += bias.numpy()
-    return result, gradients
-
-
 def dropout(x: Tensor, share: float) -> Tensor:
     """Apply dropout. Paddle's generator seeds the mask, so restoring it repeats the mask."""
     seed = paddle.randint(0, 2**31 - 1, [2]).tolist()
-    count = int(np.prod(x.shape))
+    count = math.prod(x.shape)
     # Each 64-bit draw gives four 16-bit numbers.
     levels = np.random.SFC64(seed).random_raw(-(-count // 4)).view(np.uint16)[:count]
     dropped = min(round(share * _DROPOUT_LEVELS), _DROPOUT_LEVELS - 1)
@@ -155,11 +111,11 @@ def _windows(x: np.ndarray, kernel: int, dilation: int = 1) -> np.ndarray:
 
 @differentiable
 def depthwise(x: Tensor, weight: Tensor, bias: Tensor, *, dilation: int = 1) -> Result:
-    taps = weight.numpy()[:, 0].T.copy()
-    windows = _windows(x.numpy(), len(taps), dilation)
+    taps = view(weight)[:, 0].T.copy()
+    windows = _windows(view(x), len(taps), dilation)
 
     def gradients(gradient: Tensor) -> Sequence[Any]:
-        grad = gradient.numpy()
+        grad = view(gradient)
         return (
             np.einsum("btkc,kc->btc", _windows(grad, len(taps), dilation), taps[::-1].copy()),
             np.einsum("btkc,btc->kc", windows, grad).T[:, None],
@@ -173,10 +129,10 @@ def depthwise(x: Tensor, weight: Tensor, bias: Tensor, *, dilation: int = 1) -> 
 def _unfold(x: Tensor, *, kernel: int, stride: int) -> Result:
     """Return the window around every `stride`-th frame as one flat vector (im2col)."""
     batch, frames, channels = x.shape
-    windows = _windows(x.numpy(), kernel)[:, ::stride]
+    windows = _windows(view(x), kernel)[:, ::stride]
 
     def gradients(gradient: Tensor) -> Sequence[Any]:
-        grad = gradient.numpy().reshape(batch, -1, kernel, channels)
+        grad = view(gradient).reshape(batch, -1, kernel, channels)
         padded = np.zeros((batch, frames + kernel - 1, channels), grad.dtype)
         for tap in range(kernel):
             padded[:, tap : tap + frames : stride] += grad[:, :, tap]
@@ -196,33 +152,31 @@ def convolution(x: Tensor, weight: Tensor, bias: Tensor, stride: int) -> Tensor:
 def swap_axes(x: Tensor, *, axes: tuple[int, int]) -> Result:
     """NumPy copies whole rows, and Paddle's `transpose` single elements, ten times as slowly."""
 
-    def swapped(tensor: Tensor) -> np.ndarray:
-        return np.ascontiguousarray(tensor.numpy().swapaxes(*axes))
+    def swapped(tensor: Tensor) -> Tensor:
+        source = view(tensor).swapaxes(*axes)
+        result = empty_like(tensor, source.shape)
+        view(result)[...] = source
+        return result
 
     return swapped(x), lambda gradient: [swapped(gradient)]
 
 
 @differentiable
 def add_constant(x: Tensor, *, constant: Tensor) -> Result:
-    result = x.numpy()
-    result += constant.numpy()
-    return result, lambda gradient: [gradient]
+    return _compute(np.add, x, constant.numpy()), lambda gradient: [gradient]
 
 
 @differentiable
 def rotate(x: Tensor, *, angles: Tensor) -> Result:
     table = angles.numpy()
-    cos = np.tile(np.cos(table), 2)
-    sin = np.concatenate([-np.sin(table), np.sin(table)], axis=1)
+    half, cos, sin = table.shape[1], np.cos(table), np.sin(table)
+    cos, sin = np.concatenate([cos, cos], axis=1), np.concatenate([-sin, sin], axis=1)
 
-    def apply_rotation(vectors: np.ndarray, sin: np.ndarray) -> np.ndarray:
-        swapped = np.roll(vectors, table.shape[1], axis=-1)
+    def rotated(tensor: Tensor, sin: np.ndarray) -> Tensor:
+        result, vectors = _compute(np.multiply, tensor, cos), view(tensor)
+        swapped = np.concatenate([vectors[..., half:], vectors[..., :half]], axis=-1)
         swapped *= sin
-        vectors *= cos
-        vectors += swapped
-        return vectors
+        view(result)[...] += swapped
+        return result
 
-    return apply_rotation(x.numpy(), sin), lambda gradient: [apply_rotation(gradient.numpy(), -sin)]
-
-
-_differentiable = differentiable
+    return rotated(x, sin), lambda gradient: [rotated(gradient, -sin)]

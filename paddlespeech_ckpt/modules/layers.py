@@ -4,8 +4,10 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
-from . import cpu_convolutions, cpu_forms
+from . import cpu_convolutions, cpu_forms, onednn_forms
 from .precision import at_least_fp32, cast
+
+_LARGEST_EPSILON = 1e-3  # that Paddle's LayerNorm takes
 
 
 class Linear(nn.Linear):
@@ -19,10 +21,17 @@ class Linear(nn.Linear):
 
 class LayerNorm(nn.LayerNorm):
     def forward(self, x: Tensor) -> Tensor:
-        # Only Paddle's backward kernel is slow. Its forward one refuses a large epsilon.
-        if (self.training or self._epsilon > 1e-3) and cpu_forms.applies_to(x):
-            return cpu_forms.layer_norm(x, self.weight, self.bias, epsilon=self._epsilon)
-        return F.layer_norm(x, self._normalized_shape, self.weight, self.bias, self._epsilon)
+        epsilon = float(self._epsilon)
+        if self.training and onednn_forms.applies_to(x):  # Only Paddle's backward kernel is slow.
+            return onednn_forms.layer_norm(x, self.weight, self.bias, epsilon=epsilon)
+        if epsilon > _LARGEST_EPSILON:  # Scaling the variance and epsilon alike changes nothing.
+            x, epsilon = x * (1e-5 / epsilon) ** 0.5, 1e-5
+        return F.layer_norm(x, self._normalized_shape, self.weight, self.bias, epsilon)
+
+
+class Silu(nn.Layer):
+    def forward(self, x: Tensor) -> Tensor:
+        return silu(x)
 
 
 class Dropout(nn.Dropout):
@@ -74,7 +83,16 @@ class TimeConv(nn.Layer):
 
 def gelu(x: Tensor) -> Tensor:
     """The exact GELU, not its approximation by tanh."""
-    return cpu_forms.gelu(x) if cpu_forms.applies_to(x) else F.gelu(x)
+    return onednn_forms.gelu(x) if onednn_forms.applies_to(x) else F.gelu(x)
+
+
+def silu(x: Tensor) -> Tensor:
+    return onednn_forms.silu(x) if onednn_forms.applies_to(x) else F.silu(x)
+
+
+def softmax(x: Tensor) -> Tensor:
+    """Over the last axis."""
+    return onednn_forms.softmax(x) if onednn_forms.applies_to(x) else F.softmax(x)
 
 
 def project(x: Tensor, table: Tensor) -> Tensor:

@@ -3,16 +3,16 @@
 import math
 
 import paddle
-import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from . import cpu_forms, gpu_forms
-from .layers import Linear, add_constant, rotate
+from .layers import Linear, add_constant, rotate, softmax
 from .masks import real_frames
 from .precision import at_least_fp32, cast
 
 # Added to a masked attention score. It is finite in fp16, and its exponential is exactly 0.
 _MASKED = -1e4
+_LARGE_SCORES = 1 << 18  # More would not stay in a core's caches.
 
 
 def angles(length: int | Tensor, width: int) -> Tensor:
@@ -50,10 +50,22 @@ def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Te
         return gpu_forms.fused_attention(query, key, value, bias)
     query = query * query.shape[3] ** -0.5
     if bias is None and cpu_forms.applies_to(query) and not paddle.is_grad_enabled():
-        return cpu_forms.attention_for_inference(query, key, value)
+        return _attend_in_blocks(query, key, value)
     scores = at_least_fp32(paddle.matmul(query, key, transpose_y=True))
-    weights = F.softmax(scores if bias is None else add_constant(scores, at_least_fp32(bias)))
+    weights = softmax(scores if bias is None else add_constant(scores, at_least_fp32(bias)))
     return paddle.matmul(cast(weights, value.dtype), value)
+
+
+def _attend_in_blocks(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """Attention of scaled queries, without a bias. Large scores are made a few rows at a time."""
+    if query.shape[2] * key.shape[2] < _LARGE_SCORES:
+        return paddle.matmul(softmax(paddle.matmul(query, key, transpose_y=True)), value)
+    rows, mixed = max(1, _LARGE_SCORES // key.shape[2]), []
+    for q, k, v in zip(*(x.flatten(0, 1).unbind() for x in (query, key, value)), strict=True):
+        k = k.t()
+        for start in range(0, q.shape[0], rows):
+            mixed.append(paddle.matmul(softmax(paddle.matmul(q[start : start + rows], k)), v))
+    return paddle.concat(mixed).reshape_(query.shape)
 
 
 def swap_heads(x: Tensor) -> Tensor:

@@ -7,10 +7,12 @@ from unittest import mock
 import numpy as np
 import paddle
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paddlespeech_ckpt.modules import cpu_forms, layers
+from paddlespeech_ckpt.modules import cpu_forms, layers, onednn_forms
+from paddlespeech_ckpt.modules.transformer import swap_heads
+from paddlespeech_ckpt.runtime import onednn
 from paddlespeech_ckpt.runtime.device import default_dtype, peak_memory, upload
 
 SHAPES = st.tuples(st.integers(1, 3), st.integers(1, 9), st.sampled_from([2, 4, 6]))
@@ -44,11 +46,68 @@ def assert_forms_agree(operation, shape, dtype="float32"):
 
 
 @given(SHAPES, st.sampled_from(["float32", "float64"]))
-def test_linear_and_norm_agree(shape, dtype):
+def test_linear_agrees(shape, dtype):
     with default_dtype(dtype):
-        built = layers.Linear(shape[-1], 3), layers.LayerNorm(shape[-1])
-    for layer in built:
-        assert_forms_agree(layer, shape, dtype)
+        layer = layers.Linear(shape[-1], 3)
+    assert_forms_agree(layer, shape, dtype)
+
+
+needs_onednn = pytest.mark.skipif(not onednn.is_available(), reason="this Paddle has no oneDNN")
+
+
+def onednn_operations(width):
+    return layers.LayerNorm(width), layers.silu, layers.gelu, layers.softmax
+
+
+@needs_onednn
+@settings(max_examples=15)
+@given(st.lists(st.integers(1, 3), max_size=2), st.sampled_from([1, 7, 8, 33, 144, 9001]))
+def test_onednns_kernels_agree(leading, width):
+    shape = (*leading, 9000 // width + 1, width)
+    assert onednn_forms.applies_to(paddle.ones(shape))
+    for operation in onednn_operations(width):
+        assert_forms_agree(operation, shape)
+
+
+@needs_onednn
+def test_inputs_and_gradients_may_be_strided_views():
+    flag = "FLAGS_use_stride_kernel"
+    before = paddle.get_flags(flag)
+    paddle.set_flags({flag: True})
+    try:
+        for operation in (*onednn_operations(40), swap_heads):
+            assert_forms_agree(
+                lambda x, f=operation: f(x.transpose([0, 1, 3, 2])).transpose([3, 1, 0, 2]),
+                (2, 3, 40, 50),
+            )
+    finally:
+        paddle.set_flags(before)
+
+
+@needs_onednn
+def test_onednn_gives_the_same_bits_every_time_on_two_threads():
+    values = np.random.default_rng(0).normal(size=(301, 77)).astype("float32")
+    paddle.base.core.set_num_threads(2)
+    try:
+        for operation in onednn_operations(77):
+            parameters = operation.parameters() if isinstance(operation, paddle.nn.Layer) else []
+            runs = [result_and_gradients(operation, values, parameters) for _ in range(3)]
+            np.testing.assert_equal(runs[1:], runs[:-1])
+    finally:
+        paddle.base.core.set_num_threads(1)
+
+
+def test_a_masked_score_gets_no_weight_at_all():
+    scores = paddle.concat([paddle.randn([100, 50]), paddle.full([100, 50], -1e4)], axis=1)
+    assert layers.softmax(scores).numpy()[:, 50:].max() < 1e-27
+
+
+@pytest.mark.parametrize("rows", [2, 2000])
+def test_a_norm_takes_a_large_epsilon(rows):
+    values = np.random.default_rng(0).normal(size=(rows, 5)).astype("float32")
+    expected = (values - values.mean(1, keepdims=True)) / np.sqrt(values.var(1)[:, None] + 0.5)
+    found = layers.LayerNorm(5, 0.5)(paddle.to_tensor(values))
+    np.testing.assert_allclose(found.numpy(), expected, atol=1e-5)
 
 
 @given(SHAPES, st.sampled_from([1, 3, 5, 15]), st.integers(1, 3), st.booleans())
@@ -90,8 +149,11 @@ def test_dropout_drops_its_share_keeps_the_mean_and_follows_paddles_seed(share):
 
 
 def test_what_is_not_finite_passes_without_a_warning(recwarn):
-    result = layers.LayerNorm(2)(paddle.to_tensor([[[np.inf, 1]]], "float32"))
-    assert np.isnan(result.numpy()).all()
+    x = paddle.full([1, 100, 100], np.inf)
+    for operation in (layers.LayerNorm(100), lambda x: layers.rotate(x, paddle.zeros([100, 50]))):
+        assert np.isnan(operation(x).numpy()).all()
+    for activation in (layers.silu, layers.gelu):
+        assert np.isnan(activation(x - x).numpy()).all()
     assert not [warning for warning in recwarn if warning.category is RuntimeWarning]
 
 
@@ -111,11 +173,11 @@ def test_what_a_gradient_needs_is_let_go_without_the_collector(with_backward):
 
 
 def test_the_cpu_forms_leave_no_objects_behind():
-    model = paddle.nn.Sequential(layers.Linear(4, 4), layers.LayerNorm(4), layers.Dropout(0.1))
+    model = paddle.nn.Sequential(layers.Linear(4, 64), layers.LayerNorm(64), layers.Dropout(0.1))
 
     def objects_after(steps):
-        for _ in range(steps):
-            model(upload(np.ones((2, 3, 4), "float32"))).sum().backward()
+        for step in range(steps):  # More shapes than oneDNN's kernels are kept for.
+            model(upload(np.ones((1, 128 + step % 50, 4), "float32"))).sum().backward()
         gc.collect()
         return sys.getallocatedblocks()
 

@@ -4,7 +4,6 @@ import json
 from unittest import mock
 
 import numpy as np
-import paddle
 import pytest
 import soundfile
 
@@ -13,7 +12,6 @@ from paddlespeech_ckpt.data.utterance import Utterance
 from paddlespeech_ckpt.errors import InputError
 from paddlespeech_ckpt.models.whisper import attention, timing
 from paddlespeech_ckpt.models.whisper.sample import write_sample
-from paddlespeech_ckpt.modules import layers
 from paddlespeech_ckpt.modules.recompute import recompute_blocks
 from paddlespeech_ckpt.pretrained.source import Source
 from paddlespeech_ckpt.pretrained.weights import read_weights
@@ -194,11 +192,3 @@ def test_an_english_only_model_is_told_no_language(tmp_path):
     assert np.isfinite(float(task.score(network, batch_of(task, (30, "a", "de")))["loss"]))
     with pytest.raises(InputError, match="only English"):
         open_model(tmp_path, "cpu", overrides=["model.language=de"])
-
-
-def test_the_cpu_form_of_gelu_equals_paddles():
-    x = paddle.linspace(-8, 8, 101, "float64")
-    x.stop_gradient = False
-    results = [function(x) for function in (layers.gelu, paddle.nn.functional.gelu)]
-    found, expected = ([y.numpy(), paddle.grad((y * y).sum(), x)[0].numpy()] for y in results)
-    np.testing.assert_allclose(found, expected, atol=1e-6)

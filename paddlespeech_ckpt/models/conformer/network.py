@@ -4,7 +4,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
-from ...modules.layers import Dropout, LayerNorm, Linear, TimeConv
+from ...modules.layers import Dropout, LayerNorm, Linear, Silu, TimeConv, silu
 from ...modules.masks import real_frames, zero_padding
 from ...modules.subsampling import front_end
 from ...modules.transformer import Attention, PreNormDecoderBlock, add_positions, padding_bias
@@ -15,7 +15,7 @@ def _feed_forward(settings: ConformerSettings) -> nn.Layer:
     return nn.Sequential(
         LayerNorm(settings.width),
         Linear(settings.width, settings.feed_forward),
-        nn.Silu(),
+        Silu(),
         Linear(settings.feed_forward, settings.width),
         Dropout(settings.dropout),
     )
@@ -37,7 +37,7 @@ class Convolution(nn.Layer):
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
         x = self.depthwise(zero_padding(F.glu(self.gate(self.norm(x))), lengths))
-        return self.output(F.silu(self.inner_norm(x)))
+        return self.output(silu(self.inner_norm(x)))
 
 
 class EncoderBlock(nn.Layer):

@@ -4,7 +4,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
-from ...modules.layers import Dropout, LayerNorm, Linear, TimeConv, add_constant
+from ...modules.layers import Dropout, LayerNorm, Linear, TimeConv, add_constant, silu, softmax
 from ...modules.masks import zero_padding
 from ...modules.precision import at_least_fp32, cast
 from ...modules.transformer import Attention
@@ -36,7 +36,7 @@ class PositionAttention(Attention):
         )
         scores = paddle.matmul(by_content, key, transpose_y=True)
         scores += paddle.matmul(by_position, self._split_heads(position), transpose_y=True)
-        weights = F.softmax(add_constant(at_least_fp32(scores), at_least_fp32(bias)))
+        weights = softmax(add_constant(at_least_fp32(scores), at_least_fp32(bias)))
         context = paddle.matmul(cast(weights, value.dtype), value)
         return self.output(self._join_heads(context))
 
@@ -70,18 +70,18 @@ class Convolution(nn.Layer):
             x = self.depthwise(x)[:, self.history // 2 : -(self.history // 2)]
         else:
             x = self.depthwise(x if lengths is None else zero_padding(x, lengths))
-        return self.output(F.silu(self.norm(x)))
+        return self.output(silu(self.norm(x)))
 
 
 class EncoderBlock(nn.Layer):
     def __init__(self, settings: U2Settings) -> None:
         super().__init__()
         width, dropout = settings.width, settings.dropout
-        self.before = FeedForward(width, settings.feed_forward, F.silu, dropout)
+        self.before = FeedForward(width, settings.feed_forward, silu, dropout)
         self.attention_norm = layer_norm(width)
         self.attention = PositionAttention(width, settings.heads)
         self.convolution_norm, self.convolution = layer_norm(width), Convolution(settings)
-        self.after = FeedForward(width, settings.feed_forward, F.silu, dropout)
+        self.after = FeedForward(width, settings.feed_forward, silu, dropout)
         self.norm, self.dropout = layer_norm(width), Dropout(dropout)
         # As in our own Conformer: only the convolution contributes at first, so CTC aligns sooner.
         for last in (self.before.contract, self.attention.output, self.after.contract):
