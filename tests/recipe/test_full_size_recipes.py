@@ -46,7 +46,7 @@ class SimulatedTrainingSet:
         # Its Conformers: epochs x utterances / (batch size x accumulation x GPUs).
         ("aishell/conformer", 240 * 120_098 / (64 * 2 * 4), None),
         ("librispeech/conformer", 120 * 281_241 / (16 * 8 * 4), None),
-        # The paper of VITS.
+        # VITS is not compared with PaddleSpeech.
         ("ljspeech/vits", 800_000, 256),
         # PaddleSpeech has no Vocos to compare with.
         ("ljspeech/vocoder", 1_000_000, 16),

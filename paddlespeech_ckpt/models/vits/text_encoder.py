@@ -4,7 +4,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
-from ...modules.layers import Dropout, LayerNorm, TimeConv, add_constant, project
+from ...modules.layers import Dropout, LayerNorm, TimeConv, add_constant, project, softmax
 from ...modules.masks import zero_padding
 from ...modules.precision import at_least_fp32, cast
 from ...modules.transformer import Attention, padding_bias, swap_heads
@@ -36,7 +36,7 @@ class RelativeAttention(Attention):
         key, value = self._split_heads(self.key(x)), self._split_heads(self.value(x))
         by_distance = paddle.matmul(project(query, self.relative_keys), distances)
         scores = paddle.matmul(swap_heads(query), key, transpose_y=True) + swap_heads(by_distance)
-        weights = F.softmax(add_constant(at_least_fp32(scores), at_least_fp32(bias)))
+        weights = softmax(add_constant(at_least_fp32(scores), at_least_fp32(bias)))
         weights = self.dropout(cast(weights, value.dtype))
         nearby = paddle.matmul(swap_heads(weights), distances, transpose_y=True)
         context = swap_heads(paddle.matmul(weights, value))
