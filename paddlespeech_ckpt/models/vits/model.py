@@ -105,11 +105,22 @@ class VitsModel(GanModel, PiperModel):
         flowed = network.flow(latents, frames, speaker)
         durations = align(flowed, frames, prior, tokens)
         kl = kl_divergence(flowed, posterior, expand(prior, durations, flowed.shape[1]), frames)
-        duration = network.duration_predictor.loss(
-            hidden, tokens, speaker, durations, lambda like: batch["duration_noise"]
-        )
+        duration = self.duration_loss(network, batch, speaker, hidden, durations)
         total = self._settings.kl_weight * kl + self._settings.duration_weight * duration
         return {"loss": total, "kl": kl, "duration": duration}
+
+    def duration_loss(
+        self,
+        network: nn.Layer,
+        batch: Batch,
+        speaker: Tensor | None,
+        hidden: Tensor,
+        durations: Tensor,
+    ) -> Tensor:
+        """How well the text encoder's `hidden` vectors predict the aligned `durations`."""
+        return network.duration_predictor.loss(
+            hidden, batch["tokens_lengths"], speaker, durations, lambda _: batch["duration_noise"]
+        )
 
     def durations(self, network: nn.Layer, batch: Batch) -> list[np.ndarray]:
         frames, tokens = batch["spectrogram_lengths"], batch["tokens_lengths"]

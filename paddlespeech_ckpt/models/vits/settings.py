@@ -15,6 +15,7 @@ from ...schema import CheckedSection, Recipe
 from ...tokenizers.phonemes import PhonemeKeys
 from ..hifigan.settings import GeneratorSettings, Sizes
 from .piper.settings import PiperKeys
+from .tuning.settings import TuningSettings
 
 _SPEAKER_WIDTH = 512
 GROUP_INPUTS = 4  # channels in each group of the scale discriminator's convolutions
@@ -92,6 +93,8 @@ class VitsSettings(PiperKeys, TransformerSettings, CheckedSection):
     decoder: DecoderSettings = DecoderSettings()
     discriminator: VitsDiscriminatorSettings | None = VitsDiscriminatorSettings()
     """`null` trains without discriminators. `gan.warmup_steps` starts them later."""
+    tuning: TuningSettings = TuningSettings()
+    """For a `pretrained` .onnx file, which has no posterior encoder."""
 
     def speaker_width_for(self, speakers: int) -> int:
         """The size of a speaker's vector in a voice with so many speakers. 0 means none."""
