@@ -20,9 +20,13 @@ from paddle import Tensor, nn
 from ....assets import Assets
 from ....data.batch import Batch, Example
 from ....data.utterance import Utterance
+from ....errors import abridge
 from ....modules.masks import zero_padding
 from ....modules.spectra import LogMel, Magnitudes
+from ....pretrained.settings import PREFIX
 from ....schema import Recipe
+from ....terminal import log
+from ....tokenizers.table import TOKENS, read_table
 from ...base import Losses
 from ..discriminators import VitsDiscriminators
 from ..frontend import EPSILON, PADDING
@@ -68,8 +72,18 @@ class TuningModel(VitsModel):
         return LogMel(self._band, self._magnitudes)
 
     def frozen_layers(self) -> Sequence[str]:
+        if "text_encoder" in self._tuning.frozen and (symbols := self._new_symbols()):
+            log.warning(
+                "the pretrained voice lacks the symbols %s, and its frozen text encoder cannot "
+                "learn them. Take them out of the texts, or set model.tuning.frozen to [flow].",
+                abridge([f"'{symbol}'" for symbol in symbols], 10),
+            )
         unused = (layer.rstrip(".") for layer in self.new_layers if layer.startswith("duration_"))
         return (*self._tuning.frozen, *unused)
+
+    def _new_symbols(self) -> list[str]:
+        known = set(read_table(self.assets.pretrained_files[PREFIX + TOKENS]))
+        return [symbol for symbol in self.assets.tokenizer.symbols if symbol not in known]
 
     def is_trained(self, network_name: str, step: int) -> bool:
         return super().is_trained(network_name, step - self._tuning.encoder_steps)

@@ -1,6 +1,10 @@
+from typing import Literal
+
 from pydantic import PositiveFloat, PositiveInt
 
 from ....config.section import Section
+
+Part = Literal["text_encoder", "duration_predictor", "flow", "decoder"]
 
 
 class TuningSettings(Section):
@@ -12,7 +16,7 @@ class TuningSettings(Section):
     """WaveNet layers of that encoder."""
     encoder_width: PositiveInt = 128
     """Their width."""
-    frozen: tuple[str, ...] = ("text_encoder", "flow")
-    """Layers that stay as they are, which keeps the voice clear. Patterns as in `train.freeze`."""
+    frozen: tuple[Part, ...] = ("text_encoder", "flow")
+    """Parts that stay as they are, which keeps the voice clear. For a new language, write `[]`."""
     use_discriminators: bool = False
     """Whether the second stage trains against `model.discriminator`, which begins untrained."""

@@ -1,0 +1,170 @@
+"""A voice without a posterior encoder is tuned in two stages."""
+
+import signal
+
+import numpy as np
+import paddle
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from paddlespeech_ckpt import load_model
+from paddlespeech_ckpt.models.vits.layers import Gaussian
+from paddlespeech_ckpt.models.vits.tuning.encoder import negative_log_likelihood
+from paddlespeech_ckpt.models.vits.tuning.own_speech import coloured
+from paddlespeech_ckpt.recipe.fine_tuning import prepare_for_training
+from tests.support import fitting, runs
+from tests.support.faults import kill_at_step
+from tests.support.processes import ROOT, command, on_ranks
+
+VOICE = ROOT / "tests/formats/v1_onnx/vits/model.onnx"
+MODEL = f"""\
+extends: tts/vits
+model:
+  pretrained: {VOICE}
+  tuning: {{encoder_steps: 5, encoder_layers: 1, encoder_width: 8}}
+"""
+# An epoch is two steps, so the first stage meets each sentence again.
+RECIPE = f"""{MODEL}\
+data: {{train: train.jsonl, dev: dev.jsonl, batch_seconds: 2}}
+schedule: {{warmup: 1 step}}
+train: {{stop: 8 steps, microbatches: 2, log_every: 1 step, device: cpu}}
+checkpoint: {{every: 1 step, keep_latest: -1}}
+"""
+
+
+def write_recipe(folder):
+    recipe = runs.write_recipe(folder, RECIPE)
+    runs.write_jsonl(folder / "train.jsonl", fitting.short_rows(4))
+    runs.write_jsonl(folder / "dev.jsonl", fitting.short_rows(1))
+    return recipe
+
+
+@pytest.fixture(scope="module")
+def tuned(tmp_path_factory):
+    recipe = write_recipe(tmp_path_factory.mktemp("tuned"))
+    runs.train(recipe, recipe.parent / "run").expect(0)
+    return recipe, recipe.parent / "run"
+
+
+@pytest.fixture(scope="module")
+def prepared(tmp_path_factory):
+    return fitting.prepare(tmp_path_factory.mktemp("prepared"), MODEL)
+
+
+def changed_parts(run, first, last):
+    before, after = (
+        load_model(runs.checkpoints(run)[step - 1], "cpu").model.state_dict()
+        for step in (first, last)
+    )
+    return {
+        path.split(".")[0] for path in before if not paddle.equal_all(before[path], after[path])
+    }
+
+
+def test_each_stage_trains_its_own_parts(tuned):
+    run = tuned[1]
+    assert changed_parts(run, 1, 5) == {"posterior_encoder"}
+    parts = {"posterior_encoder", "decoder", "duration_predictor", "speakers"}
+    assert changed_parts(run, 5, 8) == parts
+    history = runs.history(run)
+    assert [row["train/mel"] > 0 for row in history] == [False] * 5 + [True] * 3
+    rates = [row["train/lr"] for row in history]
+    assert rates[0] == pytest.approx(10 * 2e-4)
+    assert rates[5] < rates[4] / 50
+
+
+def test_a_run_that_is_killed_in_each_stage_resumes_bit_for_bit(tuned, out):
+    recipe, unbroken = tuned
+    for step in (4, 7):
+        runs.train(recipe, out, faults=kill_at_step(step)).expect(-signal.SIGKILL)
+    runs.train(recipe, out).expect(0)
+    runs.assert_same_run(out, unbroken)
+
+
+def test_two_ranks_log_the_losses_of_one(tuned, out):
+    recipe, alone = tuned
+    for ended in on_ranks(2, command, *runs.train_arguments(recipe, out)):
+        ended.expect(0)
+    two, one = ([row["train/loss"] for row in runs.history(run)] for run in (out, alone))
+    assert two == pytest.approx(one, rel=1e-4)
+
+
+@pytest.mark.parametrize(("decay", "is_read_again"), [(0, False), (0.01, True)])
+def test_readings_are_kept_only_while_no_weight_decays(tmp_path, decay, is_read_again):
+    task, batch = fitting.prepare(tmp_path, MODEL, overrides=[f"optimizer.weight_decay={decay}"])
+    network, batch = task.build_model(), batch | {"step": 1}
+    first = float(task.loss(network, batch)["loss"])
+    network.decoder.input.weight.set_value(network.decoder.input.weight * 3)
+    assert (float(task.loss(network, batch)["loss"]) != first) == is_read_again
+    assert network.training
+
+
+@pytest.mark.learns
+def test_the_encoder_learns_the_voices_own_latent_vectors(tmp_path):
+    task, batch = fitting.prepare(tmp_path, MODEL, overrides=["model.tuning.encoder_steps=30"])
+    network = task.build_model()
+    mean = network.text_encoder.output.bias
+    mean.set_value(np.where(np.arange(len(mean)) < len(mean) // 2, 3, -1).astype(np.float32))
+    history = fitting.fit(task, network, batch, 30, 3e-2, network.posterior_encoder)
+    assert history[-1]["encoder"] < history[0]["encoder"] / 4
+
+
+def test_a_tone_above_the_recordings_band_counts_only_when_it_is_loud(tmp_path):
+    rows = fitting.short_rows()
+    task, batch = fitting.prepare(tmp_path, MODEL, rows, ["data.sample_rate=32000"])
+    assert task.assets.bandwidth < 9000
+    network, counts = task.build_model(), batch["segment_frames_lengths"].tolist()
+    real = paddle.concat([batch["segment_samples"][n, :count] for n, count in enumerate(counts)])
+    times = np.arange(real.shape[1])
+    tone = np.sin(2 * np.pi * 13 / 32 * times) * np.hanning(len(times))
+    latents = task.definition.posterior(network, batch, None).mean
+
+    def losses(level):
+        network.decoder.forward = lambda *_: real + paddle.to_tensor(level * tone, "float32")
+        found = task.definition.audio_losses(network, batch, None, latents)
+        return float(found["mel"]), float(found["loss"])
+
+    assert losses(1e-5)[1] == pytest.approx(losses(0)[1], abs=0.01)
+    mel, loss = losses(0.3)
+    assert mel < 0.01
+    assert loss > losses(0)[1] + 1
+
+
+def test_the_duration_loss_is_least_at_the_voices_own_durations(prepared):
+    task, batch = prepared
+    network, lengths = task.build_model(), batch["tokens_lengths"]
+    network.eval()
+    speaker = network.speaker_vectors(batch["speakers"])
+    hidden, _ = network.text_encoder(batch["tokens"], lengths)
+    without_noise = paddle.to_tensor([0.0, 1.0, 0.0])
+    _, own = network.draw_latents(batch["tokens"], lengths, speaker, without_noise)
+    assert float(task.definition.duration_loss(network, batch, speaker, hidden, own)) == 0
+    task.definition.duration_loss(network, batch, speaker, hidden, own * 2).backward()
+    # The shift is subtracted from the log of the durations, so a step against this lengthens them.
+    assert float(network.duration_predictor.flow.shift.grad[0]) > 0
+
+
+def test_a_symbol_that_a_frozen_text_encoder_cannot_learn_gets_a_warning(tmp_path, caplog):
+    rows = [row | {"text": "[[ж]]"} for row in fitting.short_rows()]
+    task, _ = fitting.prepare(tmp_path, MODEL, rows)
+    prepare_for_training(task.build_model(), task)
+    assert "lacks the symbols 'ж'" in caplog.text
+
+
+def test_the_likelihood_is_that_of_a_normal_distribution_without_the_padding():
+    x, mean, logs = np.random.default_rng(0).normal(size=(3, 2, 5, 4))
+    density = np.exp(-((x - mean) ** 2) / (2 * np.exp(logs) ** 2)) / np.exp(logs)
+    expected = -(np.log(density[0]).sum() + np.log(density[1, :2]).sum()) / 7
+    x, mean, logs, lengths = map(paddle.to_tensor, (x, mean, logs, [5, 2]))
+    found = negative_log_likelihood(x, Gaussian(mean, logs), lengths)
+    assert float(found) == pytest.approx(expected)
+
+
+@settings(max_examples=20, derandomize=True, deadline=None)
+@given(st.integers(0, 1000), st.floats(-3, 3), st.floats(-2, 2), st.integers(1, 30))
+def test_colouring_takes_over_a_level_and_a_slope_but_no_harmonics(seed, level, slope, frames):
+    own = np.random.default_rng(seed).normal(size=(frames, 64))
+    positions = (np.arange(64) + 0.5) * np.pi / 64
+    colour, harmonics = level + slope * np.cos(positions), np.cos(20 * positions)
+    np.testing.assert_allclose(coloured(own, own + colour + harmonics), own + colour, atol=1e-9)
