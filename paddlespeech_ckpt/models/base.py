@@ -50,6 +50,10 @@ class Model:
         """Whether a network's optimizer takes this step."""
         return True
 
+    def rate_factor(self, step: int) -> float:
+        """For a model that trains in stages, what the schedule's rate is multiplied by."""
+        return 1.0
+
     def example(
         self, utterance: Utterance, features: np.ndarray, rng: np.random.Generator | None
     ) -> Example:
