@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 FLOOR = 1e-5
-_MOMENTUM = 0.99  # of the fast Griffin-Lim of Perraudin et al., 2013
+MOMENTUM = 0.99  # of the fast Griffin-Lim of Perraudin et al., 2013
 
 
 @dataclass(frozen=True)
@@ -101,13 +101,19 @@ class Mel:
         """Turn [frames, mel_bins] into [frames * hop_length] samples by estimating the phase."""
         magnitude = np.maximum(np.exp(log_mel * self.log_unit) @ self.inverse_filters, 0)
         phase = np.exp(2j * np.pi * np.random.default_rng(0).random(magnitude.shape))
+        return self.istft(magnitude * self.improve_phase(magnitude, phase, iterations))
+
+    def improve_phase(
+        self, magnitude: np.ndarray, phase: np.ndarray, iterations: int
+    ) -> np.ndarray:
+        """Run fast Griffin-Lim on [frames, frequencies]. A phase is a complex number of size 1."""
         previous = np.zeros(magnitude.shape, np.complex64)
         for _ in range(iterations):
             samples = self.istft((magnitude * phase).astype(np.complex64))
             rebuilt = self.stft(samples)[: len(magnitude)]
-            accelerated = rebuilt + _MOMENTUM * (rebuilt - previous)
+            accelerated = rebuilt + MOMENTUM * (rebuilt - previous)
             phase, previous = accelerated / (np.abs(accelerated) + 1e-12), rebuilt
-        return self.istft(magnitude * phase)
+        return phase
 
 
 @dataclass(frozen=True)

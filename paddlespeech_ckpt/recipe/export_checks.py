@@ -12,25 +12,26 @@ from ..errors import RunError
 from ..terminal import log
 
 _LENGTHS = (12, 57, 200)
-_TOLERANCE = 1e-3  # of the output's largest value
+_TOLERANCE = 1e-3  # of the output's largest value, unless a layer has an `export_tolerance`
 
 
 class Case(NamedTuple):
     length: int
     inputs: dict[str, np.ndarray]
     outputs: list[np.ndarray]  # of the live layer
+    tolerance: float = _TOLERANCE
 
 
 def live_cases(layer: Any, inputs_of: Callable[[int], dict[str, np.ndarray]]) -> list[Case]:
     """Run `layer`, in evaluation mode, on the made-up arguments for several lengths."""
-    cases = []
+    cases, tolerance = [], getattr(layer, "export_tolerance", _TOLERANCE)
     layer.eval()
     for length in _LENGTHS:
         inputs = inputs_of(length)
         with paddle.no_grad():
             outputs = layer(*map(paddle.to_tensor, inputs.values()))
         outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-        cases.append(Case(length, inputs, [tensor.numpy() for tensor in outputs]))
+        cases.append(Case(length, inputs, [tensor.numpy() for tensor in outputs], tolerance))
     return cases
 
 
@@ -67,7 +68,7 @@ def check_export(
     """Raise a `RunError` unless `run` gives the outputs of all `cases`."""
     for case in cases:
         gap = max(map(_gap, run(case.inputs), case.outputs))
-        if not gap <= _TOLERANCE:
+        if not gap <= case.tolerance:
             raise RunError(f"{name} is off by {gap:.2g} at length {case.length}.")
         log.info("At length %d, %s agrees with the live model to %.1e.", case.length, name, gap)
 

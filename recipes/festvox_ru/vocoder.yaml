@@ -1,5 +1,3 @@
-# A Vocos vocoder for festvox_ru/tts.
-extends: vocoder/vocos_small
+# A vocoder for festvox_ru/tts.
+extends: vocoder/vocos_griffin_lim
 data: {corpus: festvox_ru}
-gan: {warmup_steps: 700}
-train: {stop: 860 steps}

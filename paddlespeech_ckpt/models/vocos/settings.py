@@ -1,6 +1,7 @@
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
-from ...frontends.mel import MelData
+from ...audio.mel import Mel
+from ...frontends.mel import VocoderData
 from ...modules.settings import DiscriminatorSettings
 from ...schema import CheckedSection, Recipe
 
@@ -13,8 +14,20 @@ class VocosSettings(CheckedSection):
     """Width inside a block."""
     layers: PositiveInt = 8
     """ConvNeXt blocks."""
+    griffin_lim: int = Field(0, ge=0, le=32)
+    """Iterations that find the phase for the network's magnitudes. With 0, it learns the phase."""
     discriminator: DiscriminatorSettings = DiscriminatorSettings()
 
     def check(self, recipe: Recipe) -> None:
-        if recipe.section("data", MelData).mel_style != "standard":
+        data = recipe.section("data", VocoderData)
+        if data.mel_style != "standard":
             raise recipe.error("data.mel_style", "Vocos has only 'standard'. Train a HiFi-GAN.")
+        shortest = (2 * edge_frames(data.mel()) + 1) * data.hop_length / data.sample_rate
+        if self.griffin_lim and data.crop_seconds < shortest:
+            problem = f"a crop must hold a whole window. Make it at least {shortest:g}."
+            raise recipe.error("data.crop_seconds", problem)
+
+
+def edge_frames(mel: Mel) -> int:
+    """The frames at each end of a crop whose windows reach beyond it."""
+    return mel.frames(mel.margin)
