@@ -1,34 +1,88 @@
-"""A vocoder's STOI and speed on its corpus's test set, beside Griffin-Lim's. Needs pystoi.
+"""Score a vocoder's copies of its corpus's test set, beside Griffin-Lim's.
 
-python tools/measure_vocoder.py RUN [dev]
+    pip install pesq pystoi speechmos onnxruntime librosa
+    python tools/measure_vocoder.py RUN [--split dev] [--untrained] [--ablate] [--no-dnsmos]
+
+Speed is by processor time, so it is that of one core.
 """
 
-import sys
+import argparse
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
+import soxr
+from pesq import pesq
 from pystoi import stoi
 
 from paddlespeech_ckpt.audio.io import read_audio
+from paddlespeech_ckpt.audio.mel import Mel
 from paddlespeech_ckpt.data.splits import read_listings
 from paddlespeech_ckpt.recipe.bundle import open_model
+from paddlespeech_ckpt.runtime.onnx_session import turn_off_telemetry
+
+RATE = 16_000  # of the judges
+Clips = Sequence[np.ndarray]
+
+
+def dnsmos(clips: Clips) -> float:
+    """The mean of DNSMOS P.835's overall score, from 1 to 5."""
+    turn_off_telemetry()
+    import speechmos.dnsmos
+
+    return np.mean([speechmos.dnsmos.run(clip.clip(-1, 1), RATE)["ovrl_mos"] for clip in clips])
+
+
+def scores(recordings: Clips, copies: Clips, rate: int, with_dnsmos: bool) -> str:
+    real = [soxr.resample(samples, rate, RATE) for samples in recordings]
+    made = [soxr.resample(b, rate, RATE)[: len(a)] for a, b in zip(real, copies, strict=True)]
+    pairs = list(zip(real, made, strict=True))
+    text = f"PESQ {np.mean([pesq(RATE, a, b, 'wb') for a, b in pairs]):.2f}"
+    text += f"  STOI {np.mean([stoi(a, b, RATE) for a, b in pairs]):.3f}"
+    return f"{text}  DNSMOS {dnsmos(made):.2f}" if with_dnsmos else text
+
+
+def mix(mel: Mel, magnitudes_of: np.ndarray, phase_of: np.ndarray) -> np.ndarray:
+    """Samples with the magnitudes of one clip and the phase of another."""
+    phase = np.exp(1j * np.angle(mel.stft(phase_of)))
+    return mel.istft(np.abs(mel.stft(magnitudes_of)) * phase)
 
 
 def main() -> None:
-    task, model = open_model(Path(sys.argv[1]))
+    parser = argparse.ArgumentParser(description="Score a vocoder beside Griffin-Lim.")
+    parser.add_argument("run", type=Path)
+    parser.add_argument("--split", default="test")
+    parser.add_argument("--untrained", action="store_true", help="also its network before training")
+    parser.add_argument("--ablate", action="store_true", help="also with true magnitudes, or phase")
+    parser.add_argument("--no-dnsmos", action="store_true", help="which takes most of the time")
+    arguments = parser.parse_args()
+    task, model = open_model(arguments.run)
     vocoder = task.for_inference(model)
     mel, rate = vocoder.mel, vocoder.sample_rate
-    listing = read_listings(task.data)[(*sys.argv, "test")[2]]
+    listing = read_listings(task.data)[arguments.split]
     recordings = [read_audio(u.audio, rate, u.start, u.duration) for u in listing]
     log_mels = [mel(samples) for samples in recordings]
-    for name, to_samples in (("vocoder", vocoder), ("Griffin-Lim", mel.griffin_lim)):
+
+    def report(name: str, copies: Clips, speed: str = "") -> None:
+        result = scores(recordings, copies, rate, not arguments.no_dnsmos)
+        print(f"{name:16} {result}  {speed}", flush=True)
+
+    def measure(name: str, to_samples: Callable[[np.ndarray], np.ndarray]) -> Clips:
         to_samples(log_mels[0])
-        start = time.perf_counter()
+        start = time.process_time()
         copies = [to_samples(log_mel) for log_mel in log_mels]
-        speed = sum(map(len, recordings)) / rate / (time.perf_counter() - start)
-        scores = [stoi(a, b[: len(a)], rate) for a, b in zip(recordings, copies, strict=True)]
-        print(f"{name:12} STOI {np.mean(scores):.3f}  {speed:.0f} times real time")
+        speed = sum(map(len, recordings)) / rate / (time.process_time() - start)
+        report(name, copies, f"{speed:.0f} times real time")
+        return copies
+
+    pairs = list(zip(recordings, measure("vocoder", vocoder), strict=True))
+    measure("Griffin-Lim", mel.griffin_lim)
+    if arguments.untrained:
+        measure("untrained", task.for_inference(task.build_model()))
+    if arguments.ablate:
+        report("true magnitudes", [mix(mel, real, copy) for real, copy in pairs])
+        report("true phase", [mix(mel, copy, real) for real, copy in pairs])
 
 
 if __name__ == "__main__":
