@@ -38,27 +38,35 @@ def aligner_features(log_mel: np.ndarray) -> np.ndarray:
 
 
 class Aligner(nn.Layer):
-    """`rate` multiplies its weights, so that Adam's steps move it so many times as far."""
+    """Each token is a chain of `states` Gaussians.
 
-    def __init__(self, tokens: int, features: int, rate: float = 1.0) -> None:
+    `rate` multiplies its weights, so that Adam's steps move it so many times as far.
+    """
+
+    def __init__(self, tokens: int, features: int, rate: float = 1.0, states: int = 1) -> None:
         super().__init__()
-        self.rate = rate
+        self.rate, self.states = rate, states
         initializer = nn.initializer.Normal(std=1 / rate)
         self.embedding = nn.Embedding(tokens, _WIDTH, weight_attr=initializer)
         self.context = TimeConv(_WIDTH, _WIDTH // 4, 3)
         # Zero weights make all tokens alike, so that the prior alone decides at first.
-        self.gaussians = Linear(_WIDTH + _WIDTH // 4, 2 * features, nn.initializer.Constant(0))
+        zeros = nn.initializer.Constant(0)
+        self.gaussians = Linear(_WIDTH + _WIDTH // 4, states * 2 * features, zeros)
 
     def forward(
         self, tokens: Tensor, token_lengths: Tensor, frames: Tensor, frame_lengths: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """[batch, tokens], [batch, frames, features] -> durations [batch, tokens], and the loss."""
+        """Align `tokens` [batch, tokens] with `frames` [batch, frames, features].
+
+        Returns the durations [batch, tokens * states] and the loss.
+        """
         x = zero_padding(self.embedding(tokens) * self.rate, token_lengths)
         x = paddle.concat([x, paddle.tanh(self.context(x))], axis=-1)
         with without_autocast():
             gaussians = self.gaussians(x.astype("float32")) * self.rate
+            gaussians = gaussians.reshape([0, -1, 2 * frames.shape[2]])
             align = _align_on_device if gpu_forms.applies_to(x) else _align_in_numpy
-            return align(frames, gaussians, frame_lengths, token_lengths)
+            return align(frames, gaussians, frame_lengths, token_lengths * self.states)
 
 
 def _align_in_numpy(

@@ -1,6 +1,5 @@
 """How FastSpeech 2 is fed, trained together with its aligner, and run."""
 
-import functools
 from collections.abc import Mapping
 from typing import ClassVar, cast
 
@@ -8,15 +7,14 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from ...assets import SPEAKERS, UNNAMED_SPEAKER, Assets
+from ...assets import SPEAKERS, Assets
 from ...data.batch import Batch, Example
 from ...data.utterance import Utterance
 from ...frontends.mel import ENERGY, PITCH, MelFrontend
 from ...schema import Recipe
-from ...terminal import log
-from ...tokenizers.phonemes import PhonemeTokenizer
 from ...tokenizers.table import TOKENS
 from ..base import Losses, TtsModel, denormalised
+from ..voice_text import text_example
 from .aligner import aligner_features, aligner_width
 from .network import FastSpeech2, losses
 from .paddlespeech import network as paddlespeech
@@ -24,7 +22,6 @@ from .paddlespeech.conversion import convert_weights
 from .settings import FastSpeech2Settings, durations_in_frames, listed_durations
 
 _PROSODY_WEIGHT = 0.1
-_warn_once = functools.cache(log.warning)
 
 
 class FastSpeech2Model(TtsModel):
@@ -38,14 +35,12 @@ class FastSpeech2Model(TtsModel):
     def __init__(self, recipe: Recipe, assets: Assets) -> None:
         super().__init__(recipe, assets)
         self._frontend = cast(MelFrontend, assets.frontend)
-        self._tokenizer = cast(PhonemeTokenizer, assets.tokenizer)
-        self._speaker_ids = {name: number for number, name in enumerate(assets.speakers)}
         self._settings = recipe.section("model", FastSpeech2Settings)
 
     def build_network(self) -> nn.Layer:
         kind = paddlespeech.PaddleSpeechFastSpeech2 if self._settings.paddlespeech else FastSpeech2
-        bins, tokens = self._frontend.mel.mel_bins, len(self._tokenizer)
-        return kind(self._settings, bins, tokens, len(self._speaker_ids), aligner_width(bins))
+        bins, tokens = self._frontend.mel.mel_bins, len(self.assets.tokenizer)
+        return kind(self._settings, bins, tokens, len(self.assets.speakers), aligner_width(bins))
 
     def from_pretrained(self, foreign: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         return convert_weights(foreign)
@@ -53,20 +48,16 @@ class FastSpeech2Model(TtsModel):
     def example(
         self, utterance: Utterance, features: np.ndarray, rng: np.random.Generator | None
     ) -> Example:
-        tokens = self._tokenizer.encode_sentence(self._tokenizer.symbols_of(utterance))
-        speaker = utterance.speaker or UNNAMED_SPEAKER
-        if speaker not in self._speaker_ids:
-            _warn_once(f"the voice has no speaker '{speaker}', and is scored as its first instead.")
-        if self._tokenizer.unknown in tokens:
-            _warn_once("some scored texts have symbols that the voice was not trained on.")
+        text = text_example(self.assets, utterance)
         listed = listed_durations(self.recipe, utterance)
         given = durations_in_frames(listed, len(features), self._frontend.mel) if listed else None
-        return {
-            "tokens": tokens,
-            "speakers": self._speaker_ids.get(speaker, 0),
+        durations = np.zeros_like(text["tokens"]) if given is None else np.pad(given, 1)
+        states = self._settings.states
+        return text | {
             "frames": self._frontend(features, rng),
             "cepstra": aligner_features(features[:, :PITCH]),
-            "durations": np.zeros_like(tokens) if given is None else np.pad(given, 1),
+            # A token's states share its listed frames evenly.
+            "durations": ((durations[:, None] + np.arange(states)) // states).ravel(),
         }
 
     def loss(self, network: nn.Layer, batch: Batch) -> Losses:
@@ -84,6 +75,7 @@ class FastSpeech2Model(TtsModel):
 
     def durations(self, network: nn.Layer, batch: Batch) -> list[np.ndarray]:
         padded, lengths = self._align(network, batch)[0].numpy(), batch["tokens_lengths"].tolist()
+        padded = padded.reshape(len(lengths), -1, self._settings.states).sum(2)
         return [row[:length] for row, length in zip(padded, lengths, strict=True)]
 
     def generate(self, network: nn.Layer, batch: Batch) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -106,16 +98,17 @@ class FastSpeech2Model(TtsModel):
         return denormalised(mel, mean[:PITCH], deviation[:PITCH])
 
     def export_inputs(self, length: int) -> dict[str, np.ndarray]:
+        tokens = len(self.assets.tokenizer)
         return {
-            "tokens": np.random.default_rng(0).integers(len(self._tokenizer), size=(1, length)),
+            "tokens": np.random.default_rng(0).integers(tokens, size=(1, length)),
             "lengths": np.array([length]),
-            "speakers": np.array([len(self._speaker_ids) - 1]),
+            "speakers": np.array([len(self.assets.speakers) - 1]),
             "speed": np.ones(1, np.float32),
             "pitch_shift": np.zeros(1, np.float32),
         }
 
     def _align(self, network: nn.Layer, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Each token's frames, from the manifest where it has them, and the aligner's loss."""
+        """Each state's frames, from the manifest where it has them, and the aligner's loss."""
         given = batch["durations"]
         if all(listed_durations(self.recipe, utterance) for utterance in batch["utterances"]):
             return given, paddle.zeros([], "float32")

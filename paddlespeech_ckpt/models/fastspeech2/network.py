@@ -1,22 +1,28 @@
-"""FastSpeech 2 (Ren et al. 2020, arXiv 2006.04558), with one pitch and energy for each token."""
+"""FastSpeech 2 (Ren et al. 2020, arXiv 2006.04558), with one pitch and energy for each state.
+
+A token has `model.states` states, as a phone has in an HMM. In the paper it has one.
+"""
 
 import math
 from typing import NamedTuple
 
+import numpy as np
 import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
+from ...modules import cpu_forms
 from ...modules.layers import Dropout, LayerNorm, Linear, TimeConv
 from ...modules.masks import zero_padding
 from ...modules.precision import without_autocast
 from ...modules.transformer import Attention, padding_bias
+from ...runtime.device import host_tensor
 from .aligner import Aligner
 from .settings import FastSpeech2Settings
 
 
 class Prosody(NamedTuple):
-    """[batch, tokens] each. Pitch and energy are normalised logarithms."""
+    """[batch, tokens * states] each. Pitch and energy are normalised logarithms."""
 
     durations: Tensor
     pitch: Tensor
@@ -24,26 +30,28 @@ class Prosody(NamedTuple):
 
 
 class Block(nn.Layer):
-    def __init__(self, settings: FastSpeech2Settings) -> None:
+    def __init__(self, settings: FastSpeech2Settings, attends: bool = True) -> None:
         super().__init__()
-        width = settings.width
-        self.attention_norm, self.convolution_norm = LayerNorm(width), LayerNorm(width)
-        self.attention = Attention(width, settings.heads, rotary=True)
+        width, self.attends = settings.width, attends
+        self.attention_norm = LayerNorm(width) if attends else nn.Identity()
+        self.convolution_norm = LayerNorm(width)
+        self.attention = Attention(width, settings.heads, rotary=True) if attends else nn.Identity()
         self.widen = TimeConv(width, settings.feed_forward, settings.kernel)
         self.narrow = Linear(settings.feed_forward, width)
         self.dropout = Dropout(settings.dropout)
 
     def forward(self, x: Tensor, lengths: Tensor, bias: Tensor) -> Tensor:
-        y = self.attention_norm(x)
-        x = x + self.dropout(self.attention(y, y, bias))
+        if self.attends:
+            y = self.attention_norm(x)
+            x = x + self.dropout(self.attention(y, y, bias))
         y = self.widen(zero_padding(self.convolution_norm(x), lengths))
         return x + self.dropout(self.narrow(F.relu(y)))
 
 
 class Stack(nn.Layer):
-    def __init__(self, settings: FastSpeech2Settings, layers: int) -> None:
+    def __init__(self, settings: FastSpeech2Settings, layers: int, attends: bool = True) -> None:
         super().__init__()
-        self.blocks = nn.LayerList(Block(settings) for _ in range(layers))
+        self.blocks = nn.LayerList(Block(settings, attends) for _ in range(layers))
         self.norm = LayerNorm(settings.width)
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
@@ -54,19 +62,19 @@ class Stack(nn.Layer):
 
 
 class Predictor(nn.Layer):
-    """A variance predictor, which gives a duration, a pitch or an energy for each token."""
+    """A variance predictor, which gives a duration, a pitch or an energy for each state."""
 
-    def __init__(self, inputs: int, width: int, dropout: float) -> None:
+    def __init__(self, inputs: int, width: int, dropout: float, states: int = 1) -> None:
         super().__init__()
         self.convolutions = nn.LayerList(TimeConv(size, width, 3) for size in (inputs, width))
         self.norms = nn.LayerList(LayerNorm(width) for _ in range(2))
         self.dropout = Dropout(dropout)
-        self.output = Linear(width, 1)
+        self.output = Linear(width, states)
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
         for number, convolution in enumerate(self.convolutions):
             x = self.dropout(self.norms[number](F.relu(convolution(zero_padding(x, lengths)))))
-        return zero_padding(self.output(x), lengths).squeeze(-1)
+        return zero_padding(self.output(x), lengths).flatten(1)
 
 
 class FastSpeech2(nn.Layer):
@@ -75,27 +83,30 @@ class FastSpeech2(nn.Layer):
     ) -> None:
         super().__init__()
         self.width, self.bins, self.reduction = settings.width, bins, settings.reduction
+        self.states, self.duration_loss = settings.states, settings.duration_loss
         width = settings.width
         self.embedding = nn.Embedding(tokens, width, weight_attr=nn.initializer.Normal())
         self.speakers = nn.Embedding(speakers, width, weight_attr=nn.initializer.Normal(std=0.5))
-        self.aligner = Aligner(tokens, cepstra)
+        self.aligner = Aligner(tokens, cepstra, states=self.states)
         self.encoder = Stack(settings, settings.encoder_layers)
         self.duration, self.pitch, self.energy = (
-            Predictor(width, settings.predictor_width, settings.dropout) for _ in range(3)
+            Predictor(width, settings.predictor_width, settings.dropout, self.states)
+            for _ in range(3)
         )
+        self.to_states = Linear(width, width * self.states) if self.states > 1 else nn.Identity()
         self.prosody = TimeConv(3, width, 3)
         self.progress = Linear(2, width)
         self.merge = Linear(width * self.reduction, width)
-        self.decoder = Stack(settings, settings.decoder_layers)
+        self.decoder = Stack(settings, settings.decoder_layers, settings.decoder_attention)
         self.output = Linear(width, bins * self.reduction)
 
     def encode(self, tokens: Tensor, lengths: Tensor, speakers: Tensor) -> tuple[Tensor, Prosody]:
-        """Return the encoding [batch, tokens, width] and the predicted prosody.
+        """Return the encoding [batch, tokens * states, width] and the predicted prosody.
 
         The predicted durations are log(1 + frames).
         """
         x = self.encoder(self.embedding(tokens), lengths) + self.speakers(speakers).unsqueeze(1)
-        return x, Prosody(
+        return self.to_states(x).reshape([0, -1, self.width]), Prosody(
             self.duration(x, lengths), self.pitch(x, lengths), self.energy(x, lengths)
         )
 
@@ -108,7 +119,7 @@ class FastSpeech2(nn.Layer):
         """
         durations = prosody.durations.astype("float32")
         variances = [paddle.log1p(durations).astype(x.dtype) - 2, prosody.pitch, prosody.energy]
-        x = x + self.prosody(zero_padding(paddle.stack(variances, axis=-1), lengths))
+        x = x + self.prosody(zero_padding(paddle.stack(variances, axis=-1), lengths * self.states))
         frames = prosody.durations.sum(1)
         steps = (frames + (self.reduction - 1)) // self.reduction
         max_frames = frames.max() if longest is None else longest
@@ -141,17 +152,26 @@ def alignment(durations: Tensor, frames: int | Tensor) -> Tensor:
     ends = durations.cumsum(1).unsqueeze(1)
     times = paddle.arange(frames).astype(ends.dtype).reshape([1, -1, 1])
     starts = ends - durations.unsqueeze(1)
+    if cpu_forms.applies_to(durations):  # NumPy broadcasts ten times as fast.
+        inside = (times.numpy() < ends.numpy()) & (times.numpy() >= starts.numpy())
+        return host_tensor(inside.astype(np.float32))
     return paddle.logical_and(times < ends, times >= starts).astype("float32")
 
 
 def _progress(path: Tensor, durations: Tensor) -> Tensor:
     """[batch, frames, 2]: how far each frame is through its token, as a point on a half circle."""
-    # A matrix product would be exact only up to 256 in bf16, and up to 2048 in fp16 and TF32.
-    starts = (path * (durations.cumsum(1) - durations).unsqueeze(1)).sum(2, keepdim=True)
-    lengths = (path * durations.unsqueeze(1)).sum(2, keepdim=True)
+    starts, lengths = _by_frame(path, durations.cumsum(1) - durations), _by_frame(path, durations)
     times = paddle.arange(path.shape[1]).astype("float32").reshape([1, -1, 1]) + 0.5
     angle = (times - starts) / lengths.clip(min=1) * math.pi
     return paddle.concat([angle.cos(), angle.sin()], axis=-1) * 4 * lengths.clip(max=1)
+
+
+def _by_frame(path: Tensor, counts: Tensor) -> Tensor:
+    """[batch, tokens] -> [batch, frames, 1]: the count of each frame's token."""
+    if cpu_forms.applies_to(path):
+        return host_tensor(np.einsum("bft,bt->bf", path.numpy(), counts.numpy())[:, :, None])
+    # A matrix product would be exact only up to 256 in bf16, and up to 2048 in fp16 and TF32.
+    return (path * counts.unsqueeze(1)).sum(2, keepdim=True)
 
 
 def losses(
@@ -164,17 +184,18 @@ def losses(
     pitch: Tensor,
     energy: Tensor,
 ) -> dict[str, Tensor]:
-    """Return the L1 mel loss and the mean squared errors of duration, pitch and energy.
+    """Return the L1 mel loss and the losses of duration, pitch and energy.
 
-    The targets are `durations` [batch, tokens], `mel` [batch, frames, bins], and `pitch` and
-    `energy` [batch, frames]. The last two are averaged over each token's frames.
+    The targets are `durations` [batch, tokens * states], `mel` [batch, frames, bins], and `pitch`
+    and `energy` [batch, frames]. The last two are averaged over each state's frames.
     """
     truth = true_prosody(durations, pitch, energy)
     x, predicted = model.encode(tokens, lengths, speakers)
     decoded = model.decode(x, lengths, truth, longest=mel.shape[1])
     errors = zero_padding((decoded - mel).abs(), durations.sum(1))
     count = durations.astype("float32").sum() * model.bins
-    return {"mel": errors.sum() / count} | prosody_losses(predicted, truth, lengths)
+    prosody = prosody_losses(predicted, truth, lengths * model.states, model.duration_loss)
+    return {"mel": errors.sum() / count} | prosody
 
 
 def true_prosody(durations: Tensor, pitch: Tensor, energy: Tensor) -> Prosody:
@@ -187,11 +208,16 @@ def true_prosody(durations: Tensor, pitch: Tensor, energy: Tensor) -> Prosody:
     return Prosody(durations, *token_means.unbind(1))
 
 
-def prosody_losses(predicted: Prosody, truth: Prosody, lengths: Tensor) -> dict[str, Tensor]:
-    """The mean squared errors of duration, pitch and energy. Both are zero in the padding."""
-    log_durations = paddle.log1p(truth.durations.astype("float32"))
-    targets = {"duration": log_durations, "pitch": truth.pitch, "energy": truth.energy}
-    return {
-        name: ((prediction - target) ** 2).sum() / lengths.sum().astype("float32")
-        for (name, target), prediction in zip(targets.items(), predicted, strict=True)
+def prosody_losses(
+    predicted: Prosody, truth: Prosody, lengths: Tensor, duration_loss: str = "log_mse"
+) -> dict[str, Tensor]:
+    """The mean losses of duration, pitch and energy. Both arguments are zero in the padding."""
+    log_ratio = paddle.log1p(truth.durations.astype("float32")) - predicted.durations
+    # The gamma deviance is the squared error for small errors, but is least at the plain mean.
+    duration = 2 * (log_ratio.exp() - 1 - log_ratio) if duration_loss == "gamma" else log_ratio**2
+    errors = {
+        "duration": duration,
+        "pitch": (predicted.pitch - truth.pitch) ** 2,
+        "energy": (predicted.energy - truth.energy) ** 2,
     }
+    return {name: error.sum() / lengths.sum().astype("float32") for name, error in errors.items()}

@@ -1,6 +1,7 @@
 """FastSpeech 2's keys, and its rule for which utterances it can learn from."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from pydantic import PositiveInt
@@ -26,6 +27,8 @@ class FastSpeech2Settings(PaddleSpeechKeys, TransformerSettings, CheckedSection)
     """Blocks over the tokens."""
     decoder_layers: PositiveInt = 4
     """Blocks over the frames."""
+    decoder_attention: bool = True
+    """Whether those blocks attend. Convolutions alone are faster, and their cost is linear."""
     feed_forward: PositiveInt = 1024
     """Width inside a block's convolution."""
     kernel: Kernel = 3
@@ -34,25 +37,33 @@ class FastSpeech2Settings(PaddleSpeechKeys, TransformerSettings, CheckedSection)
     """Width of the duration, pitch and energy predictors."""
     reduction: PositiveInt = 1
     """Frames that the decoder makes at each position; more is faster."""
+    states: PositiveInt = 1
+    """Parts of each symbol. Each has its own duration, pitch and energy, and at least one frame."""
+    duration_loss: Literal["log_mse", "gamma"] = "log_mse"
+    """`log_mse` learns each duration's geometric mean, so speech is too fast; `gamma`, its mean."""
     paddlespeech: PaddleSpeechLayers | None = None
     """Makes the network PaddleSpeech's, and gives its other sizes. `pretrained` sets it."""
 
     def check(self, recipe: Recipe) -> None:
-        if self.paddlespeech and self.reduction > 1:
-            raise recipe.error("model.reduction", "PaddleSpeech's network has none. Set it to 1.")
+        for key in ("decoder_attention", "reduction", "states", "duration_loss"):
+            default = type(self).model_fields[key].default
+            if self.paddlespeech and getattr(self, key) != default:
+                problem = f"PaddleSpeech's network has none. Set it to {str(default).lower()}."
+                raise recipe.error(f"model.{key}", problem)
 
 
 def duration_length_rule(
     recipe: Recipe, utterance: Utterance, symbols: Sequence[str], frames: int
 ) -> str | None:
-    """Each symbol, and the silence at both ends, needs a frame. Listed durations have to fit."""
+    """Each state of a symbol, or of the silence at an end, needs a frame. Durations must fit."""
     if listed := listed_durations(recipe, utterance):
         if len(listed) != len(symbols):
             return f"durations do not fit: {len(listed)} of them for {len(symbols)} symbols"
         if durations_in_frames(listed, frames, recipe.section("data", MelData).mel()) is None:
             return f"durations do not fit: they sum to {sum(listed):g}, for {frames} frames"
-    if frames < len(symbols) + 2:
-        return f"too short for its text: {frames} frames, and it needs {len(symbols) + 2}"
+    needed = (len(symbols) + 2) * recipe.section("model", FastSpeech2Settings).states
+    if frames < needed:
+        return f"too short for its text: {frames} frames, and it needs {needed}"
     return None
 
 
