@@ -187,7 +187,7 @@ class Assembly:
         """The learning rate of a step. Those of the parameter groups are reported from here."""
         position = self._course.schedule_position(step)
         factor = self._recipe.schedule.factor(position, self._steps_per_epoch)
-        factor *= self._course.rate_factor
+        factor *= self._course.rate_factor * self._task.definition.rate_factor(step)
         rate = self._recipe.optimizer.lr * factor * (self._plateau.scale if self._plateau else 1)
         for name, group_factor in self._group_factors.items():
             report(f"train/lr/{name}", rate * group_factor)
