@@ -144,7 +144,7 @@ VOCOS = (
         ("csmsc/tts", FASTSPEECH, "ie4"),
         ("librispeech/conformer", CONFORMER, "s"),
         ("aishell/conformer", CONFORMER, "界"),
-        ("festvox_ru/tts", FASTSPEECH, "л"),
+        ("festvox_ru/tts", FASTSPEECH, "ʌ"),
         ("an4/conformer", CONFORMER, "▁go"),
     ],
 )
