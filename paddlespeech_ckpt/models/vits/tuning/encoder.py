@@ -37,9 +37,9 @@ class SmallEncoder(WaveNet):
         super().__init__(bins, 2 * latent_width, width=width, layers=layers, speaker_width=0)
         self.noise_levels = self.create_parameter([latent_width], is_bias=True)
 
-    def forward(self, features: Tensor, lengths: Tensor) -> Gaussian:
+    def forward(self, features: Tensor, lengths: Tensor, speaker: Tensor | None) -> Gaussian:
         """`EncoderInput`'s [batch, frames, bins] -> the distribution of the latent vectors."""
-        mean, by_frame = Gaussian.from_halves(super().forward(features, lengths, None))
+        mean, by_frame = Gaussian.from_halves(super().forward(features, lengths, speaker))
         levels = by_frame * _FRAME_GAIN + at_least_fp32(self.noise_levels) * _CHANNEL_GAIN
         return Gaussian(mean, zero_padding(levels, lengths))
 

@@ -118,7 +118,7 @@ class TuningModel(VitsModel):
         return {"loss": loss, "encoder": loss}
 
     def posterior(self, network: nn.Layer, batch: Batch, speaker: Tensor | None) -> Gaussian:
-        return network.posterior_encoder(batch["features"], batch["features_lengths"])
+        return network.posterior_encoder(batch["features"], batch["features_lengths"], speaker)
 
     def audio_losses(
         self, network: nn.Layer, batch: Batch, speaker: Tensor | None, latents: Tensor
