@@ -29,6 +29,8 @@ class Model:
     named_rows: ClassVar[Mapping[str, tuple[str, int]]] = {}
     # How the paths begin of tensors that a pretrained model lacks. They keep their fresh values.
     new_layers: tuple[str, ...] = ()
+    # Steps that only prepare for the real training. Their checkpoints are not ranked.
+    first_stage_steps = 0
 
     def __init__(self, recipe: Recipe, assets: Assets) -> None:
         self.recipe = recipe

@@ -52,6 +52,7 @@ class TuningModel(VitsModel):
     def __init__(self, recipe: Recipe, assets: Assets) -> None:
         super().__init__(recipe, assets)
         self._tuning = self._settings.tuning
+        self.first_stage_steps = self._tuning.encoder_steps
         # A decoder cannot make the digital silence above a recording's band, and trying spoils it.
         top = min(self._mel.fmax or math.inf, self._mel.sample_rate / 2)
         filled = _FILLED_SHARE * (assets.bandwidth or math.inf)
@@ -86,10 +87,10 @@ class TuningModel(VitsModel):
         return [symbol for symbol in self.assets.tokenizer.symbols if symbol not in known]
 
     def is_trained(self, network_name: str, step: int) -> bool:
-        return super().is_trained(network_name, step - self._tuning.encoder_steps)
+        return super().is_trained(network_name, step - self.first_stage_steps)
 
     def rate_factor(self, step: int) -> float:
-        first = self._tuning.encoder_steps
+        first = self.first_stage_steps
         if step <= first:
             return self._tuning.encoder_rate_factor * (1 - (step - 1) / first)
         return min(1, (step - first) / _RAMP_STEPS)
@@ -110,7 +111,7 @@ class TuningModel(VitsModel):
         }
 
     def loss(self, network: nn.Layer, batch: Batch) -> Losses:
-        if batch.get("step", math.inf) > self._tuning.encoder_steps:
+        if batch.get("step", math.inf) > self.first_stage_steps:
             return super().loss(network, batch) | {"encoder": paddle.zeros([])}
         own = self._own_speech(network, batch)
         posterior = self.posterior(network, own, None)
