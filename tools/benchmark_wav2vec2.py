@@ -8,15 +8,13 @@ with AdamW, clipping, time masks and the same dropout. The first step is a warm-
 """
 
 import argparse
-import functools
-import multiprocessing
 import os
 import tempfile
-import time
 from collections import defaultdict
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
+
+from benchmarks import sides
 
 from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.runtime.environment import cores, import_paddle
@@ -24,25 +22,14 @@ from paddlespeech_ckpt.runtime.environment import cores, import_paddle
 NAME = "facebook/wav2vec2-base-960h"
 RATE = 16000
 
-_side: Any = None  # in a worker process, its `Ours` or `Theirs`
-
 
 class Ours:
     def __init__(self, corpus: Path, scratch: Path) -> None:
         import_paddle()
-        from paddlespeech_ckpt.recipe import assembly
-        from paddlespeech_ckpt.recipe.loading import load_recipe
-        from paddlespeech_ckpt.recipe.pretrained_models import load_pretrained_weights
-        from paddlespeech_ckpt.recipe.run_folder import RunFolder
-        from paddlespeech_ckpt.recipe.start import Start
+        from benchmarks.assembled import assemble
 
-        settings = ["data.corpus=an4", f"data.corpus_dir={corpus}", "train.device=cpu"]
-        recipe, run = load_recipe("asr/wav2vec2", settings, kinds=("configs",)), RunFolder(scratch)
-        self.setup = Start(recipe, run, None, False).set_up()
-        models = assembly.build_models(self.setup.task)
-        load_pretrained_weights(self.setup.task, models["main"])
-        self.built = assembly.Assembly(self.setup, run, models, None)
-        self.built.updater.loss_names = ["loss"]  # in place of the dry run
+        settings = ["data.corpus=an4", f"data.corpus_dir={corpus}"]
+        self.setup, self.built = assemble("asr/wav2vec2", settings, scratch)
 
     def batch(self, step: int) -> dict[str, Any]:
         """The arrays that the trainer will read for a step of the first epoch."""
@@ -102,23 +89,6 @@ class Theirs:
         self.pipeline(clips, batch_size=batch_size)
 
 
-def _start(side: type, *arguments: Any) -> None:
-    global _side
-    _side = side(*arguments)
-
-
-def _call(method: str, *arguments: Any) -> tuple[Any, float, float]:
-    """The method's result, and its seconds on the clock and on the CPU."""
-    wall, cpu = time.perf_counter(), time.process_time()
-    result = getattr(_side, method)(*arguments)
-    return result, time.perf_counter() - wall, time.process_time() - cpu
-
-
-def _worker(side: type, *arguments: Any) -> ProcessPoolExecutor:
-    start = functools.partial(_start, side, *arguments)
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), start)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", type=Path, required=True, help="AN4's folder")
@@ -128,24 +98,22 @@ def main() -> None:
     threads = os.environ.setdefault("OMP_NUM_THREADS", str(cores()))
     timings: dict[str, list[tuple[float, float, float]]] = defaultdict(list)
 
-    def measure(name: str, seconds: float, worker: ProcessPoolExecutor, *call: Any) -> None:
-        time.sleep(0.3)  # The other side's OpenMP threads spin for 0.2 s after their last work.
-        _, wall, cpu = worker.submit(_call, *call).result()
-        timings[name].append((seconds, wall, cpu))
+    def measure(name: str, seconds: float, side: sides.Side, *call: Any) -> None:
+        timings[name].append((seconds, *side.time(*call)))
 
     with (
         tempfile.TemporaryDirectory() as scratch,
-        _worker(Ours, options.corpus.absolute(), Path(scratch)) as ours,
-        _worker(Theirs) as theirs,
+        sides.start(Ours, options.corpus.absolute(), Path(scratch)) as ours,
+        sides.start(Theirs) as theirs,
     ):
         for step in range(options.steps + 1):
-            batch = ours.submit(_call, "batch", step).result()[0]
+            batch = ours.call("batch", step)
             seconds = batch["features_lengths"].sum() / RATE
             measure("training, ours", seconds, ours, "train", batch)
             measure("training, transformers", seconds, theirs, "train", batch)
             if step == 0:
                 timings.clear()
-        clips = ours.submit(_call, "dev_clips", options.clips).result()[0]
+        clips = ours.call("dev_clips", options.clips)
         paths, seconds = [path for path, _ in clips], sum(seconds for _, seconds in clips)
         measure("transcription, ours", seconds, ours, "transcribe", paths)
         for size in (1, 4):

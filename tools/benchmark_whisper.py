@@ -10,26 +10,20 @@ and neither times the words.
 
 import argparse
 import itertools
-import multiprocessing
 import os
 import tempfile
-import time
 from collections import defaultdict
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from benchmarks import sides
 
 from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.data.corpora.an4 import read_an4
 from paddlespeech_ckpt.runtime.environment import import_paddle
 
 _RATE, _TRANSCRIBED_TOGETHER = 16000, 16
-_CLOCKS = {"wall": time.perf_counter, "cpu": time.process_time}
-
-_worker: Any = None  # in each process, its library
 
 
 class Ours:
@@ -37,27 +31,19 @@ class Ours:
 
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         import_paddle()
-        from paddlespeech_ckpt.recipe import assembly
+        from benchmarks.assembled import assemble
+
         from paddlespeech_ckpt.recipe.bundle import open_model
-        from paddlespeech_ckpt.recipe.loading import load_recipe
-        from paddlespeech_ckpt.recipe.pretrained_models import load_pretrained_weights
-        from paddlespeech_ckpt.recipe.run_folder import RunFolder
-        from paddlespeech_ckpt.recipe.start import Start
 
         task, network = open_model(Path(options.model), "cpu", overrides=["model.language=en"])
         self.recogniser = task.for_inference(network)
         overrides = [
             f"data={{corpus_dir: {options.corpus}, speeds: [1], spec_augment: null}}",
             f"model.pretrained={options.model}",
-            "train.device=cpu",
             *(["train.freeze=[]"] if options.train_embedding else []),
         ]
-        run = RunFolder(scratch)
-        self.setup = Start(load_recipe("an4/whisper", overrides), run, None, False).set_up()
-        models = assembly.build_models(self.setup.task)
-        load_pretrained_weights(self.setup.task, models["main"])
-        self.updater = assembly.Assembly(self.setup, run, models, None).updater
-        self.updater.loss_names = ["loss"]
+        self.setup, built = assemble("an4/whisper", overrides, scratch)
+        self.updater = built.updater
 
     def next_batch(self) -> tuple[dict[str, Any], float]:
         """The arrays that the next step trains on, and their seconds of audio."""
@@ -116,41 +102,31 @@ class Theirs:
         self.processor.batch_decode(tokens, skip_special_tokens=True)
 
 
-def _start(library: Callable[..., Any], options: argparse.Namespace, scratch: Path) -> None:
-    global _worker
-    _worker = library(options, scratch)
-
-
-def _call(method: str, clock: str, *arguments: Any) -> tuple[float, Any]:
-    start = _CLOCKS[clock]()
-    result = getattr(_worker, method)(*arguments)
-    return _CLOCKS[clock]() - start, result
-
-
-def measure(options: argparse.Namespace, ours: Any, theirs: Any) -> dict[str, np.ndarray]:
+def measure(
+    options: argparse.Namespace, ours: sides.Side, theirs: sides.Side
+) -> dict[str, np.ndarray]:
     """For each comparison: seconds of audio, our seconds, and theirs."""
 
-    def call(pool: ProcessPoolExecutor, method: str, *arguments: Any) -> tuple[float, Any]:
-        time.sleep(0.3)  # The other side's OpenMP threads spin for 0.2 s after their last work.
-        return pool.submit(_call, method, options.clock, *arguments).result()
+    def seconds(side: sides.Side, *call: Any) -> float:
+        return getattr(side.time(*call), options.clock)
 
     totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3))
     for step in range(options.steps + 1):
-        batch, audio = call(ours, "next_batch")[1]
-        row = audio, call(ours, "train")[0], call(theirs, "train", batch, False)[0]
+        batch, audio = ours.call("next_batch")
+        row = audio, seconds(ours, "train"), seconds(theirs, "train", batch, False)
         if step:  # The first step makes the optimizer's state.
             totals["Training, transformers on our short windows"] += row
         if 0 < step <= options.padded_steps:
-            padded = call(theirs, "train", batch, True)[0]
+            padded = seconds(theirs, "train", batch, True)
             totals["Training, transformers padded to 30 s"] += (*row[:2], padded)
 
     test = [utterance.audio for utterance in read_an4(options.corpus)["test"]]
     spread = iter(test[:: len(test) // options.files][: options.files])
-    for pool in (ours, theirs):
-        call(pool, "transcribe", test[:1])
+    for side in (ours, theirs):
+        side.call("transcribe", test[:1])
     while files := list(itertools.islice(spread, _TRANSCRIBED_TOGETHER)):
         audio = sum(len(read_audio(file, _RATE)) for file in files) / _RATE
-        times = [call(pool, "transcribe", files)[0] for pool in (ours, theirs)]
+        times = [seconds(side, "transcribe", files) for side in (ours, theirs)]
         totals["Transcription"] += (audio, *times)
     return totals
 
@@ -164,16 +140,17 @@ def main() -> None:
     parser.add_argument("--padded-steps", type=int, default=4)
     parser.add_argument("--files", type=int, default=32, help="of the 130 in the test set")
     parser.add_argument("--train-embedding", action="store_true", help="in both libraries")
-    parser.add_argument("--clock", choices=_CLOCKS, default="wall", help="cpu on a busy machine")
+    parser.add_argument(
+        "--clock", choices=sides.Timing._fields, default="wall", help="cpu on a busy machine"
+    )
     options = parser.parse_args()
     options.corpus = options.corpus.resolve()
     os.environ["OMP_NUM_THREADS"] = str(options.threads)
 
-    context = multiprocessing.get_context("spawn")
     with (
         tempfile.TemporaryDirectory() as scratch,
-        ProcessPoolExecutor(1, context, _start, (Ours, options, Path(scratch))) as ours,
-        ProcessPoolExecutor(1, context, _start, (Theirs, options, Path(scratch))) as theirs,
+        sides.start(Ours, options, Path(scratch)) as ours,
+        sides.start(Theirs, options, Path(scratch)) as theirs,
     ):
         totals = measure(options, ours, theirs)
     print("| Audio seconds a second | Here | transformers | Ratio |\n|---|---|---|---|")
