@@ -27,7 +27,7 @@ SIZES = {
     "small": {"width": 144, "layers": 4, "feed_forward": 576},
     "large": {"width": 256, "layers": 12, "feed_forward": 2048},
 }
-_WARM_UP_STEPS = 3  # The heap grows for so long.
+_WARM_UP_STEPS = 3  # The heap grows during these.
 _TURN_SECONDS = 1.0
 
 
@@ -68,7 +68,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", type=Path, required=True, help="AN4's folder")
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
-    parser.add_argument("--rounds", type=int, default=9, help="turns that each side takes")
+    parser.add_argument("--rounds", type=int, default=7, help="turns that each side takes")
     options = parser.parse_args()
     os.environ.setdefault("OMP_NUM_THREADS", str(environment.cores()))
     os.environ.update({name: str(value) for name, (_, value) in environment.MALLOC.items()})
