@@ -86,16 +86,16 @@ class Split:
         self.utterances = [utterance for part in self.parts for utterance in part.utterances]
         self.dropped = [dropped for part in self.parts for dropped in part.dropped]
 
-    def log_conversions(self, sample_rate: int) -> None:
+    def log_conversions(self, sample_rate: int, is_rate_fixed: bool = False) -> None:
         """Report how many utterances will be upsampled or mixed down to mono."""
         if low := sum(count for rate, count in self.rates.items() if rate < sample_rate):
             log.warning(
-                "%s: upsampling %d utterances from as low as %d Hz to %d Hz adds no detail. "
-                "Consider a lower data.sample_rate.",
+                "%s: upsampling %d utterances from as low as %d Hz to %d Hz adds no detail.%s",
                 self.name,
                 low,
                 min(self.rates),
                 sample_rate,
+                "" if is_rate_fixed else " Consider a lower data.sample_rate.",
             )
         if mixed := sum(u.channels > 1 and u.channel is None for u in self.utterances):
             log.info("%s: %d stereo utterances are mixed down to mono.", self.name, mixed)

@@ -40,6 +40,10 @@ class Frontend:
             cls(data, Statistics.from_bytes(files[STATISTICS])) if cls.is_normalised else cls(data)
         )
 
+    def lengthen(self, features: np.ndarray, frames: int) -> np.ndarray:
+        """Extracted features that end in a pause, with so many more frames of it."""
+        return np.pad(features, ((0, frames), (0, 0)), "edge")
+
     def fit(self, features: Iterable[np.ndarray]) -> "Frontend":
         """A frontend that normalises with the statistics of these extracted features.
 

@@ -131,6 +131,12 @@ class Assembly:
     def dry_run(self) -> None:
         """Meet too little memory, or a metric that nothing reports, before the first step."""
         last = triggers.last_iteration(self.limit, self.updater)
+        if last and last <= (first := self._task.definition.first_stage_steps):
+            problem = (
+                f"the run would end at step {last}, and its first {first} steps only prepare for "
+                f"the training. Write well over {first} steps."
+            )
+            raise self._recipe.error("train.stop", problem)
         self.updater.dry_run(last or 2**31)
         names = [f"dev/{name}" for name in evaluation.score_names(self.model, self._dev)]
         names += [f"train/{name}" for name in self.updater.loss_names]

@@ -167,8 +167,8 @@ def _check_bandwidth(data: MelData, train: SplitFeatures) -> float:
     if measured < _ENOUGH_BANDWIDTH * highest:
         log.warning(
             "the training recordings are empty above %.1f kHz, and the model reaches %.1f kHz, so "
-            "it may sound as dull as they do. Use recordings with more bandwidth, or a model "
-            "with a lower data.sample_rate.",
+            "it may sound as dull as they do. Use recordings with more bandwidth if you can, "
+            "or choose a model of a lower sample rate.",
             *(measured / 1000, highest / 1000),
         )
     return measured

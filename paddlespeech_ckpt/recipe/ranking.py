@@ -33,14 +33,15 @@ def rank_models(
     with progress("Scoring the checkpoints", len(folders)) as advance:
         for folder in folders:
             try:
-                load_into(model, read_bundle(folder))
+                load_into(model, bundle := read_bundle(folder))
             except InputError as error:  # It is damaged, or training has removed it meanwhile.
                 log.warning("skipping %s: %s", folder.name, error)
             else:
-                by_name[folder.name] = assess(model, examples)
+                if not 0 < bundle.record.iteration <= examples.task.definition.first_stage_steps:
+                    by_name[folder.name] = assess(model, examples)
             advance(1)
     if not by_name:
-        raise InputError("none of the run's checkpoints can be read.")
+        raise InputError("the run has no readable checkpoint of a trained model yet.")
     metric, mode = _metric(examples, next(iter(by_name.values())))
     ranked = sorted(by_name.items(), key=lambda item: badness(item[1][metric], mode))
     return metric, dict(ranked)

@@ -36,6 +36,8 @@ class Validation(Extension):
         self._stop, self._ema, self._watchdog = stop, ema, watchdog
 
     def __call__(self, trainer: Trainer) -> None:
+        if trainer.updater.state.iteration <= self._dev.task.definition.first_stage_steps:
+            return  # Such a score is the untrained model's, and must not become the best.
         with self._ema.applied() if self._ema else nullcontext():
             scores = evaluation.validate(self._model, self._dev, self._between_batches)
             with evaluation.reading_data():

@@ -66,7 +66,8 @@ def screen_for_task(task: Task, split: Split, is_training: bool) -> Split:
         return task.reject(utterance, speeds[nearest_to_normal(speeds)] if is_training else None)
 
     split.apply(reason)
-    split.log_conversions(task.data.sample_rate)
+    is_pretrained = bool(getattr(task.recipe.model, "pretrained", None))
+    split.log_conversions(task.data.sample_rate, is_rate_fixed=is_pretrained)
     warn_of_texts(task, split)
     if not is_training:
         warn_of_unknown_tokens(task, split)

@@ -88,6 +88,10 @@ class PhonemeTokenizer(Tokenizer):
             return [*self.symbols[:-1], *sorted(symbols - self.ids.keys()), self.symbols[-1]]
         return with_special_symbols(symbols)
 
+    def spoken_symbols(self) -> list[str]:
+        """The table without its special symbols."""
+        return list(self.symbols[2:-1])
+
     def files(self) -> dict[str, bytes]:
         lexicon = {LEXICON: self._lexicon_text.encode()} if self._lexicon_text else {}
         return super().files() | lexicon

@@ -77,11 +77,14 @@ def test_the_export_speaks_here_and_is_a_pretrained_voice_again(exported, tmp_pa
     for path in (folder, tmp_path / "model.onnx"):
         voice = load_model(path, "cpu")
         assert_same_speech(voice.synthesize(TEXT, voice.speakers[speaker]), expected)
-    assert not untuned_task(str(folder)).definition.brought_posterior
+    assert "posterior_encoder." in untuned_task(str(folder)).definition.new_layers
 
 
 def test_a_single_speakers_export_is_tuned_on_several(voices, tmp_path, out):
     pretrained = f"model.pretrained={voices('characters')[1]}"
-    ended = runs.train(runs.write_recipe(tmp_path, FROM_SCRATCH), out, pretrained).expect(0)
+    recipe, stages = runs.write_recipe(tmp_path, FROM_SCRATCH), "model.tuning.encoder_steps=1"
+    ended = runs.train(recipe, out, pretrained, stages, "train.stop=2 steps").expect(0)
     assert "left new: speakers.weight" in ended.stderr
-    assert len(load_model(out, "cpu").speakers) > 1
+    voice = load_model(out, "cpu")
+    assert len(voice.speakers) > 1
+    assert voice.model.duration_predictor.speaker.weight.abs().sum() > 0  # It began at zero.

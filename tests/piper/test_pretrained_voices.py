@@ -51,7 +51,7 @@ def test_a_phoneme_that_the_voice_lacks_is_left_out_with_a_warning(noisy, caplog
 
 def test_a_checkpoint_brings_every_layer():
     definition = untuned_task(str(CHECKPOINT)).definition
-    assert (definition.brought_posterior, definition.new_layers) == (True, ())
+    assert definition.new_layers == ()
 
 
 def test_the_json_is_found_where_pipers_training_leaves_it(tmp_path):

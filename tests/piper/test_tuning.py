@@ -1,5 +1,6 @@
 """A voice without a posterior encoder is tuned in two stages."""
 
+import re
 import signal
 
 import numpy as np
@@ -15,7 +16,7 @@ from paddlespeech_ckpt.models.vits.tuning.own_speech import coloured
 from paddlespeech_ckpt.recipe.fine_tuning import prepare_for_training
 from tests.support import fitting, runs
 from tests.support.faults import kill_at_step
-from tests.support.processes import ROOT, command, on_ranks
+from tests.support.processes import ROOT, cli, command, on_ranks
 
 VOICE = ROOT / "tests/formats/v1_onnx/vits/model.onnx"
 MODEL = f"""\
@@ -28,7 +29,8 @@ model:
 RECIPE = f"""{MODEL}\
 data: {{train: train.jsonl, dev: dev.jsonl, batch_seconds: 2}}
 schedule: {{warmup: 1 step}}
-train: {{stop: 8 steps, microbatches: 2, log_every: 1 step, device: cpu}}
+train: {{stop: 8 steps, microbatches: 2, log_every: 1 step, validate_every: 4 steps,
+  device: cpu}}
 checkpoint: {{every: 1 step, keep_latest: -1}}
 """
 
@@ -69,6 +71,7 @@ def test_each_stage_trains_its_own_parts(tuned):
     assert changed_parts(run, 5, 8) == parts
     history = runs.history(run)
     assert [row["train/mel"] > 0 for row in history] == [False] * 5 + [True] * 3
+    assert [row["step"] for row in history if "dev/loss" in row] == [8]
     rates = [row["train/lr"] for row in history]
     assert rates[0] == pytest.approx(10 * 2e-4)
     assert rates[5] < rates[4] / 50
@@ -80,6 +83,17 @@ def test_a_run_that_is_killed_in_each_stage_resumes_bit_for_bit(tuned, out):
         runs.train(recipe, out, faults=kill_at_step(step)).expect(-signal.SIGKILL)
     runs.train(recipe, out).expect(0)
     runs.assert_same_run(out, unbroken)
+
+
+def test_a_run_that_would_end_in_the_first_stage_is_refused(tuned, out):
+    ended = runs.train(tuned[0], out, "train.stop=2 epochs").expect(2)
+    assert "would end at step 4, and its first 5 steps" in ended.stderr
+
+
+def test_checkpoints_of_the_first_stage_are_not_ranked(tuned):
+    recipe, run = tuned
+    ended = cli("evaluate", run, recipe.parent / "dev.jsonl", "--checkpoints").expect(0)
+    assert sorted(re.findall(r"step_0+(\d)", ended.stdout)) == ["6", "7", "8"]
 
 
 def test_two_ranks_log_the_losses_of_one(tuned, out):
@@ -150,6 +164,12 @@ def test_a_symbol_that_a_frozen_text_encoder_cannot_learn_gets_a_warning(tmp_pat
     task, _ = fitting.prepare(tmp_path, MODEL, rows)
     prepare_for_training(task.build_model(), task)
     assert "lacks the symbols 'ж'" in caplog.text
+
+
+@pytest.mark.parametrize(("language", "is_warned"), [("de", True), ("en-us", False)])
+def test_a_language_that_is_not_the_voices_gets_a_warning(tmp_path, caplog, language, is_warned):
+    fitting.prepare(tmp_path, MODEL, overrides=[f"data.language={language}"])
+    assert ("set data.espeak_voice to" in caplog.text) == is_warned
 
 
 def test_the_likelihood_is_that_of_a_normal_distribution_without_the_padding():

@@ -53,7 +53,7 @@ def test_a_released_voice_says_what_it_says_in_piper(name):
     (expected,) = piper_says(source.weights_file, TEXT, noise_scale=0, noise_w_scale=0)
     print(f"{name} differs by {np.abs(samples - expected).max():.1e}")
     assert_same_speech(samples, expected, 1e-3)
-    assert not definition.brought_posterior
+    assert "posterior_encoder." in definition.new_layers
     assert "duration_predictor.flow.couplings.0." in definition.new_layers
 
 

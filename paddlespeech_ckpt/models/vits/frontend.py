@@ -35,6 +35,9 @@ class VitsFrontend(Frontend):
     def frames(self, samples: int) -> int:
         return self.mel.frames(samples)
 
+    def lengthen(self, features: np.ndarray, frames: int) -> np.ndarray:
+        return np.pad(features, ((0, frames), (0, 0)))  # Repeated samples would buzz.
+
     def __call__(self, features: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
         """Samples in whole hops, of any shape -> magnitudes [frames, n_fft / 2 + 1]."""
         mel = self.mel

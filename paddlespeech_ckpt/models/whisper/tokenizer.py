@@ -28,7 +28,7 @@ times of words from the decoder's attention, which still works after fine-tuning
 """
 _LANGUAGE_TOKEN = re.compile(r"<\|([a-z]{2,3})\|>")
 _ENGLISH_ONLY_TOKENS = 51864  # Those models have the language tokens, but never saw them.
-_USUAL_CODES = {"jv": "jw", "nb": "no", "fil": "tl"}  # where Whisper's code is another
+_USUAL_CODES = {"jv": "jw", "nb": "no", "fil": "tl", "cmn": "zh"}  # where Whisper's code is another
 
 
 class WhisperTokenizer(Tokenizer):

@@ -64,7 +64,7 @@ class TtsTask(Task):
             # Screening saw the whole recording. If its text needs that length, it gets it back.
             symbols = self.tokens.symbols_of(utterance)
             if self.model_spec.length_rule(self.recipe, utterance, symbols, len(features)):
-                features = np.pad(features, ((0, trimmed), (0, 0)), "edge")
+                features = self.assets.frontend.lengthen(features, trimmed)
         return super().example(utterance, features, rng)
 
     def score(self, model: Any, batch: Batch) -> Scores:

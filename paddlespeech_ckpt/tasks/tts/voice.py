@@ -87,7 +87,7 @@ class Voice:
         if unsupported and self.tokenizer.kind != "espeak":
             raise InputError(
                 f"the voice was not trained on {abridge(unsupported, 10)}. Write the text with "
-                f"what it knows: {abridge(self.tokenizer.symbols[2:-1], 100)}."
+                f"what it knows: {abridge(self.tokenizer.spoken_symbols(), 100)}."
             )
         if unknown:
             log.warning(

@@ -21,7 +21,7 @@ from .weights import convert_generator, sizes
 CONTENTS = f"{PREFIX}contents.json"  # what the voice's file held, for a resumed run
 POSTERIOR = "posterior_encoder."
 # What only training uses, and an .onnx therefore lacks.
-_TRAINING_LAYERS = (
+TRAINING_LAYERS = (
     POSTERIOR,
     "duration_predictor.posterior.",
     "duration_predictor.posterior_flow.",
@@ -49,7 +49,7 @@ class PiperFormat(ConvertedFormat):
         contents = {
             "missing": [
                 layer
-                for layer in _TRAINING_LAYERS
+                for layer in TRAINING_LAYERS
                 if not any(path.startswith(layer) for path in weights)
             ],
             "has_speakers": "speakers.weight" in weights,

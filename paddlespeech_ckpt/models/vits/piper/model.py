@@ -27,8 +27,6 @@ class PiperModel(TtsModel):
     """The base of VITS's `Model`.
 
     Attributes:
-        brought_posterior: whether the run began with a trained posterior encoder. A checkpoint of
-            Piper has one, and an .onnx has none.
         new_layers: how the paths begin of the tensors that the pretrained voice lacked.
     """
 
@@ -38,7 +36,6 @@ class PiperModel(TtsModel):
         super().__init__(recipe, assets)
         stored = assets.pretrained_files.get(CONTENTS)
         self.new_layers = self._missing_layers(json.loads(stored)) if stored else ()
-        self.brought_posterior = bool(stored) and POSTERIOR not in self.new_layers
 
     def _missing_layers(self, contents: dict[str, Any]) -> tuple[str, ...]:
         settings, missing = self.recipe.section("model", VitsSettings), contents["missing"]

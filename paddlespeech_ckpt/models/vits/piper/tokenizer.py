@@ -3,14 +3,19 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from ....data.utterance import Utterance
 from ....pretrained.piper.config import END, PAD, START
+from ....schema import Recipe
+from ....terminal import log
 from ....text.casing import lower
 from ....text.pronunciation import SPACE
-from ....tokenizers.phonemes import PhonemeTokenizer
+from ....tokenizers.espeak import voice_name
+from ....tokenizers.phonemes import PhonemeKeys, PhonemeTokenizer
+from ....tokenizers.table import Tokenizer
 
 
 def unused_symbol(number: int) -> str:
@@ -24,6 +29,24 @@ def is_unused(symbol: str) -> bool:
 
 class PiperTokenizer(PhonemeTokenizer):
     """For `espeak` and `characters`, a symbol is one code point, with accents split off."""
+
+    @classmethod
+    def from_pretrained(
+        cls, recipe: Recipe, files: Mapping[str, bytes], utterances: Sequence[Utterance]
+    ) -> Tokenizer:
+        keys, language = recipe.section("data", PhonemeKeys), recipe.data.language
+        if keys.text == "espeak" and keys.espeak_voice and language:
+            voice, wanted = (voice_name(name) for name in (keys.espeak_voice, language))
+            if voice.partition("-")[0] != wanted.partition("-")[0]:
+                log.warning(
+                    "data.language is %s, but eSpeak NG will read the texts as '%s'. To change "
+                    "the voice's language, set data.espeak_voice to %s.",
+                    *(language, voice, wanted),
+                )
+        return super().from_pretrained(recipe, files, utterances)
+
+    def spoken_symbols(self) -> list[str]:
+        return [s for s in self.symbols if s not in (PAD, START, END) and not is_unused(s)]
 
     def _table_with(self, symbols: set[str]) -> list[str]:
         is_pretrained = getattr(self._recipe.model, "pretrained", None)

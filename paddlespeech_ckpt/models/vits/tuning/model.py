@@ -32,7 +32,7 @@ from ..discriminators import VitsDiscriminators
 from ..frontend import EPSILON, PADDING
 from ..layers import Gaussian
 from ..model import VitsModel
-from ..piper.conversion import POSTERIOR
+from ..piper.conversion import POSTERIOR, TRAINING_LAYERS
 from .encoder import EncoderInput, SmallEncoder, negative_log_likelihood
 from .own_speech import OwnSpeech
 
@@ -79,7 +79,7 @@ class TuningModel(VitsModel):
                 "learn them. Take them out of the texts, or set model.tuning.frozen to [flow].",
                 abridge([f"'{symbol}'" for symbol in symbols], 10),
             )
-        unused = (layer.rstrip(".") for layer in self.new_layers if layer.startswith("duration_"))
+        unused = (layer.rstrip(".") for layer in TRAINING_LAYERS if layer != POSTERIOR)
         return (*self._tuning.frozen, *unused)
 
     def _new_symbols(self) -> list[str]:

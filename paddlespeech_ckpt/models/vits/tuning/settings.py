@@ -1,6 +1,6 @@
 from typing import Literal
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from ....config.section import Section
 
@@ -8,7 +8,7 @@ Part = Literal["text_encoder", "duration_predictor", "flow", "decoder"]
 
 
 class TuningSettings(Section):
-    encoder_steps: PositiveInt = 600
+    encoder_steps: NonNegativeInt = 600
     """Steps of the first stage, in which a new posterior encoder learns from the voice's speech."""
     encoder_rate_factor: PositiveFloat = 10
     """That stage begins at so many times the learning rate, and falls to zero."""
