@@ -29,9 +29,9 @@ Losses = dict[str, paddle.Tensor]
 class RecipeUpdater(ModelUpdater):
     """Accumulates this rank's microbatches, sums over the ranks, and steps every optimizer.
 
-    `losses(batch)` returns means over the batch's utterances, and "loss" is minimised.
-    `rate(step)` is the learning rate, and
-    `active(step)` names the models to update.
+    `losses(batch)` returns the batch's mean losses, and "loss" is minimised. The step weights each
+    batch by its number of utterances. `rate(step)` is the learning rate, and `active(step)` names
+    the models to update.
     """
 
     def __init__(
