@@ -25,4 +25,5 @@ def assemble(
         load_pretrained_weights(setup.task, models["main"])
     built = Assembly(setup, run, models, None)
     built.updater.loss_names = list(loss_names)
+    built.updater._loader.poll_seconds = None  # No Trainer runs that could be asked to stop.
     return setup, built
