@@ -32,6 +32,7 @@ def rows(schema: Schema, shared: Schema | None, prefix: str = "") -> Iterator[st
             choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
             among = f" One of {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""
             shown = "see below" if isinstance(default, BaseModel) else f"`{shown}`"
+            shown = "required" if field.is_required() else shown
             yield f"| `{prefix}{name}` | {shown} | {field.description}{among} |"
         if isinstance(default, BaseModel) and schema is not Recipe:
             yield from rows(type(default), None, f"{prefix}{name}.")
