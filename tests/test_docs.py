@@ -1,18 +1,18 @@
 """The manual's examples run, and what it lists is what exists."""
 
-import os
 import re
 import runpy
-import shlex
 
 import pytest
+import yaml
 
 import paddlespeech_ckpt
 from paddlespeech_ckpt.cli import build_parser
 from tests.support import runs
-from tests.support.processes import ROOT, Process, command
+from tests.support.pages import blocks, commands, run_in, write_files
+from tests.support.processes import ROOT, Process
 
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("recipes/*/README.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("recipes/*/README.md")]
 IN_ORDER = [
     "recipes",
     "data",
@@ -24,33 +24,21 @@ IN_ORDER = [
 ]
 
 
-def blocks(page, *languages):
-    return re.findall(
-        rf"```(?:{'|'.join(languages)})\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL
-    )
+def links(page):
+    """The path and the anchor of each link within the project."""
+    return re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
 
 
-def commands(page, *languages):
-    lines = "".join(blocks(page, *languages)).replace("\\\n", " ").splitlines()
-    return [
-        words for line in lines if (words := shlex.split(line.removeprefix("$ "), comments=True))
-    ]
-
-
-def run_in(folder, words):
-    os.chdir(folder)
-    if words[0] == "python":
-        runpy.run_path(words[1])
-        return 0
-    return command(*words[1:])
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text(encoding="utf-8"))
+    return [re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def test_the_examples_run(tmp_path):
     runs.write_recipe(tmp_path)
     (tmp_path / "audio").symlink_to(runs.SAMPLE / "audio")
     for page in (ROOT / f"docs/{name}.md" for name in IN_ORDER):
-        for block in blocks(page, "python", "yaml"):
-            (tmp_path / block.split()[1]).write_text(block)
+        write_files(page, tmp_path)
         assert commands(page, "sh")
         for words in commands(page, "sh"):
             Process(run_in, tmp_path, words).wait().expect(0)
@@ -71,8 +59,29 @@ def test_commands_parse_and_links_lead_somewhere(page):
     for words in commands(page, "sh", "console"):
         if words[0] == "paddlespeech-ckpt":
             build_parser().parse_args(words[1:])
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in links(page):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_two_readmes_have_the_same_commands_links_and_figures():
+    def figures(page):
+        return sorted(re.findall(r"\d+(?:[.,]\d+)*%?", page.read_text(encoding="utf-8")))
+
+    def code(page):
+        lines = "".join(blocks(page, "sh", "console", "yaml")).splitlines()
+        return [line.partition("#")[0].rstrip() for line in lines]
+
+    english, chinese = ROOT / "README.md", ROOT / "README.zh-CN.md"
+    assert code(chinese) == code(english)
+    assert figures(chinese) == figures(english)
+    assert links(chinese)[1:] == links(english)[1:]  # The first leads to the other language.
+
+
+def test_the_readme_shows_the_recipe_that_it_trains():
+    (shown,) = blocks(ROOT / "README.md", "yaml")
+    assert yaml.safe_load(shown) == yaml.safe_load((ROOT / "recipes/sample/asr.yaml").read_text())
 
 
 def test_the_page_of_keys_is_current():
