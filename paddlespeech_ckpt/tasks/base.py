@@ -115,7 +115,10 @@ class Task:
         return self.definition.build_network()
 
     def loss(self, model: Any, batch: Batch) -> Any:
-        """The mean over the batch's utterances: a tensor, or a dict with that at "loss"."""
+        """The batch's mean loss: a tensor, or a dict with that at "loss".
+
+        A step weights each of its batches by its number of utterances.
+        """
         return self.definition.loss(model, batch)
 
     def extensions(self) -> Iterable[Any]:
