@@ -14,8 +14,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from paddle import Tensor
 
 from ..runtime.device import host_tensor
-from ..runtime.host_memory import view
-from .cpu_forms import Result, differentiable
+from ..runtime.host_memory import empty, empty_like, view
+from .cpu_forms import Result, differentiable, padded_windows, zero_padded
 
 _BLOCK_NUMBERS, _LEAST_BLOCK_ROWS = 1 << 18, 512  # A block should stay in a core's cache.
 
@@ -36,16 +36,9 @@ def convolution(x: Tensor, weight: Tensor, bias: Tensor, dilation: int = 1) -> T
 
 def _tensor(array: np.ndarray, shape: Sequence[int]) -> Tensor:
     """A copy in another shape. Unlike `host_tensor`, it copies a strided array only once."""
-    tensor = paddle.empty(array.shape, array.dtype)
+    tensor = empty(array.shape, array.dtype)
     view(tensor)[...] = array
     return tensor.reshape_(shape)
-
-
-def _padded(x: np.ndarray, before: int, length: int) -> np.ndarray:
-    padded = np.empty((len(x), length, x.shape[2]), x.dtype)
-    padded[:, :before] = padded[:, before + x.shape[1] :] = 0
-    padded[:, before : before + x.shape[1]] = x
-    return padded
 
 
 def _column_sums(x: Tensor) -> np.ndarray:
@@ -62,16 +55,14 @@ class _Scratch:
         """[batch, time, ...] -> a row for each position. A later call overwrites it."""
         if block.shape not in self._matrices:
             rows = block.shape[0] * block.shape[1]
-            self._matrices[block.shape] = paddle.empty([rows, block.size // rows], block.dtype)
+            self._matrices[block.shape] = empty([rows, block.size // rows], block.dtype)
         view(self._matrices[block.shape]).reshape(block.shape)[...] = block
         return self._matrices[block.shape]
 
 
 def _blocks(x: Tensor, kernel: int, dilation: int) -> Iterator[tuple[tuple[slice, slice], Tensor]]:
     """Parts of the batch and the time, and the window around each of their positions as a row."""
-    (batch, length, channels), reach = x.shape, (kernel - 1) * dilation
-    padded = _padded(view(x), reach // 2, length + reach)
-    windows = sliding_window_view(padded, reach + 1, axis=1).swapaxes(2, 3)[:, :, ::dilation]
+    (batch, length, channels), windows = x.shape, padded_windows(view(x), kernel, dilation)
     rows = max(_LEAST_BLOCK_ROWS, _BLOCK_NUMBERS // (kernel * channels))
     together, step = max(1, rows // length), -(-length // max(1, length // rows))
     scratch = _Scratch()
@@ -90,7 +81,7 @@ def by_blocks(x: Tensor, weight: Tensor, bias: Tensor, *, dilation: int) -> Resu
 
     def gradients(gradient: Tensor) -> Sequence[Any]:
         # Both gradients are products with the windows of the result's gradient.
-        x_grad, mirrored = paddle.empty_like(x), np.zeros((kernel * outputs, inputs), taps.dtype)
+        x_grad, mirrored = empty_like(x), np.zeros((kernel * outputs, inputs), taps.dtype)
         matrix = _tensor(taps[:, :, ::-1].transpose(2, 0, 1), [-1, inputs])
         given, wanted, scratch = view(x), view(x_grad), _Scratch()
         for part, windows in _blocks(gradient, kernel, dilation):
@@ -101,7 +92,7 @@ def by_blocks(x: Tensor, weight: Tensor, bias: Tensor, *, dilation: int) -> Resu
         weight_grad = mirrored.reshape(kernel, outputs, inputs)[::-1].transpose(1, 2, 0)
         return x_grad, weight_grad, _column_sums(gradient)
 
-    result, matrix = paddle.empty([*x.shape[:2], outputs], x.dtype), _tensor(taps.T, [-1, outputs])
+    result, matrix = empty([*x.shape[:2], outputs], x.dtype), _tensor(taps.T, [-1, outputs])
     filled, offsets = view(result), view(bias)
     for part, windows in _blocks(x, kernel, dilation):
         product = view(paddle.matmul(windows, matrix))
@@ -147,12 +138,12 @@ def by_winograd(x: Tensor, weight: Tensor, bias: Tensor, *, dilation: int) -> Re
         stacked = paddle.matmul(matrix, values.reshape_([_TILE, -1]), transpose_x=True)
         return view(stacked).reshape(matrix.shape[1], batch, count, -1)
 
-    signal = at_points(for_inputs, _padded(view(x), before, covered + 2 * before))
+    signal = at_points(for_inputs, zero_padded(view(x), before, covered + 2 * before))
     taps = paddle.matmul(for_taps, weight.reshape([-1, kernel]), transpose_y=True)
     taps.reshape_([_TILE, outputs, inputs])
 
     def gradients(gradient: Tensor) -> Sequence[Any]:
-        errors = at_points(for_results, _padded(view(gradient), 0, covered))
+        errors = at_points(for_results, zero_padded(view(gradient), 0, covered))
         x_grad = weight_grad = None
         if needs_x_grad:
             parts = from_points(for_inputs, paddle.bmm(errors, taps))
@@ -185,7 +176,7 @@ def upsample(x: Tensor, weight: Tensor, bias: Tensor) -> Result:
     rows, matrix = x.flatten(0, 1), _tensor(view(weight).swapaxes(1, 2), [inputs, -1])
 
     def gradients(gradient: Tensor) -> Sequence[Any]:
-        padded = _padded(view(gradient), kept.start, (length + 1) * scale)
+        padded = zero_padded(view(gradient), kept.start, (length + 1) * scale)
         windows = sliding_window_view(padded, kernel, axis=1)[:, ::scale].swapaxes(2, 3)
         errors, weight_grad = _tensor(windows, [batch * length, -1]), None
         x_grad = paddle.matmul(errors, matrix, transpose_y=True).reshape_([batch, length, inputs])
@@ -195,7 +186,7 @@ def upsample(x: Tensor, weight: Tensor, bias: Tensor) -> Result:
         return x_grad, weight_grad, _column_sums(gradient)
 
     halves = view(paddle.matmul(rows, matrix)).reshape(batch, length, 2, scale * outputs)
-    summed = _padded(halves[:, :, 0], 0, length + 1)
+    summed = zero_padded(halves[:, :, 0], 0, length + 1)
     summed[:, 1:] += halves[:, :, 1]
     summed += np.tile(view(bias), scale)
     return _tensor(summed.reshape(batch, -1, outputs)[:, kept], [batch, -1, outputs]), gradients
@@ -209,7 +200,7 @@ def normalised_rows(direction: Tensor, length: Tensor, *, epsilon: float) -> Res
     scales = view(length) * inverse_norms
 
     def scaled(matrix: np.ndarray) -> Tensor:
-        result = paddle.empty(shape, matrix.dtype)
+        result = empty(shape, matrix.dtype)
         np.multiply(matrix, scales[:, None], out=view(result).reshape(rows.shape))
         return result
 

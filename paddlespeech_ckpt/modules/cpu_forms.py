@@ -17,7 +17,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from paddle import Tensor
 
 from ..runtime.device import host_tensor
-from ..runtime.host_memory import can_view, empty_like, view
+from ..runtime.host_memory import can_view, empty, empty_like, view
 
 Result = tuple[Any, Callable[[Tensor], Sequence[Any]]]
 
@@ -68,7 +68,9 @@ def differentiable(rule: Callable[..., Result]) -> Callable[..., Tensor]:
 
 @functools.lru_cache(8)
 def _ones(count: int, dtype: Any) -> Tensor:
-    return paddle.ones([count], dtype)
+    ones = empty([count], dtype)
+    view(ones)[...] = 1
+    return ones
 
 
 @differentiable
@@ -101,23 +103,30 @@ def dropout(x: Tensor, share: float) -> Tensor:
     return x * _tensor(mask.reshape(x.shape))
 
 
-def _windows(x: np.ndarray, kernel: int, dilation: int = 1) -> np.ndarray:
+def zero_padded(x: np.ndarray, before: int, length: int) -> np.ndarray:
+    """[batch, frames, channels] -> [batch, length, channels], with `before` zeros first."""
+    padded = np.empty((len(x), length, x.shape[2]), x.dtype)
+    padded[:, :before] = padded[:, before + x.shape[1] :] = 0
+    padded[:, before : before + x.shape[1]] = x
+    return padded
+
+
+def padded_windows(x: np.ndarray, kernel: int, dilation: int = 1) -> np.ndarray:
     """[batch, frames, channels] -> a view [batch, frames, kernel, channels], padded with zeros."""
     reach = (kernel - 1) * dilation
-    padded = np.zeros((len(x), x.shape[1] + reach, x.shape[2]), x.dtype)
-    padded[:, reach // 2 : reach // 2 + x.shape[1]] = x
+    padded = zero_padded(x, reach // 2, x.shape[1] + reach)
     return sliding_window_view(padded, reach + 1, axis=1).swapaxes(2, 3)[:, :, ::dilation]
 
 
 @differentiable
 def depthwise(x: Tensor, weight: Tensor, bias: Tensor, *, dilation: int = 1) -> Result:
     taps = view(weight)[:, 0].T.copy()
-    windows = _windows(view(x), len(taps), dilation)
+    windows = padded_windows(view(x), len(taps), dilation)
 
     def gradients(gradient: Tensor) -> Sequence[Any]:
         grad = view(gradient)
         return (
-            np.einsum("btkc,kc->btc", _windows(grad, len(taps), dilation), taps[::-1].copy()),
+            np.einsum("btkc,kc->btc", padded_windows(grad, len(taps), dilation), taps[::-1].copy()),
             np.einsum("btkc,btc->kc", windows, grad).T[:, None],
             grad.sum((0, 1)),
         )
@@ -129,7 +138,7 @@ def depthwise(x: Tensor, weight: Tensor, bias: Tensor, *, dilation: int = 1) -> 
 def _unfold(x: Tensor, *, kernel: int, stride: int) -> Result:
     """Return the window around every `stride`-th frame as one flat vector (im2col)."""
     batch, frames, channels = x.shape
-    windows = _windows(view(x), kernel)[:, ::stride]
+    windows = padded_windows(view(x), kernel)[:, ::stride]
 
     def gradients(gradient: Tensor) -> Sequence[Any]:
         grad = view(gradient).reshape(batch, -1, kernel, channels)

@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import paddle
@@ -14,6 +15,7 @@ Copy = tuple[int, int, int]  # the target's address, the source's address, and t
 _PIECE_BYTES = 1 << 24
 _COPY_THREADS = 4
 _TYPES = {paddle.float32: np.dtype("float32").str, paddle.float64: np.dtype("float64").str}
+_PADDLE_TYPES = {name: dtype for dtype, name in _TYPES.items()}
 
 
 class _Memory:
@@ -23,7 +25,7 @@ class _Memory:
         self._tensor = tensor.detach()
         self.__array_interface__ = {
             "version": 3,
-            "data": (tensor.data_ptr(), False),
+            "data": (address(tensor), False),
             "shape": tuple(tensor.shape),
             "typestr": _TYPES[tensor.dtype],
         }
@@ -45,10 +47,27 @@ def view(tensor: paddle.Tensor) -> np.ndarray:
     return np.asarray(_Memory(tensor)) if tensor.data_ptr() else tensor.numpy()
 
 
+def address(tensor: paddle.Tensor) -> int:
+    """Where a tensor's numbers begin. Raises `TypeError` unless it is one that `can_view`."""
+    if not can_view(tensor):
+        raise TypeError(f"expected floats in host memory, not {tensor.dtype} on {tensor.place}.")
+    return tensor.data_ptr()
+
+
+def empty(shape: Sequence[int], dtype: Any) -> paddle.Tensor:
+    """A contiguous tensor in host memory, even while a GPU is the active device.
+
+    Args:
+        shape: its sizes.
+        dtype: a type of Paddle's, or NumPy's float32 or float64.
+    """
+    dtype = _PADDLE_TYPES[dtype.str] if isinstance(dtype, np.dtype) else dtype
+    return paddle._C_ops.empty(list(shape), dtype, paddle.CPUPlace())
+
+
 def empty_like(tensor: paddle.Tensor, shape: Sequence[int] | None = None) -> paddle.Tensor:
-    """A contiguous tensor in host memory, even while a GPU is the active device."""
-    sizes = tensor.shape if shape is None else shape
-    return paddle._C_ops.empty(list(sizes), tensor.dtype, paddle.CPUPlace())
+    """As `empty`, with the type of `tensor`, and by default with its shape."""
+    return empty(tensor.shape if shape is None else shape, tensor.dtype)
 
 
 def copy(copies: Iterable[Copy]) -> None:

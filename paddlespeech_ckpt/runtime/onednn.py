@@ -18,6 +18,8 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
+from .host_memory import address
+
 Setting = int | float | tuple[int, ...] | None
 
 _KERNELS_KEPT = 64
@@ -85,7 +87,7 @@ class _Kernel:
 
     def run(self, tensors: Iterable[Tensor]) -> None:
         for memory, tensor in zip(self._memories, tensors, strict=True):
-            _call("memory_set_data_handle", memory, c_void_p(tensor.data_ptr()))
+            _call("memory_set_data_handle", memory, c_void_p(address(tensor)))
         arguments = self._arguments
         _call("primitive_execute", self._primitive, self._stream, len(arguments), arguments)
 

@@ -84,3 +84,17 @@ def test_weight_normalisation():
         return direction / norms * length.reshape([-1, 1, 1]) + bias
 
     assert_same(ours, standard, [(3, 4, 5), (3,), (1,)])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("rule", ["by_blocks", "by_winograd"])
+def test_a_convolution_stays_on_the_cpu_while_a_gpu_is_the_active_device(rule):
+    x, weight, bias = (
+        paddle.to_tensor(np.ones(shape, "float32"), place=paddle.CPUPlace(), stop_gradient=False)
+        for shape in ((1, 3, 2), (1, 2, 3), (1,))
+    )
+    y = getattr(cpu_convolutions, rule)(x, weight, bias, dilation=1)
+    y.backward(y.detach())
+    assert y.place.is_cpu_place()
+    np.testing.assert_allclose(y.numpy().ravel(), [5, 7, 5], rtol=1e-5)
+    np.testing.assert_allclose(x.grad.numpy()[0, :, 0], [12, 17, 12], rtol=1e-5)

@@ -2,6 +2,7 @@ import gc
 
 import numpy as np
 import paddle
+import pytest
 
 from paddlespeech_ckpt.runtime.host_memory import view
 from paddlespeech_ckpt.runtime.weights import assign_all
@@ -16,6 +17,17 @@ def test_a_view_shares_the_tensors_memory_and_keeps_it_allocated():
     gc.collect()
     others = [paddle.zeros([300, 200]) for _ in range(5)]
     assert (array.min(), view(others[0]).max()) == (1, 0)
+
+
+def test_a_view_of_another_type_is_refused():
+    with pytest.raises(TypeError, match="expected floats in host memory"):
+        view(paddle.zeros([2], "int64"))
+
+
+@pytest.mark.gpu
+def test_a_view_of_a_gpus_memory_is_refused():
+    with pytest.raises(TypeError, match="expected floats in host memory"):
+        view(paddle.zeros([2]))
 
 
 def test_values_of_any_type_and_layout_are_assigned():
