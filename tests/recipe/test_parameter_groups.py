@@ -48,3 +48,12 @@ def test_a_pattern_that_matches_nothing_is_refused():
     recipe = recipe_with("optimizer.groups=[{layers: [decoder], lr: 1}]")
     with pytest.raises(InputError, match="'decoder' matches nothing in: 0, 1, 2, generator, disc"):
         apply_groups(networks(), recipe)
+
+
+def test_a_pattern_that_matches_only_frozen_layers_is_refused(caplog):
+    models, recipe = networks(), recipe_with("optimizer.groups=[{layers: ['1'], lr: 1}]")
+    layer = models["generator"][1]
+    apply_groups(models, recipe, [layer.bias])
+    assert "1 tensors match '1'" in caplog.text
+    with pytest.raises(InputError, match="'1' matches only frozen layers"):
+        apply_groups(models, recipe, layer.parameters())
