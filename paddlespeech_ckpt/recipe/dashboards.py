@@ -38,6 +38,7 @@ def build_dashboards(
             hyperparameters=_settings(recipe),
             metrics=[recipe.metric, f"{FINAL}dev_{score}", f"{FINAL}test_{score}", "train/loss"],
             at_step_zero=_scores("dev/", untuned),
+            has_final_scores=True,
         )
         for kind, folder in folders.items()
     ]
@@ -54,13 +55,13 @@ def show_results(trainer: Trainer, results: Mapping[str, Any]) -> None:
 
 
 def _settings(recipe: Recipe) -> dict[str, Any]:
-    """The keys that `--set` or a file gives, in that order, since a sweep varies the first.
+    """The keys of `--set`, of the files and the defaults, in that order: a sweep varies the first.
 
-    The defaults are left out: they would put some sixty more columns before the scores.
+    Without the defaults, a sweep's baseline would have no value for the key that is varied.
     """
     values = dict(flatten(recipe.as_dict()))
     layers = (layer for layer in reversed(recipe.document.layers) if layer.builtin != STORED)
-    keys = [*(key for layer in layers for key, _ in flatten(layer.values)), "seed"]
+    keys = [*(key for layer in layers for key, _ in flatten(layer.values)), *values]
     return {key: values[key] for key in keys if key in values}
 
 

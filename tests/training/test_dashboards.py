@@ -94,6 +94,20 @@ def test_visualdl_keeps_its_place_through_a_restart_from_step_zero(out):
     assert len(runs.curve(file.parent, "sound", "audio")) == 1
 
 
+@pytest.mark.parametrize(("has_final_scores", "kept"), [(False, 1), (True, 0)])
+def test_a_resume_keeps_a_scripts_own_final_names(out, has_final_scores, kept):
+    options = {"at_step_zero": {"final/n": 1}, "has_final_scores": has_final_scores}
+    for steps in (3, 4):
+        train_script(out, VisualDL(out / "visualdl", **options), steps)
+    assert len(runs.curve(out / "visualdl", "final/n")) == kept
+
+
+def test_a_heat_map_puts_a_bright_line_between_matrices_on_one_scale():
+    (row,) = Picture.heat_map(np.array([[0.0]]), np.array([[2.0], [1.0]])).pixels
+    lowest, middle, highest = [0, 0, 20], [200, 60, 80], [255, 255, 200]
+    assert row.tolist() == [lowest, highest, highest, highest, middle]
+
+
 def read_tensorboard(logdir):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -118,6 +132,14 @@ def test_tensorboard_finds_each_step_once_and_every_kind_of_value(out):
     assert (sound.encoded_audio_string, sound.sample_rate) == (b"RIFF", 8000)
 
 
+def test_a_script_without_checkpoints_leaves_the_earlier_curves_in_tensorboard(out):
+    for steps in (2, 1):
+        trainer = Trainer(scripts.make_updater(), (steps, "iteration"), out, [TensorBoard(out)])
+        trainer.extend(lambda t: report("count", 1), priority=300)
+        trainer.run()
+    assert [point.step for point in read_tensorboard(out).Scalars("count")] == [1, 2, 1]
+
+
 def test_a_recipe_writes_tensorboards_files_and_mirrors_them(recipe, out, tmp_path):
     from tensorboard.plugins.hparams import metadata
 
@@ -130,5 +152,6 @@ def test_a_recipe_writes_tensorboards_files_and_mirrors_them(recipe, out, tmp_pa
     (content,) = events.PluginTagToContent("hparams").values()
     settings = metadata.parse_session_start_info_plugin_data(content).hparams
     assert settings["optimizer.lr"].number_value == 3e-3
+    assert settings["schedule.floor"].number_value == 0.01  # a default
     columns = runs.curve(out / "visualdl", "hparam", "hyper_parameters")[0].hparam.hparamInfos
     assert [column.name for column in columns[1:3]] == ["train/stop", "train/tensorboard"]

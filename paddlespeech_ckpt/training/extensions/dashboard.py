@@ -30,6 +30,8 @@ class Dashboard(History):
         hyperparameters: the run's settings, for the table that compares runs.
         metrics: the reported names whose latest values that table shows.
         at_step_zero: values with which the curves begin.
+        has_final_scores: the names under `final/` are written again at each end of the run, so
+            VisualDL drops the old ones on a resume.
     """
 
     def __init__(
@@ -40,12 +42,14 @@ class Dashboard(History):
         hyperparameters: Mapping[str, Any] | None = None,
         metrics: Sequence[str] = (),
         at_step_zero: Mapping[str, Any] | None = None,
+        has_final_scores: bool = False,
     ) -> None:
         self.logdir = Path(logdir)
         self._averages = averages
         self._hyperparameters = hyperparameters
         self._metrics = list(dict.fromkeys(metrics))
         self._at_step_zero = at_step_zero or {}
+        self._has_final_scores = has_final_scores
         self._sounds: dict[str, Sound] = {}  # the latest of each name
 
     def begin(self, trainer: "Trainer") -> None:
@@ -92,6 +96,11 @@ class Dashboard(History):
             return value
         number = as_number(value)
         return number if number is not None and math.isfinite(number) else None  # NaN breaks charts
+
+
+def is_resumable(trainer: "Trainer") -> bool:
+    """Whether a run can resume. Any other is a new run, and must not erase its folder's curves."""
+    return any(hasattr(entry.extension, "restore") for entry in trainer.extensions.values())
 
 
 def _is_storable_number(value: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...extras import import_extra
 from ..media import Picture, Sound
-from .dashboard import Dashboard, Setting, Value
+from .dashboard import Dashboard, Setting, Value, is_resumable
 
 if TYPE_CHECKING:
     from ..trainer import Trainer
@@ -27,10 +27,11 @@ class TensorBoard(Dashboard):
         self._events = import_events()
         self.logdir.mkdir(parents=True, exist_ok=True)
         self.path = self.logdir / f"events.out.tfevents.{time.time_ns()}"
-        first_step = 0 if trainer.is_before_training else trainer.updater.state.iteration + 1
-        # On this event, TensorBoard forgets what earlier files say of that step and later ones.
-        start = self._event(step=first_step, session_log={"status": "START"})
-        self.append(self._event(file_version="brain.Event:2") + start)
+        self.append(self._event(file_version="brain.Event:2"))
+        if is_resumable(trainer):
+            first_step = 0 if trainer.is_before_training else trainer.updater.state.iteration + 1
+            # On this event, TensorBoard forgets what earlier files say of that step and later ones.
+            self.append(self._event(step=first_step, session_log={"status": "START"}))
 
     def encode(self, name: str, value: Value, step: int) -> bytes:
         return self._event(step=step, summary={"value": [{"tag": name, **_fields_of(value)}]})

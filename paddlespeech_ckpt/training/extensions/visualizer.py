@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from ..media import Picture, Sound
-from .dashboard import FINAL, Dashboard, Setting, Value
+from .dashboard import FINAL, Dashboard, Setting, Value, is_resumable
 
 if TYPE_CHECKING:
     from ..trainer import Trainer
@@ -32,9 +32,8 @@ class VisualDL(Dashboard):
         from visualdl.component import base_component  # slow to import, so on rank zero alone
 
         self._components = base_component
-        is_resumable = any(hasattr(e.extension, "restore") for e in trainer.extensions.values())
-        # A new run in a used folder must not erase the old one's curves.
-        self.path = self.logdir / f"vdlrecords.{'run' if is_resumable else time.time_ns()}.log"
+        name = "run" if is_resumable(trainer) else time.time_ns()
+        self.path = self.logdir / f"vdlrecords.{name}.log"
         self.rewind(trainer)
 
     def entries(self, file: BinaryIO) -> Iterator[tuple[float, bytes]]:
@@ -49,7 +48,8 @@ class VisualDL(Dashboard):
                 value = self._components.Record.FromString(data := file.read(length)).values[0]
             except (DecodeError, IndexError):
                 return
-            is_written_again = value.HasField("hparam") or value.tag.startswith(FINAL)
+            is_final = self._has_final_scores and value.tag.startswith(FINAL)
+            is_written_again = is_final or value.HasField("hparam")
             yield math.inf if is_written_again else value.id, head + data
 
     def withdrawn(self, entry: bytes) -> bytes:
