@@ -8,6 +8,7 @@ from typing import Any
 
 import paddle
 
+from ..config.section import Interval
 from ..errors import Diverged, InputError, OtherRankError, RunError, Stopped
 from ..fault_points import Point, reach
 from ..modules.lora import remove_adapters
@@ -158,6 +159,7 @@ class Job:
         with closing(built.updater):
             built.trainer.run()
         results = self._summarise(built, recipe)
+        _warn_if_in_first_stage(setup.task, results["step"])
         if course.untuned:
             results["untuned"] = course.untuned
         remove_adapters(built.model)  # The bundle has them merged into the weights.
@@ -184,7 +186,12 @@ class Job:
         def trained_at(step: int) -> list[bool]:
             return [task.definition.is_trained(name, step) for name in built.updater.models]
 
-        return TimeBudget(task.recipe.train.stop.seconds, trained_at, apply)
+        def stop_at(step: int) -> None:
+            # Nothing is stored, so that a resume with more time still measures and decays.
+            built.follow(task.recipe.with_values("train", stop=Interval(step, "step")))
+
+        seconds, first_stage = task.recipe.train.stop.seconds, task.definition.first_stage_steps
+        return TimeBudget(seconds, trained_at, apply, first_stage, stop_at)
 
     def _assemble(self, setup: Setup, is_resumed: bool) -> assembly.Assembly:
         task, init_from = setup.task, self._options.init_from
@@ -238,6 +245,16 @@ class Job:
             return
         step = self._built.updater.state.iteration if self._built else None
         alerts.announce(self._run.store, self._recipe.checkpoint.retention(), step, event)
+
+
+def _warn_if_in_first_stage(task: Task, step: int) -> None:
+    if step <= task.definition.first_stage_steps:
+        log.warning(
+            "train.stop (%s) ended the run at step %d, and the first %d steps only prepare for "
+            "the training, so the model has learned nothing yet. Raise train.stop, and run the "
+            "same command to go on.",
+            *(task.recipe.train.stop, step, task.definition.first_stage_steps),
+        )
 
 
 def _describe_run(recipe: Recipe, course: Course) -> dict[str, bytes]:

@@ -15,7 +15,6 @@ from ..runtime.environment import rank
 from ..schema import Recipe
 from ..training.extension import PRIORITY_WRITER, Extension
 from ..training.step.schedules import WarmupCosine
-from ..training.triggers import NOT_YET_KNOWN
 
 if TYPE_CHECKING:
     from ..training.trainer import Trainer
@@ -52,9 +51,12 @@ class TimeBudget(Extension):
 
     Args:
         seconds: the budget.
-        trained_at: says which networks a step trains. Steps are timed only once that is the same
-            as at the end of the run, since a discriminator that joins late makes them much slower.
+        trained_at: says which networks a step trains. A discriminator makes the steps much slower,
+            so if it would join before the last step, the timing begins again when it does.
         on_measured: called once on every rank, with the same result.
+        first_stage_steps: these are not timed, since their speed says nothing of the later ones.
+        on_spent: called on every rank with the step, instead of `on_measured`, if the budget is
+            spent within the first stage.
     """
 
     name = "time_budget"
@@ -66,8 +68,11 @@ class TimeBudget(Extension):
         seconds: float,
         trained_at: Callable[[int], object],
         on_measured: Callable[[Speed], None],
+        first_stage_steps: int,
+        on_spent: Callable[[int], None],
     ) -> None:
         self._seconds, self._trained_at, self._on_measured = seconds, trained_at, on_measured
+        self._first_stage_steps, self._on_spent = first_stage_steps, on_spent
         self._began: list[Any] | None = None  # the step after which timing began, and its time
         self._is_done = False
 
@@ -76,22 +81,29 @@ class TimeBudget(Extension):
             return
         step = trainer.updater.state.iteration
         (last,) = ranks.highest([self._last_step(step, trainer.elapsed) if rank() == 0 else 0])
-        if last:
-            self._is_done = True
+        if not last:
+            return
+        self._is_done = True
+        if step <= self._first_stage_steps:
+            self._on_spent(step)
+        else:
             self._on_measured(Speed(step=step, steps_per_second=last / self._seconds))
 
     def _last_step(self, step: int, elapsed: float) -> int:
         """The step at which the budget will be spent, or 0 if it is too early to say."""
         if elapsed >= self._seconds:
             return step
-        if not self._began:  # The first step is never timed: it waits for the loader to start.
-            if self._trained_at(step + 1) == self._trained_at(NOT_YET_KNOWN):
-                self._began = [step, elapsed]
+        if step < self._first_stage_steps:
             return 0
+        trained = self._trained_at(step + 1)
+        # The first step is never timed: it waits for the loader to start.
+        if not self._began or self._trained_at(self._began[0] + 1) != trained:
+            self._began = [step, elapsed]
         steps, seconds = step - self._began[0], elapsed - self._began[1]
         if seconds < _MEASURED_SHARE * self._seconds:
             return 0
-        return step + round((self._seconds - elapsed) * steps / seconds)
+        last = step + round((self._seconds - elapsed) * steps / seconds)
+        return last if self._trained_at(last) == trained else 0
 
     def state_dict(self) -> dict[str, Any]:
         return {"began": self._began}

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Container
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 from paddlespeech_ckpt.fault_points import Point, listen
 
@@ -61,6 +62,23 @@ class NanLoss:
     def _spoil(self, context):
         if context["step"] in self.steps:
             context["losses"]["loss"] = context["losses"]["loss"] * float("nan")
+
+
+@dataclass
+class StepsTake:
+    """Makes the Trainer's clock advance by `seconds` with each step, and at no other time."""
+
+    seconds: float
+    now: float = 0
+
+    def install(self):
+        from paddlespeech_ckpt.training import trainer
+
+        trainer.time = SimpleNamespace(monotonic=lambda: self.now)
+        listen(Point.STEP, self._advance)
+
+    def _advance(self, context):
+        self.now += self.seconds
 
 
 @dataclass
