@@ -8,11 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paddlespeech_ckpt.checkpoint.torch_files import Opaque, StoredTensor, TorchFile
-from paddlespeech_ckpt.errors import DamageError
+from paddlespeech_ckpt.errors import DamageError, InputError
+from paddlespeech_ckpt.pretrained.piper.checkpoint_file import read_checkpoint
 from tests.support.piper import CHECKPOINT
 
 
@@ -52,10 +53,15 @@ def test_a_changed_bit_in_a_tensor_is_noticed(tmp_path):
         TorchFile(path).read({"w": StoredTensor("Float", "0", 0, (1,), (1,))})
 
 
-@given(st.integers(0, 1500), st.integers(0, 255))
-def test_a_damaged_pickle_gives_only_our_error(tmp_path_factory, position, byte):
-    with zipfile.ZipFile(CHECKPOINT) as archive:
-        pickled = bytearray(archive.read(archive.namelist()[0])[:1501])
-    pickled[position] = byte
-    with suppress(DamageError):
-        TorchFile(write(tmp_path_factory.getbasetemp() / "damaged.ckpt", pickled))
+@settings(max_examples=40)
+@given(st.randoms(use_true_random=True))
+def test_a_damaged_pickle_gives_only_our_error(tmp_path_factory, random):
+    path = tmp_path_factory.getbasetemp() / "damaged.ckpt"
+    with zipfile.ZipFile(CHECKPOINT) as sound, zipfile.ZipFile(path, "w") as damaged:
+        for name in sound.namelist():
+            data = bytearray(sound.read(name))
+            if name.endswith("data.pkl"):
+                data[random.randrange(len(data))] = random.randrange(256)
+            damaged.writestr(name, data)
+    with suppress(InputError):
+        read_checkpoint(path)
