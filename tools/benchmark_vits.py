@@ -15,7 +15,7 @@ import sys
 import tempfile
 import types
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from benchmarks import sides
@@ -72,7 +72,7 @@ class Theirs:
 
         core: Any = types.SimpleNamespace(maximum_path_c=_search)
         sys.modules["piper.train.vits.monotonic_align.monotonic_align.core"] = core
-        self.model: Any = VitsModel(mos_metric=None)
+        self.model = cast(Any, VitsModel(mos_metric=None))
         self.optimizers = self.model.configure_optimizers()[0]
         if not has_discriminators:  # It has no such option, so they give constants.
             del self.model.model_d, self.optimizers[1]
