@@ -56,14 +56,15 @@ def run(arguments: argparse.Namespace) -> None:
     if folders:
         metric, ranked = rank_models(folders, model, examples)
         if arguments.json:
-            print_json({"ranked_by": metric, "checkpoints": ranked} | counts)
+            shown = {name: _for_json(scores) for name, scores in ranked.items()}
+            print_json({"ranked_by": metric, "checkpoints": shown} | counts)
         else:
             print(f"{len(split.utterances)} utterances, best {metric} first")
             _print_ranking(ranked)
         return
     scores = assess(model, examples)
     if arguments.json:
-        print_json(scores | counts)
+        print_json(_for_json(scores) | counts)
         return
     print(f"{len(split.utterances)} utterances: {describe_scores(scores)}")
     _print_recordings(scores)
@@ -78,6 +79,13 @@ def _check_flags(arguments: argparse.Namespace) -> None:
         raise InputError("the keys under 'judge' are for training. Here, use --recogniser.")
     if arguments.checkpoints and arguments.errors:
         raise InputError("--errors lists one model's. Name a checkpoint, and drop --checkpoints.")
+
+
+def _for_json(scores: dict[str, Any]) -> dict[str, Any]:
+    """Without the counts that a run stores for `compare`. `errors` says the same for a reader."""
+    from ..text.significance import BY_UTTERANCE
+
+    return {name: value for name, value in scores.items() if name != BY_UTTERANCE}
 
 
 def _print_ranking(ranked: dict[str, dict[str, Any]]) -> None:

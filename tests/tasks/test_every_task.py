@@ -55,6 +55,7 @@ def test_evaluate_gives_the_runs_own_test_score(trained, name, score):
     assert scores[score] == pytest.approx(
         json.loads((run / "results.json").read_text())["test"][score]
     )
+    assert "by_utterance" not in scores
 
 
 def write_corpus(name, folder):
