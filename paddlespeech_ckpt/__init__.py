@@ -6,7 +6,7 @@ The public names load on first use, so that importing the package does not impor
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _EXPORTS = {
     "checkpoint.keepers": ["KBest", "KLatest"],
