@@ -5,6 +5,9 @@
   lie beside them. Its `expected.json` comes from the release that wrote them.
 - `v1_course`: a run whose checkpoints have `course.json` and `origins.json`. Its batch size was
   changed after step 1.
+- `v1_budget`: a run of "3 seconds", whose steps took one each. Step 1 was saved during the timing,
+  and step 3 has `measured_speed`. Its `results.json` has `by_utterance`.
+- `v1_tuning`: the bundle of a tuned voice of Piper, which tests/piper/test_stored_voice.py opens.
 """
 
 import json
@@ -21,7 +24,8 @@ from paddlespeech_ckpt.checkpoint.average import read_weights
 from paddlespeech_ckpt.config.document import flatten
 from paddlespeech_ckpt.text.ngram import NGram
 from tests.support import runs, scripts, stored_runs
-from tests.support.processes import ROOT
+from tests.support.faults import StepsTake
+from tests.support.processes import ROOT, cli
 
 V1 = ROOT / "tests/formats/v1"
 EXPECTED = json.loads((V1 / "expected.json").read_text())
@@ -87,6 +91,7 @@ def test_a_stored_run_goes_on_from_its_resolved_recipe_as_it_did_then(name, tmp_
     resumed = runs.train(recipe, out, *listings, "train.stop=4 steps").expect(0)
 
     assert "Resuming from step 2" in resumed.stderr
+    assert "paddlespeech_ckpt 0.1.0 -> " in resumed.stderr  # Later kernels round differently.
     for row, expected in zip(
         runs.history(out)[2:], STORED_RUNS[name]["steps 3 and 4"], strict=True
     ):
@@ -96,6 +101,22 @@ def test_a_stored_run_goes_on_from_its_resolved_recipe_as_it_did_then(name, tmp_
     )
     changed = {key for key in then if now.get(key, then[key]) != then[key]}
     assert changed == {"data.train", "data.dev", "data.test", "train.stop"}
+
+
+@pytest.mark.parametrize(("stored_step", "last_step"), [(1, 4), (3, 7)])
+def test_a_run_with_a_time_budget_goes_on_by_what_it_had_timed(
+    stored_step, last_step, tmp_path, out
+):
+    stored = V1.parent / "v1_budget"
+    shutil.copytree(stored, out)
+    recipe = shutil.copy(out / f"checkpoints/step_{stored_step:08}/config.yaml", tmp_path)
+    overrides = *stored_runs.write_listings(tmp_path), "train.stop=7 seconds"
+    arguments = *runs.train_arguments(recipe, out, *overrides), f"--resume-from={stored_step}"
+    cli(*arguments, faults=[StepsTake(2)]).expect(0)
+    assert runs.history(out)[-1]["step"] == last_step
+    assert yaml.safe_load((out / "config.yaml").read_text())["schedule"]["decay_from"] == 2
+    report = json.loads(cli("compare", stored, out, "--json").expect(0).stdout)
+    assert ["wer" in difference for difference in report["wer_differences"]] == [True, True]
 
 
 def test_a_checkpoint_with_frozen_weights_and_lora_opens():
