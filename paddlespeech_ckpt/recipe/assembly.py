@@ -100,7 +100,7 @@ class Assembly:
         self._plateau: CutOnPlateau | None = None
         self.model = next(iter(models.values()))
         frozen = prepare_for_training(self.model, task)
-        self._group_factors = apply_groups(models, recipe)
+        self._group_factors = apply_groups(models, recipe, frozen)
         share_weights(models)
         self.updater = RecipeUpdater(
             models,
