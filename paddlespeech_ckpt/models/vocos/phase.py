@@ -59,7 +59,7 @@ class PhaseEstimator(nn.Layer):
 
     def _with_matrices(self, magnitude: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor]:
         """`Mel.improve_phase` without complex tensors, for a GPU or an export."""
-        previous = 0.0
+        previous = paddle.zeros_like(paddle.concat([cos, sin], axis=-1))
         for _ in range(self.iterations):
             rebuilt = self._stft(self.inverse_stft(magnitude * cos, magnitude * sin))
             real, imaginary = (rebuilt + MOMENTUM * (rebuilt - previous)).split(2, axis=-1)
