@@ -34,7 +34,10 @@ def alone(recipe, tmp_path_factory):
 def assert_agrees(history, expected):
     assert len(history) == len(expected) == 20
     for row, reference in zip(history, expected, strict=True):
-        assert row == pytest.approx(reference, rel=1e-4)
+        for name in row | reference:
+            # Rounding moves the gradient's norm about a hundred times as far as the loss.
+            tolerance = 2e-3 if name == "train/grad_norm" else 1e-4
+            assert row[name] == pytest.approx(reference[name], rel=tolerance), name
 
 
 @pytest.mark.parametrize("ranks", [2, 3, 4])
