@@ -2,7 +2,7 @@
 # Usage: sbatch [SLURM OPTION]... train.sbatch RECIPE --out RUN [OPTION]...
 #
 # Trains on every GPU of every node. For CPU nodes, delete the line that asks for GPUs.
-# RUN must be on a disk that all nodes share, because a requeued job may get other nodes.
+# A requeued job may get other nodes, so put RUN on a shared disk or set checkpoint.mirror.
 #
 # The job is requeued after the time limit's warning, a preemption or a lost node, at most
 # MAX_REQUEUES times. It is never requeued after scancel, wrong input or an error in training.

@@ -61,9 +61,9 @@ class DataSettings(TextKeys):
     read_timeout: Annotated[Duration, OnResume.LOCAL] = Interval(10, "minute")
     """How long a failed read is tried again, before the run saves and exits with code 75."""
     cache: Annotated[Path | None, OnResume.LOCAL] = None
-    """Where features and downloads go. Default: `$PADDLESPEECH_CKPT_CACHE`, else `~/.cache`."""
+    """For features and downloads. Default: `$PADDLESPEECH_CKPT_CACHE`, else in the user's cache."""
     workers: Annotated[PositiveInt | None, OnResume.LOCAL] = None
-    """Processes that prepare the data. Default: one for each core, which the ranks share."""
+    """Processes that prepare the data. Default: one a core, and in training up to 8 a rank."""
 
     @field_validator("corpus")
     @classmethod
