@@ -26,6 +26,11 @@ def find(name: str, folder: Path = Path(), kinds: tuple[str, ...] = ("recipes",)
     known = {key: file for kind in kinds for key, file in builtin(kind).items()}
     if name in known:
         return Located(known[name], name)
+    if name in builtin("configs"):
+        raise InputError(
+            f"'{name}' is a config, which names no data. Write a YAML file with the lines "
+            f"'extends: {name}' and 'data: {{train: YOUR_LISTING}}', and give that file instead."
+        )
     if name.endswith((".yaml", ".yml")):
         raise InputError(f"there is no file {path}. Check the path.")
     raise InputError(f"'{name}' is neither a YAML file nor a built-in name. {suggest(name, known)}")

@@ -5,6 +5,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from paddlespeech_ckpt.config.document import flatten
+from paddlespeech_ckpt.config.rules import OnResume, rule_for
 from paddlespeech_ckpt.config.section import Interval
 from paddlespeech_ckpt.errors import InputError
 from paddlespeech_ckpt.recipe import catalog
@@ -129,6 +131,19 @@ def test_a_built_in_recipe_printed_in_full_reads_back_the_same(load, name, monke
     recipe = load_recipe(name)
     assert dict(load(recipe.as_yaml())) == dict(recipe)
     assert "extends" not in yaml.safe_load(recipe.as_yaml())
+
+
+@pytest.mark.parametrize("name", catalog.builtin("recipes"))
+def test_every_models_dropout_can_change_on_resume(name, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    recipe = load_recipe(name)
+    keys = [key for key, _ in flatten(recipe.as_dict()) if key.endswith("dropout")]
+    assert not [key for key in keys if rule_for(recipe, key, OnResume.APPLY) is OnResume.REFUSE]
+
+
+def test_a_config_in_place_of_a_recipe_is_told_to_be_extended():
+    with pytest.raises(InputError, match=r"'asr/wav2vec2' is a config.*'extends: asr/wav2vec2'"):
+        load_recipe("asr/wav2vec2")
 
 
 FRAGMENTS = [

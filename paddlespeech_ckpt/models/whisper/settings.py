@@ -10,6 +10,7 @@ from ...config.rules import OnResume
 from ...data.settings import DataSettings
 from ...data.utterance import Utterance
 from ...frontends.filterbank import Speed
+from ...modules.settings import Dropout
 from ...pretrained.settings import PretrainedFormat, PretrainedKeys
 from ...schema import CheckedSection, Recipe
 from ..ctc.decoding import SegmentKeys
@@ -47,7 +48,7 @@ class WhisperSettings(PretrainedKeys, LanguageKey):
     """The language of all utterances, such as `es`. Default: each one's own, else detected."""
     window: Literal["short", "full"] = "short"
     """`short` is the clip and one second of silence. `full` pads each clip to 30 s."""
-    dropout: float = Field(0, ge=0, lt=1)
+    dropout: Dropout = 0
     """On the output of each attention and feed-forward layer."""
 
 
