@@ -4,6 +4,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
+from ..runtime.freezing import layer_norm
 from . import cpu_convolutions, cpu_forms, onednn_forms
 from .precision import at_least_fp32, cast
 
@@ -26,7 +27,7 @@ class LayerNorm(nn.LayerNorm):
             return onednn_forms.layer_norm(x, self.weight, self.bias, epsilon=epsilon)
         if epsilon > _LARGEST_EPSILON:  # Scaling the variance and epsilon alike changes nothing.
             x, epsilon = x * (1e-5 / epsilon) ** 0.5, 1e-5
-        return F.layer_norm(x, self._normalized_shape, self.weight, self.bias, epsilon)
+        return layer_norm(self, x, epsilon)
 
 
 class Silu(nn.Layer):

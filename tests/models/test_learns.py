@@ -1,7 +1,5 @@
 """Every model of the table fits a small batch. Each has its case in `cases/`."""
 
-import importlib
-
 import paddle
 import pytest
 
@@ -11,15 +9,10 @@ from tests.support import fitting
 pytestmark = pytest.mark.learns
 
 
-def case_of(name):
-    return importlib.import_module(f"tests.models.cases.{name}")
-
-
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_fits_a_small_batch(name, tmp_path):
-    case = case_of(name)
-    recipe = case.RECIPE(tmp_path) if callable(case.RECIPE) else case.RECIPE
-    task, batch = fitting.prepare(tmp_path, recipe)
+    case = fitting.case_of(name)
+    task, batch = fitting.prepare(tmp_path, fitting.recipe_of(name, tmp_path))
     assert task.recipe.model.name == name
     paddle.seed(0)
     network = task.build_model()
@@ -39,7 +32,7 @@ def test_a_model_fits_a_small_batch(name, tmp_path):
 def test_each_side_of_a_gan_gains_on_an_opponent_that_stands_still(tmp_path):
     overrides = ["gan.warmup_steps=0", "gan.mel_weight=1e-6"]
     rows = fitting.short_rows(1)
-    task, batch = fitting.prepare(tmp_path, case_of("vocos").RECIPE, rows, overrides)
+    task, batch = fitting.prepare(tmp_path, fitting.recipe_of("vocos", tmp_path), rows, overrides)
     paddle.seed(0)
     generator = task.build_model()
     discriminator = task.definition.auxiliary_networks()["discriminator"]

@@ -1,5 +1,7 @@
 """Builds a recipe's task and trains its network on one batch, all in the test's own process."""
 
+import importlib
+
 import paddle
 
 from paddlespeech_ckpt.recipe.loading import load_recipe
@@ -16,6 +18,16 @@ def short_rows(count=3):
     """The shortest utterances of the sample corpus that all have different texts."""
     by_text = {row["text"]: row for row in runs.sample_rows("train", 40)}
     return sorted(by_text.values(), key=lambda row: len(row["text"]))[:count]
+
+
+def case_of(name):
+    return importlib.import_module(f"tests.models.cases.{name}")
+
+
+def recipe_of(name, folder):
+    """The text of a tiny recipe for a model of the table."""
+    recipe = case_of(name).RECIPE
+    return recipe(folder) if callable(recipe) else recipe
 
 
 def prepare(folder, text, rows=None, overrides=()):

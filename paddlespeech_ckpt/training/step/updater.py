@@ -12,8 +12,9 @@ from ...data.loader import Microbatch, Step, StepLoader
 from ...errors import InputError
 from ...fault_points import Point, reach
 from ...runtime import device, fused_adam, randomness, ranks
-from ...runtime.batch_norm import RunningStatistics, freeze_statistics
+from ...runtime.batch_norm import RunningStatistics
 from ...runtime.environment import world_size
+from ...runtime.freezing import freeze
 from ...runtime.spans import span
 from ..guard import StepGuard
 from ..model_updater import ModelUpdater
@@ -55,7 +56,7 @@ class RecipeUpdater(ModelUpdater):
         self._steps: Generator[Step, None, None] | None = None
         # What takes no gradient by itself, such as a running mean, may change all the same.
         self.frozen_parameters = [parameter for parameter in frozen if not parameter.stop_gradient]
-        self._trained = {name: _freeze(model, frozen) for name, model in models.items()}
+        self._trained = {name: freeze(model, frozen) for name, model in models.items()}
         fused = device.on_gpu() and fused_adam.is_available()
         self.optimizers = {
             name: optimizer.build(group, fused) for name, group in self._trained.items()
@@ -191,20 +192,6 @@ class RecipeUpdater(ModelUpdater):
         super().set_state_dict(state_dict)
         if self.scaler:
             self.scaler = LossScaler(**state_dict.get("loss_scaler", {}))
-
-
-def _freeze(model: paddle.nn.Layer, frozen: Collection[paddle.Tensor]) -> list[paddle.Tensor]:
-    """Spare the frozen parameters their gradients, and return those that are trained."""
-    names = {parameter.name for parameter in frozen}
-    freeze_statistics(model, names)
-    # Paddle's recurrent layers fail in the backward pass unless their weights take a gradient.
-    recurrent = [
-        layer for layer in model.sublayers() if isinstance(layer, paddle.nn.layer.rnn.RNNBase)
-    ]
-    needed = {parameter.name for layer in recurrent for parameter in layer.parameters()}
-    for parameter in model.parameters():
-        parameter.stop_gradient |= parameter.name in names - needed
-    return [p for p in model.parameters() if not p.stop_gradient and p.name not in names]
 
 
 @contextmanager
