@@ -59,7 +59,7 @@ class Stopped(SystemExit):
 def suggest(wrong: object, choices: Iterable[str]) -> str:
     """The cure for a misspelt name: the nearest valid one, then all of them."""
     names = sorted(choices)
-    nearest = difflib.get_close_matches(str(wrong), names, n=1, cutoff=0.4)
+    nearest = difflib.get_close_matches(str(wrong), names, n=1)
     guess = f"Did you mean '{nearest[0]}'? " if nearest else ""
     return f"{guess}Choose from: {', '.join(names)}."
 

@@ -5,6 +5,7 @@ import errno
 import io
 import logging
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -47,6 +48,8 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if re.match(r"unrecognized arguments: \w", message):
+            message += '. A value with a space needs quotes, as in --set "train.stop=3 minutes".'
         super().error(printable(message))  # it may quote a file name
 
 

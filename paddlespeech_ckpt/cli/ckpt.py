@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, suggest
-from ..terminal import log, print_table, say
+from ..terminal import format_score, log, print_table, say
 from .options import add_json, print_json, tidy_on_signal
 
 if TYPE_CHECKING:
@@ -90,7 +90,9 @@ def _show(store: "Store", records: list["Record"], ranking: "Retention", as_json
     rows = []
     for record, size in zip(records, sizes, strict=True):
         saved = record.time[:19].replace("T", " ")
-        metrics = [f"{record.metrics[n]:.4g}" if n in record.metrics else "-" for n in shown]
+        metrics = [
+            format_score(n, record.metrics[n]) if n in record.metrics else "-" for n in shown
+        ]
         note = ""
         if record.is_suspect:
             note = "suspect"

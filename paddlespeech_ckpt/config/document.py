@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from ..errors import InputError, suggest
 from ..files import native_path
 from ..storage import without_credentials
+from .unknown_keys import describe_unknown_key
 from .yaml_reader import MAX_DEPTH, Key, parse_yaml, read_yaml
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -183,7 +184,7 @@ class Document:
         error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
         key = tuple(map(str, error["loc"]))
         if error["type"] == "extra_forbidden":
-            problem = f"unknown key. {suggest(key[-1], _sibling_keys(schema, key))}"
+            problem = describe_unknown_key(key[-1], _sibling_keys(schema, key))
         elif error["type"] == "missing":
             problem = "this key is required."
         else:

@@ -31,6 +31,7 @@ class Model:
     new_layers: tuple[str, ...] = ()
     # Steps that only prepare for the real training. Their checkpoints are not ranked.
     first_stage_steps = 0
+    first_stage_key = ""  # which sets their number
 
     def __init__(self, recipe: Recipe, assets: Assets) -> None:
         self.recipe = recipe

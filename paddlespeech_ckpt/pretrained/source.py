@@ -29,6 +29,8 @@ class Source:
         config: the JSON file that describes the model.
     """
 
+    extra = "pretrained"  # which installs all that this kind of model needs
+
     def __init__(
         self,
         name: str,
@@ -42,8 +44,8 @@ class Source:
         self._folder = folder if folder.is_dir() else None
         if not self._folder and not _HUB_NAME.fullmatch(name):
             raise InputError(
-                f"{folder}: there is no such folder. Name a model's folder, or a model on Hugging "
-                "Face such as openai/whisper-tiny."
+                f"{folder}: there is no such folder. Name a model's folder, a model on Hugging "
+                "Face such as openai/whisper-tiny, or a voice such as en_US-ljspeech-medium."
             )
         self.config_file = self.require(config)
         self.config = _read_json(self.config_file)
@@ -68,8 +70,8 @@ class Source:
 
     def _download(self, file: str) -> Path | None:
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-        hub = import_extra("huggingface_hub", "pretrained", f"downloading {self.name}")
-        errors = import_extra("huggingface_hub.errors", "pretrained", f"downloading {self.name}")
+        hub = import_extra("huggingface_hub", self.extra, f"downloading {self.name}")
+        errors = import_extra("huggingface_hub.errors", self.extra, f"downloading {self.name}")
         for name in ("huggingface_hub", "httpx", "httpx2"):  # They log each request and retry.
             logging.getLogger(name).setLevel(logging.ERROR)
         try:

@@ -131,10 +131,12 @@ class Assembly:
     def dry_run(self) -> None:
         """Meet too little memory, or a metric that nothing reports, before the first step."""
         last = triggers.last_iteration(self.limit, self.updater)
-        if last and last <= (first := self._task.definition.first_stage_steps):
+        definition = self._task.definition
+        if last and last <= (first := definition.first_stage_steps):
             problem = (
                 f"the run would end at step {last}, and its first {first} steps only prepare for "
-                f"the training. Write well over {first} steps."
+                f"the training. Write well over {first} steps. For a trial, lower "
+                f"{definition.first_stage_key}."
             )
             raise self._recipe.error("train.stop", problem)
         self.updater.dry_run(last or 2**31)

@@ -40,6 +40,8 @@ class RunSummary:
         if folder.is_checkpoint(path):
             raise InputError(f"{path} is one model. Name the folder that 'train --out' wrote.")
         if not (run.config.is_file() or run.store.folders()):
+            if path.is_dir() and any(path.glob(f"*/{CONFIG}")):
+                raise InputError(f"{path} is a folder of runs. To compare them, write {path}/*.")
             problem = "it is not a run" if path.exists() else "there is no such folder"
             raise InputError(f"{path}: {problem}. Name the folder that 'train --out' wrote.")
         settings, saved = _settings_of(run), run.store.records()

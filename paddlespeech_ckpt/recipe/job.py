@@ -145,6 +145,8 @@ class Job:
             _describe_size(built),
             *(paddle.get_device(), world_size(), threads(), built.updater.updates_per_epoch),
         )
+        if start.step < (first := setup.task.definition.first_stage_steps):
+            log.info("The first %d steps only prepare; the output changes after them.", first)
         snapshot = assembly.build_snapshot(recipe, setup.course)
         snapshot.run = opened
         snapshot.files = setup.files | _describe_run(recipe, course)

@@ -9,8 +9,9 @@ from pydantic import create_model
 
 from ..config.document import Document, Layer
 from ..config.section import Section
+from ..config.unknown_keys import describe_unknown_key
 from ..config.yaml_reader import parse_yaml
-from ..errors import InputError, suggest
+from ..errors import InputError
 from ..models.table import MODELS
 from ..pretrained.paddlespeech_types import U2, file_type_of
 from ..pretrained.settings import ConvertedFormat
@@ -118,7 +119,7 @@ def parse_recipe(document: Document, task_class: type[Task]) -> Recipe:
     values = own_keys(document.values, schema)
     if unknown := [key for key in values if key not in schema.model_fields]:
         keys = [*schema.model_fields, "extends"]
-        raise document.error(unknown[0], f"unknown key. {suggest(unknown[0], keys)}")
+        raise document.error(unknown[0], describe_unknown_key(unknown[0], keys))
     sections = {
         "model": model,
         "data": parse("data", spec.data),

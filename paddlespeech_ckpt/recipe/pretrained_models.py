@@ -74,7 +74,9 @@ def load_pretrained_weights(task: Task, network: Any) -> None:
     )
     if task.assets.is_untuned:  # What it lacks, only training would use.
         return
-    log.info("Loaded %d tensors; left new: %s.", len(weights), abridge(new) or "none")
+    log.info("Loaded all %d tensors that the pretrained model has.", len(weights))
+    if new:
+        log.info("As expected, the others are left new: %s.", abridge(new, 3))
     if not isinstance(source, Source):
         _load_auxiliary_networks(task, source)
 

@@ -193,14 +193,20 @@ def _with_horizon(recipe: Recipe, course: Course, epochs: Epochs) -> Recipe:
     if stop.unit == "second":
         return recipe
     last = epochs.step_at_end_of(int(stop.count)) if stop.unit == "epoch" else int(stop.count)
+    steps_per_epoch = course.schedule_steps_per_epoch or epochs.steps_per_epoch
+    end, warmup = course.schedule_position(last), recipe.schedule.warmup
+    if ends_in_warmup := end < warmup.steps(steps_per_epoch):
+        log.warning(
+            "the run ends inside its warm-up of %s, so the rate never reaches optimizer.lr. For a "
+            "run this short, lower schedule.warmup.",
+            warmup,
+        )
     if not total:
         return recipe.with_values("schedule", total=Interval(last, "step"))
-    horizon = total.steps(course.schedule_steps_per_epoch or epochs.steps_per_epoch)
     # A change of batching rounds the rest of its epoch to whole steps.
     slack = epochs.steps_per_epoch * course.schedule_pace if course.schedule_step else 0
-    if isinstance(recipe.schedule, WarmupCosine) and horizon + slack < course.schedule_position(
-        last
-    ):
+    is_past_horizon = total.steps(steps_per_epoch) + slack < end
+    if isinstance(recipe.schedule, WarmupCosine) and is_past_horizon and not ends_in_warmup:
         log.warning(
             "the schedule ends after %s, and stays at its floor until train.stop. Set "
             "schedule.total to stretch it.",

@@ -19,6 +19,7 @@ ORIGINS = "origins.json"
 # Older checkpoints have no record of origins. These keys tell whether the user still names the
 # same recipe.
 _IDENTITY = ("task", "model.name", "data.corpus")
+_MEASURED = "schedule.decay_from"  # A time budget sets it, so it differs from the default.
 _READING = "data.reading"
 
 
@@ -52,7 +53,7 @@ def with_stored_values(recipe: Recipe, stored: Recipe, files: Mapping[str, bytes
     if outdated := [
         f"{key}: {value}"
         for key, value in kept.items()
-        if key not in is_set and now.get(key) not in (value, None)
+        if key not in (*is_set, _MEASURED) and now.get(key) not in (value, None)
     ]:
         log.info("The run keeps its stored %s. Set a key to change it.", abridge(outdated, 10))
 

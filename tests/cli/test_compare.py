@@ -100,5 +100,7 @@ def test_unfinished_runs_show_how_far_they_are(unbroken, finished, out):
 def test_what_is_no_run_is_refused(unbroken, tmp_path):
     assert "no such folder" in cli("compare", unbroken(), tmp_path / "x").refusal()
     assert "is one model" in cli("compare", unbroken() / "model").refusal()
+    (tmp_path / "first").symlink_to(unbroken())
+    assert f"write {tmp_path}/*" in cli("compare", tmp_path).refusal()
     (tmp_path / "config.yaml").write_text("- 1")
     assert str(tmp_path / "config.yaml") in cli("compare", tmp_path).refusal()

@@ -88,6 +88,7 @@ def test_a_terminal_gets_a_progress_bar_instead_of_lines(recipe, out):
     ("arguments", "message"),
     [
         (["sample/ars"], "Did you mean 'sample/asr'"),
+        (["sample/asr", "--set", "train.stop=3", "minutes"], "needs quotes"),
         (["missing.yaml"], "there is no file missing.yaml"),
         (
             ["sample/asr", "--set", "optimizer.rl=1"],

@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import sys
 
 import numpy as np
 import pytest
@@ -19,6 +20,12 @@ from tests.support.processes import ROOT, cli
 @pytest.fixture(scope="module")
 def noisy(tmp_path_factory):
     return load_model(copy_sample(tmp_path_factory.mktemp("noisy"), inference={}), "cpu")
+
+
+def test_a_voices_name_asks_for_the_extra_that_has_all_it_needs(monkeypatch):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    with pytest.raises(InputError, match=r"extra \[piper\]"):
+        PiperSource("en_US-ljspeech-medium")
 
 
 def test_a_checkpoint_says_what_it_says_in_pytorch(tmp_path):

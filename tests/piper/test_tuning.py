@@ -88,6 +88,16 @@ def test_a_run_that_is_killed_in_each_stage_resumes_bit_for_bit(tuned, out):
 def test_a_run_that_would_end_in_the_first_stage_is_refused(tuned, out):
     ended = runs.train(tuned[0], out, "train.stop=2 epochs").expect(2)
     assert "would end at step 4, and its first 5 steps" in ended.stderr
+    assert "lower model.tuning.encoder_steps" in ended.stderr
+
+
+def test_the_first_stage_is_announced_and_its_checkpoints_come_with_a_warning(tuned, caplog):
+    run = tuned[1]
+    assert "The first 5 steps only prepare" in (run / "train.log").read_text()
+    load_model(runs.checkpoints(run)[5], "cpu")
+    assert "learned nothing" not in caplog.text
+    load_model(runs.checkpoints(run)[4], "cpu")
+    assert "is at step 5, and its first 5 steps only prepare" in caplog.text
 
 
 def test_checkpoints_of_the_first_stage_are_not_ranked(tuned):

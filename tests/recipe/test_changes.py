@@ -29,6 +29,13 @@ def test_a_longer_stop_keeps_the_schedules_horizon(recipe, finished):
     assert saved_steps(finished) == [16]
 
 
+def test_a_run_that_ends_in_its_warm_up_is_told_so_and_not_of_a_floor(recipe, out):
+    for steps, is_in_warmup in ((2, True), (3, True), (6, False)):
+        stderr = train(recipe, out, f"train.stop={steps} steps").expect(0).stderr
+        assert ("ends inside its warm-up of 4 steps" in stderr) == is_in_warmup
+        assert ("stays at its floor" in stderr) != is_in_warmup
+
+
 def test_schedule_total_stretches_the_schedule(recipe, finished):
     train(recipe, finished, "train.stop=14 steps", "schedule.total=24 steps").expect(0)
     assert history(finished)[-1]["train/lr"] == pytest.approx(3e-3 * (0.01 + 0.99 / 2))

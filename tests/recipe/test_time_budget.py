@@ -71,7 +71,7 @@ def test_kills_during_and_after_the_measurement_change_nothing(recipe, out, tmp_
     assert runs.saved_steps(out)[-1] == measured["schedule"]["decay_from"] == 3
     steps = 3 + round(16 / 1.5)  # 16 seconds are left, and two steps took 3.
     assert measured["train"]["stop"] == f"{steps} steps"
-    train().expect(0)  # far faster than what was measured
+    assert "decay_from" not in train().expect(0).stderr  # far faster than what was measured
     assert stored(out) == stored(out / "model") == measured
     assert runs.history(out)[-1]["step"] == steps
     assert runs.history(out)[-1]["train/lr"] == pytest.approx(0.01 * 3e-3)

@@ -76,6 +76,8 @@ class PiperSource:
 
 
 class _Released(Source):
+    extra = PIPER
+
     def require(self, file: str) -> Path:
         if path := self.find(file):
             return path

@@ -4,7 +4,15 @@ import logging
 from typing import TYPE_CHECKING
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    Task,
+    TextColumn,
+    TimeRemainingColumn,
+)
+from rich.text import Text
 
 from ...terminal import screen
 from ..extension import Extension
@@ -19,6 +27,12 @@ def _is_not_step_line(record: logging.LogRecord) -> bool:
     return not getattr(record, "is_step_line", False)
 
 
+class _TimeLeft(TimeRemainingColumn):
+    def render(self, task: Task) -> Text:
+        time = super().render(task)
+        return time + " left" if time else time  # It is empty while the last step is unknown.
+
+
 class ProgressBar(Extension):
     may_be_slow = False
 
@@ -28,8 +42,7 @@ class ProgressBar(Extension):
             BarColumn(bar_width=20),
             MofNCompleteColumn(),
             TextColumn("{task.description}", markup=False),
-            TimeRemainingColumn(),
-            TextColumn("left"),
+            _TimeLeft(),
             console=Console(stderr=True),
             redirect_stdout=False,
             refresh_per_second=2,

@@ -49,6 +49,8 @@ def build_model(recipe: Recipe, assets: Assets) -> VitsModel:
 
 
 class TuningModel(VitsModel):
+    first_stage_key = "model.tuning.encoder_steps"
+
     def __init__(self, recipe: Recipe, assets: Assets) -> None:
         super().__init__(recipe, assets)
         self._tuning = self._settings.tuning
