@@ -42,7 +42,8 @@ def test_ckpt_list_and_recipes_break_nothing_at_80_columns(out):
     record = Record(123456, 12, {f"dev/{name}": 0.01234 for name in names})
     Store(out).commit(Checkpoint.of(record, {"main_params": {"w": np.ones(1)}}))
     shown = on_terminal("ckpt", "list", out, "--metric=dev/wer")
-    assert shown.splitlines()[1].split()[5:7] == ["0.01234", "best"]
-    assert shown.split().count("0.01234") == len(names)
+    assert shown.splitlines()[1].split()[5:7] == ["1.23%", "best"]
+    assert shown.split().count("1.23%") == 3  # the error rates
+    assert shown.split().count("0.01234") == 3
     assert {record.name, *record.metrics} <= set(shown.split())
     assert "sample/conformer " in on_terminal("recipes")
