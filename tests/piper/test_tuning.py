@@ -159,6 +159,8 @@ def test_the_duration_loss_is_least_at_the_voices_own_durations(prepared):
     task, batch = prepared
     network, lengths = task.build_model(), batch["tokens_lengths"]
     network.eval()
+    shift = network.duration_predictor.flow.shift
+    shift.set_value(shift - 0.4)  # so that the durations are not whole before they are rounded
     speaker = network.speaker_vectors(batch["speakers"])
     hidden, _ = network.text_encoder(batch["tokens"], lengths)
     without_noise = paddle.to_tensor([0.0, 1.0, 0.0])
@@ -166,7 +168,7 @@ def test_the_duration_loss_is_least_at_the_voices_own_durations(prepared):
     assert float(task.definition.duration_loss(network, batch, speaker, hidden, own)) == 0
     task.definition.duration_loss(network, batch, speaker, hidden, own * 2).backward()
     # The shift is subtracted from the log of the durations, so a step against this lengthens them.
-    assert float(network.duration_predictor.flow.shift.grad[0]) > 0
+    assert float(shift.grad[0]) > 0
 
 
 def test_a_symbol_that_a_frozen_text_encoder_cannot_learn_gets_a_warning(tmp_path, caplog):
