@@ -1,10 +1,12 @@
 """Start-up under the launcher: name the missing ranks, for which Paddle would wait silently."""
 
+import errno
 import faulthandler
 import os
 import socket
 import sys
 import time
+from contextlib import nullcontext
 
 import paddle
 
@@ -29,9 +31,10 @@ def connect(timeout: float) -> None:
     endpoints = os.environ.get("PADDLE_TRAINER_ENDPOINTS", "").split(",")
     # The launcher reserves a port for each rank, which Paddle leaves unused once it has a master.
     master = os.environ.get("PADDLE_MASTER")
-    is_first_port_free = master is not None and master != endpoints[0]
-    if len(endpoints) == world_size() and is_first_port_free:
-        _wait_for_all_ranks(endpoints, timeout)
+    if len(endpoints) == world_size() and master is not None and master != endpoints[0]:
+        # Holding the master's port keeps the ranks' own connections from being given it.
+        with _reserve(master, timeout) if rank() == 0 else nullcontext():
+            _wait_for_all_ranks(endpoints, timeout)
     if not device.on_gpu():
         os.environ["PADDLE_DISTRI_BACKEND"] = "gloo"
     if int(os.environ.get("PADDLE_NNODES", "1").partition(":")[0]) > 1:
@@ -57,6 +60,8 @@ def _wait_for_all_ranks(endpoints: list[str], timeout: float) -> None:
             )
         time.sleep(0.05)
 
+    if rank() == 0:
+        _reserve(endpoints[0], timeout).close()
     while rank() != 0 and not _is_listening(host, int(port)):
         sleep_or_time_out([0])
     store = paddle.base.core.TCPStore(host, int(port), rank() == 0, 1, max(1, int(timeout)))
@@ -67,6 +72,40 @@ def _wait_for_all_ranks(endpoints: list[str], timeout: float) -> None:
         sleep_or_time_out(missing)
     if rank() != 0:
         time.sleep(0.2)  # Paddle's client sleeps for 3 s if its master is not listening yet
+
+
+def _reserve(address: str, timeout: float) -> socket.socket:
+    """A socket that is bound to the address's port, as soon as that is free.
+
+    The launcher chooses a port but does not hold it, so any connection may be given it in the
+    meantime. Paddle aborts the process if it cannot listen there.
+    """
+    port, deadline = int(address.rpartition(":")[2]), time.monotonic() + timeout
+    if (holder := _bind(port)) is None:
+        log.warning("port %d is in use. Rank 0 waits until it is free.", port)
+    while holder is None:
+        if time.monotonic() > deadline:
+            raise RunError(
+                f"start-up timed out after {timeout:g} s: port {port} is still in use on the node "
+                "of rank 0. Start the job again. To keep the launcher away from the ports of other "
+                "programs, set a range for it, such as PORT_RANGE=10000:19999."
+            )
+        time.sleep(0.05)
+        holder = _bind(port)
+    return holder
+
+
+def _bind(port: int) -> socket.socket | None:
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # as Paddle's server does
+    try:
+        holder.bind(("", port))
+    except OSError as error:
+        holder.close()
+        if error.errno != errno.EADDRINUSE:
+            raise
+        return None
+    return holder
 
 
 def _is_listening(host: str, port: int) -> bool:

@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+import socket
 
 import pytest
 
@@ -15,7 +16,7 @@ from tests.support.faults import (
     Sleep,
     at_step,
 )
-from tests.support.processes import Process, command, on_ranks, rank_environments
+from tests.support.processes import Process, command, on_ranks, rank_environments, wait_until
 
 FOUR = ("train.microbatches=4", "train.stop=20 steps", "train.log_every=1 step")
 
@@ -155,6 +156,33 @@ def test_a_start_up_time_out_says_whom_it_waited_for(recipe, out, present, absen
     assert f"waited for rank {absent} (127.0.0.1:" in stderr
     assert "--host" in stderr
     assert "NCCL_SOCKET_IFNAME" in stderr
+
+
+def occupy(address):
+    host, _, port = address.rpartition(":")
+    holder = socket.socket()
+    holder.bind((host, int(port)))
+    return holder
+
+
+@pytest.mark.parametrize("variable", ["PADDLE_MASTER", "PADDLE_CURRENT_ENDPOINT"])
+def test_a_port_that_stays_in_use_is_named(recipe, out, variable):
+    env = rank_environments(2)[0]
+    with occupy(env[variable]) as holder:
+        ended = runs.train(recipe, out, "train.startup_timeout=1 second", env=env).expect(1)
+        assert f"port {holder.getsockname()[1]} is still in use" in ended.stderr
+    assert "PORT_RANGE" in ended.stderr
+
+
+@pytest.mark.parametrize("variable", ["PADDLE_MASTER", "PADDLE_CURRENT_ENDPOINT"])
+def test_the_ranks_start_when_a_port_becomes_free(recipe, out, variable):
+    arguments = runs.train_arguments(recipe, out, "train.stop=1 step")
+    environments = rank_environments(2)
+    with occupy(environments[0][variable]):
+        first, second = (Process(command, *arguments, env=env) for env in environments)
+        wait_until(lambda: "in use" in first.read("stderr"))
+    for process in (first, second):
+        process.wait().expect(0)
 
 
 def test_a_rank_may_lag_for_longer_than_gloos_time_out(recipe, out):

@@ -1,6 +1,7 @@
 """Real processes: forked from a warm server for speed, or started by Paddle's launcher."""
 
 import faulthandler
+import itertools
 import multiprocessing
 import os
 import subprocess
@@ -110,6 +111,16 @@ def on_ranks(count, function, *arguments, faults=None):
     return [process.wait() for process in processes]
 
 
+def _port_ranges():
+    """Ports for each launcher alone, below those that the system gives to connections."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    first = 10000 + worker % 10 * 1000
+    return itertools.cycle(f"{port}:{port + 49}" for port in range(first, first + 1000, 50))
+
+
+_PORT_RANGES = _port_ranges()
+
+
 class Launcher:
     """`python -m paddle.distributed.launch`, on loopback."""
 
@@ -120,7 +131,7 @@ class Launcher:
             [*line, "--log_dir", *map(str, (logs, *options, *arguments))],
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            env=env,
+            env={**(env or os.environ), "PORT_RANGE": next(_PORT_RANGES)},
         )
 
     def output(self):
