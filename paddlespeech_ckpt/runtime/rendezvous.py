@@ -1,4 +1,4 @@
-"""Start-up under the launcher: name the missing ranks, for which Paddle would wait silently."""
+"""Start-up under the launcher: name a missing rank or a taken port, which Paddle would not."""
 
 import errno
 import faulthandler
@@ -29,7 +29,7 @@ def connect(timeout: float) -> None:
     if world_size() == 1 or paddle.distributed.is_initialized():
         return
     endpoints = os.environ.get("PADDLE_TRAINER_ENDPOINTS", "").split(",")
-    # The launcher reserves a port for each rank, which Paddle leaves unused once it has a master.
+    # The launcher chooses a port for each rank, which Paddle leaves unused once it has a master.
     master = os.environ.get("PADDLE_MASTER")
     if len(endpoints) == world_size() and master is not None and master != endpoints[0]:
         # Holding the master's port keeps the ranks' own connections from being given it.
