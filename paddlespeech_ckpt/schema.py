@@ -96,6 +96,8 @@ def _url_or_path(value: Path | str | None) -> Path | str | None:
 class CheckpointSettings(Section):
     every: Period = Interval(1, "epoch")
     """How often to save. The last step, a new best and a milestone are saved in any case."""
+    max_unsaved: Duration | None = Interval(15, "minute")
+    """Also save after so much time without a save, unless `every` is a time itself."""
     keep_latest: int = Field(3, ge=-1)
     """Newest checkpoints to keep; -1 keeps all."""
     keep_best: int = Field(3, ge=-1)
@@ -104,10 +106,10 @@ class CheckpointSettings(Section):
     """Milestones to keep for good, such as `10 epochs`."""
     metric: str | None = None
     """What ranks the checkpoints. Default: the task's, `dev/wer` for ASR."""
-    mode: Literal["min", "max"] = "min"
-    """Whether a lower or a higher metric is better."""
+    mode: Literal["min", "max"] | None = None
+    """Whether a lower or a higher metric is better. The usual names of metrics need none."""
     on_error: bool = False
-    """Also save when training fails."""
+    """Also save when a step fails. An error between two steps is saved in any case."""
     pdz: bool = False
     """Also write `snapshot_iter_N.pdz` for PaddleSpeech's scripts."""
     mirror: Annotated[str | Path | None, AfterValidator(_url_or_path), OnResume.LOCAL] = None
@@ -118,7 +120,8 @@ class CheckpointSettings(Section):
     def retention(self) -> Retention:
         every = self.keep_every
         milestone = (int(every.count), every.unit) if every and every.count else None
-        return Retention(self.keep_latest, self.keep_best, self.metric, self.mode, milestone)
+        mode = self.mode or "min"  # A run does not start without a mode.
+        return Retention(self.keep_latest, self.keep_best, self.metric, mode, milestone)
 
 
 class CheckedSection(Section):

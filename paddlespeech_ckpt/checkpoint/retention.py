@@ -5,13 +5,12 @@ import math
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from ..errors import InputError
+from .direction import Mode
 from .folder import Record
 
 ALL = -1
-Mode = Literal["min", "max"]
 
 
 def check_mode(mode: str) -> None:

@@ -35,6 +35,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="go on with the run although its training or dev data has changed",
     )
     parser.add_argument(
+        "--take-over-mirror",
+        action="store_true",
+        help="go on with the run in checkpoint.mirror although other keys are set, or fill a "
+        "mirror again that is gone",
+    )
+    parser.add_argument(
         "--profiler-options",
         "--profiler_options",
         metavar="STR",
@@ -72,6 +78,7 @@ def run(arguments: argparse.Namespace) -> None:
             arguments.profiler_options,
             arguments.resume_from,
             arguments.allow_changed_data,
+            arguments.take_over_mirror,
         )
         try:
             results = Job(recipe, options).execute()

@@ -118,8 +118,9 @@ class Assembly:
         if needs_measuring(recipe):
             self.limit = stop = triggers.LimitTrigger(triggers.NOT_YET_KNOWN, "iteration")
         if recipe.train.patience:
-            metric, mode = recipe.metric, recipe.checkpoint.mode
-            stop = triggers.EarlyStoppingTrigger(metric, recipe.train.patience, mode, limit=stop)
+            stop = triggers.EarlyStoppingTrigger(
+                recipe.metric, recipe.train.patience, recipe.checkpoint.retention().mode, limit=stop
+            )
             stop.ignore_until = setup.course.dev_changed_at
         self.trainer = Trainer(self.updater, stop, run.path, profiler_options=profiler_options)
 
@@ -145,6 +146,12 @@ class Assembly:
         if (metric := self._recipe.metric) not in names:
             problem = f"nothing reports '{metric}'. {suggest(metric, names)}"
             raise self._recipe.error("checkpoint.metric", problem)
+        if not self._recipe.checkpoint.mode:
+            problem = (
+                f"the name '{metric}' does not say whether a lower or a higher value is better. "
+                "Set checkpoint.mode to min or max."
+            )
+            raise self._recipe.error("checkpoint.metric", problem)
 
     def add_extensions(
         self,
@@ -160,8 +167,8 @@ class Assembly:
         patience = recipe.train.hang_timeout
         watchdog = Watchdog(patience.seconds, on_hang) if patience else None
         if isinstance(plan := recipe.schedule, Plateau):
-            metric, mode = recipe.metric, recipe.checkpoint.mode
-            self._plateau = CutOnPlateau(metric, mode, plan.patience, plan.gamma)
+            mode = recipe.checkpoint.retention().mode
+            self._plateau = CutOnPlateau(recipe.metric, mode, plan.patience, plan.gamma)
             self._plateau.best.ignore_until = self._course.dev_changed_at
         extend(DivergenceMonitor(recipe.train.max_loss_ratio, self._is_last_step))
         for extension in filter(None, (stop, ema, watchdog, self._plateau, self._data_guard)):

@@ -42,6 +42,7 @@ class Options:
     profiler_options: str | None = None
     resume_from: int | None = None
     allow_changed_data: bool = False
+    take_over_mirror: bool = False
 
 
 class Job:

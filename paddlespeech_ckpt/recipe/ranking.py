@@ -53,7 +53,7 @@ def _metric(examples: Examples, scores: dict[str, Any]) -> tuple[str, Mode]:
     if examples.judge:
         return METRIC, "min"
     if (own := task.recipe.metric.removeprefix("dev/")) in scores:
-        return own, task.recipe.checkpoint.mode
+        return own, task.recipe.checkpoint.retention().mode
     if (default := task.metric.removeprefix("dev/")) in scores:
         return default, "min"
     raise task.error("checkpoint.metric", f"to rank by it, name one of {', '.join(scores)}.")
