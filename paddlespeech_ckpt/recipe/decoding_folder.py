@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..files import checksum, clear_leftovers, replacing, write_text
+from ..terminal import log
 
 _LISTING = ".written.json"  # the files that we wrote, with their checksums
 _FORMAT_VERSION = 1
@@ -31,10 +32,23 @@ def write(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def read(folder: Path) -> dict[str, bytes]:
-    """The files that `write` stored. Earlier releases kept no listing; there, all files count."""
+    """The files that `write` stored. Earlier releases kept no listing; there, all files count.
+
+    The run may be somebody else's, so a link that leads out of it is not followed.
+    """
     listing = _listing(folder)
     names = [path.name for path in folder.glob("[!.]*")] if listing is None else listing
-    return {name: (folder / name).read_bytes() for name in names if (folder / name).is_file()}
+    run = folder.parent.resolve()
+    files = {}
+    for name in names:
+        path = folder / name
+        if not path.is_file():
+            continue
+        if path.resolve().is_relative_to(run):
+            files[name] = path.read_bytes()
+        else:
+            log.warning("%s is not read: it links out of the run. To use it, copy it there.", path)
+    return files
 
 
 def _listing(folder: Path) -> dict[str, str] | None:

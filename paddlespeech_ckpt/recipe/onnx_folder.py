@@ -7,18 +7,22 @@ export.json             the format's version, and each file's checksum
 """
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..errors import DamageError, InputError
 from ..files import checksum, fsync
+from ..models.graph import MAIN_GRAPH
 from ..runtime.onnx_session import Session
 from ..tasks.base import Task
-from .loading import stored_recipe, stored_task
+from .loading import CONFIG, stored_recipe, stored_task
 
 FORMAT_VERSION = 1
 MANIFEST = "export.json"
 ASSETS = "assets"
+
+_CURE = "Copy or export it again."
 
 
 def is_onnx_export(path: Path) -> bool:
@@ -48,25 +52,52 @@ def open_export(folder: Path, overrides: Sequence[str] = ()) -> tuple[Task, dict
     files = {
         n.removeprefix(prefix): (folder / n).read_bytes() for n in names if n.startswith(prefix)
     }
-    task = stored_task(stored_recipe(files, folder / ASSETS, overrides), files)
-    return task, {name: Session(folder / name) for name in names if name.endswith(".onnx")}
+    recipe = stored_recipe(files, folder / ASSETS, overrides)
+    try:
+        task = stored_task(recipe, files)
+    except KeyError as error:
+        raise DamageError(f"{folder / MANIFEST} lacks {ASSETS}/{error.args[0]}. {_CURE}") from None
+    return task, {name: _open_graph(folder / name) for name in names if name.endswith(".onnx")}
+
+
+def _open_graph(path: Path) -> Session:
+    try:
+        return Session(path)
+    except Exception as error:  # ONNX Runtime's errors have no base class of their own.
+        if not type(error).__module__.startswith("onnxruntime"):
+            raise
+        raise DamageError(f"ONNX Runtime cannot open {path} ({error}). {_CURE}") from None
 
 
 def _verified_names(folder: Path) -> list[str]:
-    cure = "Copy or export it again."
+    checksums = _read_checksums(folder)
+    for name in (MAIN_GRAPH, f"{ASSETS}/{CONFIG}"):
+        if name not in checksums:
+            raise DamageError(f"{folder / MANIFEST} lacks {name}. {_CURE}")
+    for name, expected in checksums.items():
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise DamageError(f"{folder / MANIFEST} names {name}, outside its folder. {_CURE}")
+        if not os.path.isfile(folder / name):
+            raise DamageError(f"{folder / name} is missing. {_CURE}")
+        if checksum(folder / name) != expected:
+            raise DamageError(f"{folder / name} does not match its checksum. {_CURE}")
+    return list(checksums)
+
+
+def _read_checksums(folder: Path) -> dict[str, str]:
+    """The manifest's checksum of each file, by its name."""
+    damage = DamageError(f"{folder / MANIFEST} is damaged. {_CURE}")
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        if (version := manifest["format_version"]) > FORMAT_VERSION:
-            raise InputError(
-                f"{folder} has the format version {version}, and this release reads up to "
-                f"{FORMAT_VERSION}. Upgrade paddlespeech-ckpt."
-            )
-        checksums = dict(manifest["files"])
-    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
-        raise DamageError(f"{folder / MANIFEST} is damaged. {cure}") from None
-    for name, expected in checksums.items():
-        if not (folder / name).is_file():
-            raise DamageError(f"{folder / name} is missing. {cure}")
-        if checksum(folder / name) != expected:
-            raise DamageError(f"{folder / name} does not match its checksum. {cure}")
-    return list(checksums)
+        version = manifest["format_version"]
+        is_newer = version > FORMAT_VERSION
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise damage from None
+    if is_newer:
+        raise InputError(
+            f"{folder} has the format version {version}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade paddlespeech-ckpt."
+        )
+    if not isinstance(manifest.get("files"), dict):
+        raise damage
+    return manifest["files"]

@@ -14,6 +14,7 @@ import pytest
 import soundfile
 
 from paddlespeech_ckpt import InputError, load_model
+from paddlespeech_ckpt.files import checksum
 from tests.support import runs
 from tests.support.piper import CY_SAYS_ONE_TWO, assert_same_speech
 from tests.support.processes import cli
@@ -52,6 +53,25 @@ def test_a_stored_export_of_vits_is_a_pretrained_voice():
     assert_same_speech(voice.synthesize("One, two.", "cy"), np.load(CY_SAYS_ONE_TWO))
 
 
+def manifest_of(text):
+    return lambda folder: (folder / "export.json").write_text(text)
+
+
+def listing(name, content):
+    """Give a file this content and the checksum of it. None takes it out of the manifest."""
+
+    def change(folder):
+        manifest = json.loads((folder / "export.json").read_text())
+        if content is None:
+            del manifest["files"][name]
+        else:
+            (folder / name).write_bytes(content)
+            manifest["files"][name] = checksum(folder / name)
+        (folder / "export.json").write_text(json.dumps(manifest))
+
+    return change
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
@@ -59,6 +79,15 @@ def test_a_stored_export_of_vits_is_a_pretrained_voice():
         (lambda folder: (folder / "assets/tokens.txt").unlink(), "tokens.txt is missing"),
         (lambda folder: (folder / "export.json").write_text("{"), "export.json is damaged"),
         (lambda folder: (folder / "export.json").write_text('{"format_version": 2}'), "Upgrade"),
+        *((manifest_of(text), "export.json is damaged") for text in ("", "{}", "[]", "[" * 9999)),
+        (manifest_of('{"format_version": 1, "files": ["abc"]}'), "export.json is damaged"),
+        (manifest_of('{"format_version": 1, "files": {}}'), "export.json lacks model.onnx"),
+        (listing("model.onnx", None), "export.json lacks model.onnx"),
+        (listing("assets/config.yaml", None), "export.json lacks assets/config.yaml"),
+        (listing("assets/tokens.txt", None), "tokens.txt.* Copy or export it again"),
+        (listing("assets/../../secret", b"mine"), "secret, outside its folder"),
+        (listing("model.onnx", b"no graph"), "ONNX Runtime cannot open .*model.onnx"),
+        (listing("model.onnx", b""), "ONNX Runtime cannot open .*model.onnx"),
     ],
 )
 def test_a_damaged_or_newer_export_is_refused(damage, message, tmp_path):
