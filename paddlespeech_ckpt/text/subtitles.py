@@ -1,8 +1,10 @@
 """Timed words as SRT or WebVTT subtitles that are easy to read."""
 
+import dataclasses
 import html
 import itertools
 import math
+import re
 from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
@@ -22,6 +24,10 @@ _LINGER_SECONDS = 0.3  # A recogniser may time the end of a word before it is ov
 _SENTENCE_ENDS = tuple(".!?\u3002\uff01\uff1f")
 _CLAUSE_ENDS = (*_SENTENCE_ENDS, *",;:\u3001\uff0c\uff1b\uff1a")
 
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+# SRT has no escapes, and players obey <i>, {\an8} and \N in it. These signs only look alike.
+_PLAIN_IN_SRT = str.maketrans("<>{}\\", "\u2039\u203a()\u2216")
+
 
 class Subtitles:
     """Writes one subtitle file, part by part: `header`, then the results of `cues`.
@@ -37,6 +43,7 @@ class Subtitles:
 
     def cues(self, words: Sequence[Word]) -> str:
         """Return the cues for `words`, which follow those of earlier calls."""
+        words = list(_plain_words(words))
         groups = [group for phrase in _phrases(words) for group in _fitting_groups(phrase)]
         next_starts = [*(group[0].start for group in groups[1:]), math.inf]
         return "".join(map(self._cue, groups, next_starts))
@@ -51,12 +58,20 @@ class Subtitles:
         times = f"{self._time(start)} --> {self._time(self._end)}"
         if self._is_vtt:
             return f"{times}\n{html.escape(text, quote=False)}\n\n"
-        return f"{self._count}\n{times}\n{text}\n\n"
+        return f"{self._count}\n{times}\n{text.translate(_PLAIN_IN_SRT)}\n\n"
 
     def _time(self, seconds: float) -> str:
         whole, milliseconds = divmod(round(seconds * 1000), 1000)
         clock = f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}"
         return f"{clock}{'.' if self._is_vtt else ','}{milliseconds:03}"
+
+
+def _plain_words(words: Sequence[Word]) -> Iterator[Word]:
+    """Without line breaks, which could begin a cue, and without a terminal's escape codes."""
+    for word in words:
+        text = _CONTROL.sub("", " ".join(word.word.split())).strip()
+        if text:
+            yield dataclasses.replace(word, word=text)
 
 
 def _phrases(words: Sequence[Word]) -> Iterator[Sequence[Word]]:

@@ -67,5 +67,16 @@ def test_chinese_has_no_spaces_and_half_as_many_characters_in_a_line():
     assert lines == ["你好" * 5 + "你", "好，" + "世界" * 5]
 
 
+@pytest.mark.parametrize("kind", ["srt", "vtt"])
+def test_a_word_cannot_begin_a_cue_or_hold_an_escape_code(kind):
+    ((*_, lines),) = read_back(spoken(["a\n\n2\r\nb", "\x1b", "c\x1b\x9b\x00d"]), kind)
+    assert lines == ["a 2 b cd"]
+
+
+def test_srt_has_no_markup():
+    ((*_, lines),) = read_back(spoken(["<i>a", "{\\an8}b", "c-->d"]))
+    assert "".join(lines).replace(" ", "") == "\u2039i\u203aa(\u2216an8)bc--\u203ad"
+
+
 def test_vtt_escapes_what_would_be_markup():
     assert "&lt;unk&gt; R&amp;D" in Subtitles("vtt").cues(spoken(["<unk>", "R&D"]))
