@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable, Sequence
 
+from .redaction import without_secrets
+
 EXIT_RESUMABLE = 75  # EX_TEMPFAIL of sysexits.h
 
 INSTALL_PADDLE = """\
@@ -12,7 +14,14 @@ PaddlePaddle is not installed. Install exactly one of its builds:
 The second is for most GPUs; docs/install.md has the command for each card."""
 
 
-class InputError(ValueError):
+class _WithoutSecrets(Exception):
+    """An error that a program of the user's may print, so its text holds no secret."""
+
+    def __str__(self) -> str:
+        return without_secrets(super().__str__())
+
+
+class InputError(_WithoutSecrets, ValueError):
     """What the user gave is wrong. The message says where, why and what to do. Exit code 2."""
 
 
@@ -20,7 +29,7 @@ class DamageError(InputError):
     """A stored file is not what was written."""
 
 
-class RunError(RuntimeError):
+class RunError(_WithoutSecrets, RuntimeError):
     """Training cannot go on, for a known reason such as a full disk. Exit code 1."""
 
 

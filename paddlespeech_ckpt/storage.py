@@ -19,15 +19,10 @@ from urllib.parse import unquote
 from .errors import InputError
 from .extras import import_extra
 from .files import replacing
+from .redaction import S3_KEYS, remember_secrets, without_credentials, without_secrets
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
-# A secret key may hold a slash. Where hosts have ports, `host:9000/a@b` is not a password.
-_S3_KEYS = re.compile(r"\b(s3a?:/+)([^\s/:@]*):(\S*)@", re.IGNORECASE)
-_PASSWORD = re.compile(r"(://)[^\s/:@]*:(?!\d+/)\S*@")
-_HTTP_TOKEN = re.compile(r"\b(https?://)[^\s/@]*@", re.IGNORECASE)
-_QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*")
-_SECRET_VARIABLE = re.compile(r"(AWS|AZURE|FSSPEC|GOOGLE)_.*(KEY|SECRET|TOKEN|PASSWORD|STRING).*")
-_MIN_SECRET_LENGTH = 8  # shorter values are switches, such as "true"
+_URL_AS_PATH = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")  # `Path` turns its // into /
 
 _S3 = ("s3", "s3a")
 # A request fails within seconds. The caller knows whether to try again, and for how long.
@@ -44,11 +39,9 @@ def is_url(name: object) -> bool:
     return isinstance(name, str) and _URL.match(name) is not None
 
 
-def without_credentials(text: str) -> str:
-    """Return `text` without the passwords, tokens and signed queries of the URLs in it."""
-    for pattern in (_S3_KEYS, _PASSWORD, _HTTP_TOKEN, _QUERY):
-        text = pattern.sub(r"\1", text)
-    return text
+def was_url(path: Path) -> bool:
+    """Whether `path` was made from a URL. It would name a local folder such as `s3:`."""
+    return _URL_AS_PATH.match(str(path)) is not None
 
 
 @dataclass(frozen=True)
@@ -178,6 +171,7 @@ class Location:
         if self.local_path:
             return fsspec.filesystem("file"), str(self.local_path.absolute())
         url, protocol = self.url, self.url.partition("://")[0]
+        remember_secrets(url)
         # Other machines change the store, so a listing is never remembered.
         options: dict[str, Any] = {"use_listings_cache": False}
         if protocol in _S3:
@@ -187,7 +181,7 @@ class Location:
                     logging.getLogger(name).setLevel(logging.WARNING)
             configured = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
             options["config_kwargs"] = _S3_PATIENCE | configured
-            if keys := _S3_KEYS.match(url):
+            if keys := S3_KEYS.match(url):
                 url = keys[1] + url[keys.end() :]
                 options |= {"key": unquote(keys[2]), "secret": unquote(keys[3])}
         try:
@@ -204,11 +198,4 @@ class Location:
     def _describe(self, error: BaseException) -> str:
         """The error's own words, without any secret of this URL or of the environment."""
         text = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        text = without_credentials(text)
-        secrets = [value for name, value in os.environ.items() if _SECRET_VARIABLE.fullmatch(name)]
-        if keys := _S3_KEYS.match(self.url):
-            secrets += [unquote(keys[2]), unquote(keys[3])]
-        for secret in secrets:
-            if len(secret) >= _MIN_SECRET_LENGTH:
-                text = text.replace(secret, "[hidden]")
-        return " ".join(text.split()).rstrip(".")
+        return " ".join(without_secrets(text).split()).rstrip(".")

@@ -17,7 +17,7 @@ def lay_out(rows: Sequence[Sequence[str]], width: int) -> str:
     Long texts are wrapped between words. The columns that do not fit follow in further blocks,
     each of which repeats the first column. Only a word too long for its line can exceed `width`.
     """
-    first, *others = ([cell.split("\n") for cell in column] for column in zip(*rows, strict=True))
+    first, *others = ([[cell] for cell in column] for column in zip(*rows, strict=True))
     blocks = [[first]]
     for column in others:
         fitted = _wrapped(column, _room_beside(blocks[-1], width))

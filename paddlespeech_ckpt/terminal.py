@@ -1,27 +1,58 @@
-"""Log messages, progress bars and tables. Text is never interpreted as markup."""
+"""Log messages, progress bars and tables. They show no secret, and text is never markup."""
 
 import logging
 import re
 import shutil
 import sys
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-log = logging.getLogger("paddlespeech_ckpt")
+from .redaction import without_secrets
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
+_SEPARATORS = re.compile(r"[\t\n]")
 _ERROR_RATES = ("wer", "cer")
 
 
+def _remove_secrets(record: logging.LogRecord) -> bool:
+    """A filter of the logger itself, so it also covers the handlers of a user's program."""
+    record.msg = without_secrets(record.getMessage())
+    record.args = ()
+    if record.exc_info:
+        trace = "".join(traceback.format_exception(*record.exc_info))
+        record.exc_text = without_secrets(trace.rstrip())
+        record.exc_info = None
+    return True
+
+
+log = logging.getLogger("paddlespeech_ckpt")
+log.addFilter(_remove_secrets)
+
+
+def _escape(match: re.Match[str]) -> str:
+    return match[0].encode("unicode_escape").decode()
+
+
 def printable(text: str) -> str:
-    """Escape control characters, so that text from a data file cannot control the terminal."""
-    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+    """Remove secrets, and escape control characters so that text cannot control the terminal."""
+    return _CONTROL.sub(_escape, without_secrets(text))
 
 
-def say(text: object) -> None:
-    """Print a result that may hold file names or text from data."""
-    print(printable(str(text)))
+def one_line(text: object) -> str:
+    """Like `printable`, and tabs and newlines are escaped too, so it cannot forge a row."""
+    return _SEPARATORS.sub(_escape, printable(str(text)))
+
+
+def say(*fields: object) -> None:
+    """Print one line of results, with a tab between its fields. They may come from data."""
+    print("\t".join(map(one_line, fields)))
+
+
+def print_error(text: str) -> None:
+    """Print a message of one line or more on stderr."""
+    print(printable(text), file=sys.stderr, flush=True)
 
 
 def is_interactive() -> bool:
@@ -33,7 +64,7 @@ class _ConsoleHandler(logging.Handler):
         level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
         try:
             # Look up sys.stderr each time, because a live progress bar replaces it.
-            print(printable(level + record.getMessage()), file=sys.stderr, flush=True)
+            print_error(level + record.getMessage())
         except OSError:  # a closed terminal must not end a run
             self.handleError(record)
 
@@ -92,7 +123,7 @@ def progress(description: str, total: float | None) -> Iterator[Callable[[float]
         bars.TimeRemainingColumn(),
     )
     with bars.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
-        task = bar.add_task(printable(description), total=total)
+        task = bar.add_task(one_line(description), total=total)
         yield lambda amount: bar.advance(task, amount)
 
 
@@ -100,7 +131,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     """Print a table that fits the terminal. A pipe gets each row as one line."""
     from .tables import lay_out
 
-    cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
+    cells = [[one_line(cell) for cell in row] for row in (header, *rows)]
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
     print(lay_out(cells, width))
 

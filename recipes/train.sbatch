@@ -53,8 +53,15 @@ print(route.getsockname()[0])' "$1"
 # Runs on each node. Its standard output is one word for each worker, which says how it ended.
 run_node() {
     local master_address=$1 master_port=$2 outcomes launcher status
+    local logs=log/$SLURM_JOB_ID/${SLURM_RESTART_COUNT:-0}/$SLURM_NODEID
     shift 2
     outcomes=$(mktemp)
+
+    # The launcher writes the whole environment there, with any secrets in it.
+    if ! { mkdir -p "$logs" && chmod go= "$logs"; }; then
+        echo failed
+        return 1
+    fi
 
     # The launcher removes http_proxy and https_proxy, but lets the upper-case names through.
     # Its own requests to the first node must not go to the proxy.
@@ -67,7 +74,7 @@ run_node() {
     PADDLESPEECH_CKPT_OUTCOME_FILE=$outcomes python -m paddle.distributed.launch \
         --master "$master_address:$master_port" --host "$(find_own_address "$master_address")" \
         --nnodes "$SLURM_JOB_NUM_NODES" --rank "$SLURM_NODEID" \
-        --log_dir "log/$SLURM_JOB_ID/${SLURM_RESTART_COUNT:-0}/$SLURM_NODEID" \
+        --log_dir "$logs" \
         "$(command -v paddlespeech-ckpt)" train "$@" >&2 &
     launcher=$!
     # Signal the workers directly: a launcher that is told to stop leaves them only 30 s to save.
@@ -84,6 +91,11 @@ run_node() {
     rm -f "$outcomes"
     return "$status"
 }
+
+# Paddle 2.6's launcher also prints the environment, so close the job's output to others.
+for output in "/proc/$$/fd/1" "/proc/$$/fd/2"; do
+    [ -f "$output" ] && chmod go= "$output"
+done
 
 if [ "$REQUEUES" -gt "$MAX_REQUEUES" ]; then # Slurm also requeues jobs by itself.
     say "the job was requeued more than MAX_REQUEUES=$MAX_REQUEUES times. Submit it again to resume."

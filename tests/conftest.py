@@ -11,6 +11,8 @@ from tests.support.processes import ROOT, command, on_ranks
 
 _CACHE = tempfile.TemporaryDirectory()
 os.environ.update(OMP_NUM_THREADS="1", PADDLESPEECH_CKPT_CACHE=_CACHE.name, PYTHONPATH=str(ROOT))
+_DATA_HOME = tempfile.TemporaryDirectory()  # where `train` records a task as trusted
+os.environ.update(XDG_DATA_HOME=_DATA_HOME.name)
 # Without these, onnxruntime reports to its vendor, and S3 clients look for a cloud's credentials.
 os.environ.update(ORT_DISABLE_TELEMETRY="1", AWS_EC2_METADATA_DISABLED="true")
 os.environ.pop("PADDLESPEECH_CKPT_WEBHOOK", None)
@@ -29,6 +31,7 @@ settings.load_profile("seeded")
 
 def pytest_unconfigure():
     _CACHE.cleanup()
+    _DATA_HOME.cleanup()
 
 
 def pytest_runtest_setup(item):

@@ -13,6 +13,7 @@
 import json
 import shutil
 import sys
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -65,6 +66,8 @@ def test_bundles_give_what_they_gave():
 @pytest.fixture
 def _users_modules(monkeypatch):
     monkeypatch.syspath_prepend(V1.parent / "v1_runs")
+    for module in USERS_MODULES:
+        import_module(module.stem)  # A program's own imports need no trust_code.
     yield
     for module in USERS_MODULES:
         sys.modules.pop(module.stem, None)

@@ -4,7 +4,8 @@ import sys
 import pytest
 
 from paddlespeech_ckpt.errors import InputError
-from paddlespeech_ckpt.storage import Location, StoreError, is_url, without_credentials
+from paddlespeech_ckpt.redaction import without_credentials
+from paddlespeech_ckpt.storage import Location, StoreError, is_url
 from tests.support.s3 import SECRET, serve_s3
 
 
@@ -64,6 +65,8 @@ def test_a_store_that_is_down_or_refuses_does_not_pass_for_an_empty_one(s3):
         ("s3://KEY:12/se+cret@bucket/run", "s3://bucket/run"),
         ("at 'sftp://me:p@ss@host:22/run' it", "at 'sftp://host:22/run' it"),
         ("https://token@host/a.tar?X-Amz-Signature=abc&b=c fails", "https://host/a.tar fails"),
+        ("/work/s3:/KEY:se/cret@bucket/run", "/work/s3:/bucket/run"),
+        ("no file /a/https:/me:pw@host/a.wav?sig=b: gone.", "no file /a/https:/host/a.wav: gone."),
         ("http://host:9000/a@b", "http://host:9000/a@b"),
         ("abfs://container@account/run", "abfs://container@account/run"),
         ("s3://bucket/shard-??.tar", "s3://bucket/shard-??.tar"),

@@ -7,13 +7,18 @@ import logging
 import os
 import re
 import sys
+import threading
+import traceback
 from collections.abc import Sequence
-from typing import NoReturn
+from pathlib import Path
+from typing import Any, NoReturn
 
 from .. import __version__
 from ..errors import InputError, RunError, Stopped
-from ..runtime import outcome
-from ..terminal import log, printable, screen
+from ..recipe.trust import trusting_code
+from ..redaction import remember_secrets
+from ..runtime import launcher_logs, outcome
+from ..terminal import log, print_error, printable, screen
 from . import (
     cache,
     ckpt,
@@ -28,6 +33,7 @@ from . import (
     transcribe,
     tune,
 )
+from .options import local_path
 
 _COMMANDS = (
     train,
@@ -47,6 +53,10 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("type", Path, local_path)  # Every argument of `type=Path` refuses a URL.
+
     def error(self, message: str) -> NoReturn:
         if re.match(r"unrecognized arguments: \w", message):
             message += '. A value with a space needs quotes, as in --set "train.stop=3 minutes".'
@@ -60,6 +70,7 @@ def build_parser() -> argparse.ArgumentParser:
         epilog="Exit codes: 0 done; 2 wrong input; 75 stopped and resumable; 1 anything else.",
     )
     parser.add_argument("--version", action="version", version=__version__)
+    parser.set_defaults(trust_code=False)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in _COMMANDS:
         name, summary = module.__name__.rpartition(".")[2], module.__doc__
@@ -68,12 +79,15 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    launcher_logs.close_to_others()
+    for argument in sys.argv[1:] if argv is None else argv:
+        remember_secrets(argument)
     try:
         return outcome.run_and_record(lambda: _run(argv))
     except Stopped as stop:
         return int(stop.code or 0)
     except (InputError, RunError) as error:
-        print(printable(f"error: {error}"), file=sys.stderr)
+        print_error(f"error: {error}")
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         return 130
@@ -81,14 +95,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         _discard_stdout()
         return 1
     except OSError as error:
-        if not (message := _describe(error)):
-            raise
-        print(printable(f"error: {message}"), file=sys.stderr)
+        message = _describe(error)
+        print_error(f"error: {message}" if message else traceback.format_exc().rstrip())
         try:
             sys.stdout.flush()
         except OSError:  # it is stdout that is full, and Python would try again as it exits
             _discard_stdout()
         return 1
+    except Exception:  # Python's own traceback would show secrets.
+        print_error(traceback.format_exc().rstrip())
+        return 1
+
+
+def _report_failed_thread(failure: threading.ExceptHookArgs) -> None:
+    if failure.exc_type is not SystemExit:
+        print_error("".join(traceback.format_exception(failure.exc_value)).rstrip())
 
 
 def _describe(error: OSError) -> str | None:
@@ -106,7 +127,8 @@ def _discard_stdout() -> None:
 def _run(argv: Sequence[str] | None) -> int:
     arguments = build_parser().parse_args(argv)
     _set_up_output()
-    code = arguments.run(arguments) or 0
+    with trusting_code(arguments.trust_code):
+        code = arguments.run(arguments) or 0
     sys.stdout.flush()  # here, an error can still be explained
     return code
 
@@ -115,5 +137,6 @@ def _set_up_output() -> None:
     log.setLevel(logging.DEBUG)  # train.log gets all; the screen's handler has a level of its own
     log.propagate = False
     log.addHandler(screen)
+    threading.excepthook = _report_failed_thread
     if isinstance(sys.stdout, io.TextIOWrapper):  # results are UTF-8 in any locale
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import InputError
-from ..terminal import log, print_table, printable
+from ..terminal import log, print_table, say
 from .options import add_json, print_json
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def _show(root: Path, folders: "list[CacheFolder]", summary: str, as_json: bool)
     ]
     if rows:
         print_table(("folder", "kind", "size", "last used", "settings"), rows)
-    print(printable(f"{summary} {decimal(sum(folder.size for folder in folders))} in {root}."))
+    say(f"{summary} {decimal(sum(folder.size for folder in folders))} in {root}.")
 
 
 def _shorten(text: str) -> str:

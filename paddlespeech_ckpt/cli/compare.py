@@ -115,7 +115,8 @@ def _cells(report: Mapping[str, Any]) -> Iterator[tuple[tuple[int, str], str]]:
 
 def _print_differences(differences: Sequence[Mapping[str, Any]], names: Mapping[str, str]) -> None:
     for split, baseline in {entry["split"]: entry["against"] for entry in differences}.items():
-        say(f"\nFinal {split} WER minus that of {names[baseline]}, in points:")
+        print()
+        say(f"Final {split} WER minus that of {names[baseline]}, in points:")
         rows = [(names[d["run"]], *_judged(d)) for d in differences if d["split"] == split]
         print_table(("", "difference", "95% interval", "verdict"), rows)
     for reason in dict.fromkeys(d["not_tested"] for d in differences if "not_tested" in d):

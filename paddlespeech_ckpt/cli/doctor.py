@@ -64,7 +64,8 @@ def _test_training(rows: dict[str, str]) -> None:
     failed = []
     with tempfile.TemporaryDirectory(prefix="paddlespeech-ckpt-doctor-") as scratch:
         for result in run_checks(Path(scratch)):
-            rows[result.check] = f"{'ok' if result.passed else 'FAILED'}: {result.detail}"
+            detail = " ".join(result.detail.split())
+            rows[result.check] = f"{'ok' if result.passed else 'FAILED'}: {detail}"
             if not result.passed:
                 failed.append(result.check)
     if failed:

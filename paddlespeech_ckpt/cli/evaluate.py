@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..terminal import describe_scores, log, print_table, printable
+from ..terminal import describe_scores, log, print_table, say
 from .options import add_json, add_model, add_overrides, print_json, source
 
 
@@ -59,14 +59,14 @@ def run(arguments: argparse.Namespace) -> None:
             shown = {name: _for_json(scores) for name, scores in ranked.items()}
             print_json({"ranked_by": metric, "checkpoints": shown} | counts)
         else:
-            print(f"{len(split.utterances)} utterances, best {metric} first")
+            say(f"{len(split.utterances)} utterances, best {metric} first")
             _print_ranking(ranked)
         return
     scores = assess(model, examples)
     if arguments.json:
         print_json(_for_json(scores) | counts)
         return
-    print(f"{len(split.utterances)} utterances: {describe_scores(scores)}")
+    say(f"{len(split.utterances)} utterances: {describe_scores(scores)}")
     _print_recordings(scores)
     if "errors" in scores:
         _print_recognition(scores, arguments.errors)
@@ -113,5 +113,5 @@ def _print_recognition(scores: dict[str, Any], with_errors: bool) -> None:
         print_table(("speaker", "utterances", "WER", "CER"), rows)
     if with_errors:
         for error in scores["errors"]:
-            lines = ["", error["id"], *aligned(error["reference"], error["hypothesis"])]
-            print(printable("\n".join(lines)))
+            for line in ("", error["id"], *aligned(error["reference"], error["hypothesis"])):
+                say(line)

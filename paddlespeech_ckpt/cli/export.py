@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..terminal import say
-from .options import tidy_on_signal
+from .options import add_trust, tidy_on_signal
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "PaddleSpeech's scripts, or transformers",
     )
     parser.add_argument("--int8", action="store_true", help="ONNX with 8-bit weights")
+    add_trust(parser)
     parser.set_defaults(run=run)
 
 

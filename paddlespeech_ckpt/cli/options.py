@@ -7,7 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ..redaction import without_secrets
 from ..runtime import signals
+from ..storage import was_url
+from ..terminal import printable
 
 
 def add_overrides(parser: argparse.ArgumentParser, example: str = "optimizer.lr=1e-3") -> None:
@@ -26,6 +29,23 @@ def add_model(parser: argparse.ArgumentParser) -> None:
         "model", type=Path, metavar="MODEL", help="a bundle, a run, or a pretrained model"
     )
     parser.add_argument("--device", default="auto", help="auto (default), cpu, gpu or gpu:N")
+    add_trust(parser)
+
+
+def add_trust(parser: argparse.ArgumentParser) -> None:
+    """The flag holds for every model that the command opens."""
+    parser.add_argument(
+        "--trust-code",
+        action="store_true",
+        help="let a model with a task of its own run the Python code that it names",
+    )
+
+
+def local_path(text: str, cure: str = "Name a path on a disk, and copy the files.") -> Path:
+    """The `type` of an argument that cannot be a URL."""
+    if was_url(Path(text)):
+        raise argparse.ArgumentTypeError(f"{text} is a URL, which will not do here. {cure}")
+    return Path(text)
 
 
 def source(text: str) -> Any:
@@ -40,7 +60,23 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2))
+    print(json.dumps(_without_secrets(value), indent=2))
+
+
+def print_json_line(row: dict[str, Any]) -> None:
+    """Print `row` on one line. Its letters are escaped only if it has a control character."""
+    shown = _without_secrets(row)
+    line = json.dumps(shown, ensure_ascii=False)
+    print(line if printable(line) == line else json.dumps(shown))
+
+
+def _without_secrets(value: Any) -> Any:
+    """Each string is cleaned by itself, so that the JSON around it stays whole."""
+    if isinstance(value, dict):
+        return {_without_secrets(key): _without_secrets(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_secrets(item) for item in value]
+    return without_secrets(value) if isinstance(value, str) else value
 
 
 @contextmanager

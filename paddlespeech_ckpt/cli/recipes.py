@@ -3,13 +3,14 @@
 import argparse
 from pathlib import Path
 
-from ..terminal import print_table
-from .options import add_overrides
+from ..terminal import print_table, printable
+from .options import add_overrides, add_trust
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", metavar="NAME", help="a built-in name or a YAML file")
     add_overrides(parser)
+    add_trust(parser)
     parser.set_defaults(run=run)
 
 
@@ -21,7 +22,8 @@ def run(arguments: argparse.Namespace) -> None:
         from ..recipe.translation import translate
 
         translated = translate(Path(arguments.name), arguments.overrides)
-        print(translated or load_recipe(arguments.name, arguments.overrides).as_yaml(), end="")
+        text = translated or load_recipe(arguments.name, arguments.overrides).as_yaml()
+        print(printable(text), end="")
         return
     recipes = catalog.builtin("recipes").items()
     print_table(("recipe", "what it trains"), ((name, catalog.summary(p)) for name, p in recipes))

@@ -1,6 +1,7 @@
 """Speak a text into a WAV file."""
 
 import argparse
+import functools
 from pathlib import Path
 
 from ..errors import InputError
@@ -38,10 +39,11 @@ def run(arguments: argparse.Namespace) -> None:
     from ..recipe.inference import load_model
 
     texts = _texts(arguments)
-    voice = load_model(arguments.model, arguments.device)
+    load = functools.partial(load_model, device=arguments.device, trust_code=arguments.trust_code)
+    voice = load(arguments.model)
     if not hasattr(voice, "synthesize"):
         raise InputError(f"{arguments.model} is not a voice. Name a model of the task 'tts'.")
-    vocoder = arguments.vocoder and load_model(arguments.vocoder, arguments.device)
+    vocoder = arguments.vocoder and load(arguments.vocoder)
     if not arguments.speaker and len(voice.speakers) > 1:
         log.info("Speaking as %s; --speaker chooses another.", voice.speakers[0])
     if arguments.text_file:

@@ -9,12 +9,14 @@ from ..errors import ReadError, Stopped
 from ..runtime import signals
 from ..runtime.environment import import_paddle, rank
 from ..terminal import describe_scores, log, say
-from .options import add_overrides
+from .options import add_overrides, add_trust, local_path
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("recipe", metavar="RECIPE", help="a built-in name or a YAML file")
-    parser.add_argument("--out", type=Path, required=True, metavar="RUN", help="the run's folder")
+    parser.add_argument(
+        "--out", type=_run_folder, required=True, metavar="RUN", help="the run's folder"
+    )
     parser.add_argument("--corpus", metavar="DIR", help="where the recipe's corpus lies")
     add_overrides(parser)
     parser.add_argument(
@@ -46,7 +48,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="STR",
         help="profile some steps, such as 'batch_range=[10,20];timer_only=false'",
     )
+    add_trust(parser)
     parser.set_defaults(run=run)
+
+
+def _run_folder(text: str) -> Path:
+    return local_path(
+        text, "Name a folder, and set checkpoint.mirror to the URL to keep a copy there."
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from shlex import quote
 from typing import TYPE_CHECKING
 
-from ..terminal import print_table
+from ..terminal import print_table, say
 from .options import add_json, add_model, add_overrides, print_json, source
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
         print_json({"before": asdict(trials[0]), "best": asdict(trials[-1]), "set": overrides})
         return
     _print_trials(trials)
-    print(" ".join(f"--set {quote(text)}" for text in overrides))
+    say(" ".join(f"--set {quote(text)}" for text in overrides))
 
 
 def _print_trials(trials: Sequence["Trial"]) -> None:

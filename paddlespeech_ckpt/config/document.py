@@ -11,7 +11,8 @@ from pydantic import BaseModel, ValidationError
 
 from ..errors import InputError, suggest
 from ..files import native_path
-from ..storage import without_credentials
+from ..redaction import remember_secrets, without_credentials
+from ..storage import was_url
 from .unknown_keys import describe_unknown_key
 from .yaml_reader import MAX_DEPTH, Key, parse_yaml, read_yaml
 
@@ -92,6 +93,7 @@ class Document:
     def add(self, layer: Layer) -> None:
         """Merge a layer into the document. Mappings are merged, and other values are replaced."""
         self.layers.append(layer)
+        _remember_secrets_in(layer.values)
 
         def merge(old: dict[str, Any], new: dict[str, Any], at: Key) -> None:
             for name, value in new.items():
@@ -120,7 +122,7 @@ class Document:
     def error(self, dotted: str, problem: str) -> InputError:
         """Return an error that names the key `dotted` and the place where it was set."""
         place = self.origin(*dotted.split(".")).place
-        return InputError(f"{place}: {dotted}: {without_credentials(problem)}")
+        return InputError(f"{place}: {dotted}: {problem}")
 
     def section(self, name: str) -> dict[str, Any]:
         values = self.values.get(name)
@@ -171,6 +173,9 @@ class Document:
         return value.model_copy(update=self._with_absolute_paths(given, *key))
 
     def _absolute(self, path: Path, *key: str) -> Path:
+        if was_url(path):
+            problem = "a URL will not do here. Copy what it names to a disk, and give that path."
+            raise self.error(".".join(key), problem)
         text = str(path).replace("\\", "/")
         if re.search("[\0-\x1f\ud800-\udc7f\udd00-\udfff]", text):
             problem = f"{text!r} is not a valid path. Put a path with backslashes in single quotes."
@@ -196,6 +201,14 @@ class Document:
             value = without_credentials(repr(error["input"]))
             problem = f"{value:.80} will not do: {message}." if key else f"{message}."
         return self.error(".".join((*at, *key)), problem)
+
+
+def _remember_secrets_in(value: Any) -> None:
+    if isinstance(value, str):
+        remember_secrets(value)
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            _remember_secrets_in(item)
 
 
 def _sibling_keys(schema: type[BaseModel], key: Key) -> list[str]:

@@ -12,7 +12,8 @@ from typing import Any
 
 from ..errors import InputError
 from ..files import native_path, path_as_text
-from ..terminal import log
+from ..redaction import without_secrets
+from ..terminal import log, one_line
 from .cache import CachedArrays, key_of
 from .packed.index import ShardIndex
 from .probe import PROBLEMS, Probe, stamp_of
@@ -25,11 +26,15 @@ class Dropped:
     reason: str
 
     def __str__(self) -> str:
-        return f"{self.utterance.place}: {self.utterance.id}: {self.reason}"
+        return one_line(f"{self.utterance.place}: {self.utterance.id}: {self.reason}")
 
     def to_json(self) -> dict[str, Any]:
-        u = self.utterance
-        return {"id": u.id, "reason": self.reason, "file": u.source, "line": u.line}
+        return {
+            "id": without_secrets(self.utterance.id),
+            "reason": without_secrets(self.reason),
+            "file": without_secrets(self.utterance.source),
+            "line": self.utterance.line,
+        }
 
 
 @dataclass

@@ -14,6 +14,7 @@ from .. import __version__
 from ..checkpoint.retention import Retention
 from ..checkpoint.store import Store
 from ..errors import InputError
+from ..redaction import without_secrets
 from ..runtime import signals
 from ..terminal import log
 from .chat_services import SERVICES, ChatService, service_at
@@ -123,14 +124,14 @@ def _requested_pause(error: urllib.error.HTTPError) -> float | None:
 
 
 def _redact(text: str, url: str, secret: str) -> str:
-    """Remove the URL, its token and the signing secret, which an error message may quote."""
+    """Remove every secret, also the webhook's own, which an error message may quote."""
     parts = urlsplit(url)
     tokens = [parts.path.rstrip("/").rpartition("/")[2]]
     tokens += [value for _, value in parse_qsl(parts.query)]
     for hidden in (url, secret, *(token for token in tokens if len(token) >= _MIN_TOKEN_LENGTH)):
         if hidden:
             text = text.replace(hidden, "[webhook]")
-    return text
+    return without_secrets(text)
 
 
 def _fit(text: str, service: ChatService) -> str:

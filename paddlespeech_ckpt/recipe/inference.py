@@ -9,17 +9,26 @@ from ..errors import InputError
 from ..tasks.base import Task
 from .bundle import open_model
 from .onnx_folder import is_onnx_export, open_export
+from .trust import trusting_code
 
 
-def load_model(path: str | os.PathLike[str], device: str = "auto", dtype: str = "float32") -> Any:
+def load_model(
+    path: str | os.PathLike[str],
+    device: str = "auto",
+    dtype: str = "float32",
+    trust_code: bool = False,
+) -> Any:
     """Return a model that is ready to use: a recogniser, a voice or a vocoder.
 
     Args:
         path: a bundle, a run, an ONNX export, or a pretrained model by its name.
         device: auto, cpu, gpu or gpu:N. It becomes Paddle's current device.
         dtype: float32 or float64, or on a GPU float16 or bfloat16.
+        trust_code: whether a model with a task of its own may import the code that it names.
+            A task that you have trained on this machine needs no permission.
     """
-    return open_for_inference(Path(path), device, dtype)[1]
+    with trusting_code(trust_code):
+        return open_for_inference(Path(path), device, dtype)[1]
 
 
 def open_for_inference(

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from ..data.utterance import Utterance
 from ..errors import InputError
+from ..storage import is_url
 from ..tasks.asr.recogniser import Recogniser
 from ..tasks.base import Task
 from ..tasks.tts import TtsTask
@@ -28,12 +29,16 @@ def judge_of_recipe(task: Task, scored: Iterable[Utterance]) -> Judge | None:
         return None
 
     def locate(key: str, name: str) -> Path:
+        if is_url(name):
+            problem = "a URL will not do here. Copy the model to a disk, and give that path."
+            raise recipe.error(f"judge.{key}", problem)
         path = recipe.document.origin("judge", key).folder / Path(name).expanduser()
         return path if path.exists() else Path(name)  # It may be a name on Hugging Face.
 
     vocoder = locate("vocoder", settings.vocoder) if settings.vocoder else None
+    recogniser = locate("recogniser", settings.recogniser)
     try:
-        return open_judge(task, scored, locate("recogniser", settings.recogniser), vocoder)
+        return open_judge(task, scored, recogniser, vocoder)
     except InputError as error:
         raise recipe.error("judge", str(error)) from None
 

@@ -87,7 +87,7 @@ def stored_recipe(
     document = Document(place, [Layer(stored_values(files), lambda key: place, Path.cwd(), STORED)])
     for override in overrides:
         document.add_override(override)
-    return parse_recipe(document, find_task(document, files.get(TASK_FOLDER)))
+    return parse_recipe(document, find_task(document, files.get(TASK_FOLDER), folder))
 
 
 def stored_task(recipe: Recipe, files: Mapping[str, bytes]) -> Task:

@@ -17,7 +17,7 @@ from ...data.splits import read_new_source
 from ...data.utterance import Utterance
 from ...errors import InputError
 from ...storage import is_url
-from ...terminal import log
+from ...terminal import log, one_line
 from ...text.transcript import Transcript
 
 STDIN = "-"
@@ -85,7 +85,7 @@ def _read_listing(name: str, data: DataSettings, channel: int | None) -> list[It
             with open_recording(excerpt, data.sample_rate, channel):
                 pass
         except InputError as error:
-            log.warning("not transcribed: %s", error)
+            _warn_of_skipping(str(error))
             continue
         audio = Path(utterance.audio)
         if Path(utterance.source) == folder and audio.is_relative_to(folder):  # It has no listing.
@@ -95,6 +95,10 @@ def _read_listing(name: str, data: DataSettings, channel: int | None) -> list[It
     if not items:
         raise InputError(f"{name}: none of its recordings can be read. See the warnings above.")
     return items
+
+
+def _warn_of_skipping(cause: str) -> None:
+    log.warning("not transcribed: %s", one_line(cause))
 
 
 def fetched(items: Sequence[Item], data: DataSettings) -> list[Item]:
@@ -107,7 +111,7 @@ def fetched(items: Sequence[Item], data: DataSettings) -> list[Item]:
         elif content := next(contents):
             ready.append(replace(item, recording=content))
         else:
-            log.warning("not transcribed: %s: %s: %s", item.recording.audio, item.id, DAMAGED)
+            _warn_of_skipping(f"{item.recording.audio}: {item.id}: {DAMAGED}")
     return ready
 
 
@@ -123,7 +127,7 @@ def transcribed(
             if is_named:
                 raise
             if len(group) == 1:
-                log.warning("not transcribed: %s: %s", group[0].id or group[0].path, error)
+                _warn_of_skipping(f"{group[0].id or group[0].path}: {error}")
             else:  # The others should not be lost with it.
                 for item in group:
                     yield from transcribed([item], transcribe_all)

@@ -1,24 +1,18 @@
 """Transcripts as lines of text, lines of JSON and subtitle files."""
 
 import dataclasses
-import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from ...errors import InputError
 from ...files import write_text
 from ...terminal import printable, say
 from ...text.subtitles import Subtitles
 from ...text.transcript import Transcript, Word
+from ..options import print_json_line
 from .inputs import Item
-
-
-def print_json_line(row: dict[str, Any]) -> None:
-    line = json.dumps(row, ensure_ascii=False)
-    print(line if printable(line) == line else json.dumps(row))
 
 
 def print_result(item: Item, heard: Transcript, as_json: bool) -> None:
@@ -26,7 +20,7 @@ def print_result(item: Item, heard: Transcript, as_json: bool) -> None:
         names = {"path": item.path} | ({} if item.id is None else {"id": item.id})
         print_json_line(names | dataclasses.asdict(heard))
     else:
-        say(f"{item.id or item.path}\t{heard.text}")
+        say(item.id or item.path, heard.text)
 
 
 class SubtitleFiles:

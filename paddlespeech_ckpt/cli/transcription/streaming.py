@@ -16,11 +16,11 @@ from ...audio.decoder import Decoder
 from ...audio.io import check_channel, is_pipe, open_audio
 from ...audio.live import read_live
 from ...tasks.asr.recogniser import ENDPOINT_SECONDS, Recogniser
-from ...terminal import is_interactive, printable, say
+from ...terminal import is_interactive, one_line, printable, say
 from ...text.subtitles import FORMATS, Subtitles
 from ...text.transcript import Transcript
+from ..options import print_json_line
 from .inputs import STDIN
-from .outputs import print_json_line
 
 _FILE_BLOCK_SECONDS = 0.1
 
@@ -95,7 +95,7 @@ class _Printer:
             print_json_line({"final": False, "text": text})
             sys.stdout.flush()
         elif not self._is_json and is_interactive():
-            line = printable(text)
+            line = one_line(text)
             while line and cell_len(line) >= shutil.get_terminal_size().columns:
                 line = line[1:]  # A line that wraps could not be erased.
             print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)

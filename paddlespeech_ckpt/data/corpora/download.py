@@ -1,5 +1,6 @@
 """Fetches a corpus's archives, resuming where an earlier try stopped, and verifies them."""
 
+import base64
 import hashlib
 import http.client
 import re
@@ -8,7 +9,7 @@ import urllib.request
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urldefrag, urlsplit
+from urllib.parse import unquote, urldefrag, urlsplit
 
 from ... import __version__
 from ...errors import InputError
@@ -130,6 +131,19 @@ def _download(url: str, path: Path) -> None:
             log.info("The download was interrupted; trying again.")
 
 
+def _request(url: str, headers: dict[str, str]) -> urllib.request.Request:
+    """urllib would take `USER:PASSWORD@` for a part of the host's name, so it goes in a header."""
+    parts = urlsplit(url)
+    login, _, host = parts.netloc.rpartition("@")
+    if not login:
+        return urllib.request.Request(url, headers=headers)
+    request = urllib.request.Request(parts._replace(netloc=host).geturl(), headers=headers)
+    user, _, password = login.partition(":")
+    encoded = base64.b64encode(unquote(f"{user}:{password}").encode()).decode()
+    request.add_unredirected_header("Authorization", f"Basic {encoded}")  # not for other hosts
+    return request
+
+
 def _resume_download(url: str, part: Path) -> None:
     """Download `url` into `part`, continuing after the bytes that it already has."""
     version = part.with_suffix(".version")
@@ -140,8 +154,7 @@ def _resume_download(url: str, part: Path) -> None:
     if offset and version.exists() and (tag := version.read_text()):
         headers["If-Range"] = tag  # a file that has changed is then sent whole
     try:
-        request = urllib.request.Request(url, headers=headers)
-        response = urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS)
+        response = urllib.request.urlopen(_request(url, headers), timeout=_TIMEOUT_SECONDS)
     except urllib.error.HTTPError as error:
         if error.code == http.HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
             return  # No bytes remain. Unpacking will show whether the file is complete.
