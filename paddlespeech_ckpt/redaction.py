@@ -17,6 +17,9 @@ _HTTP_TOKEN = re.compile(r"\b(https?:/+)([^\s/@]*)@", re.IGNORECASE)
 _QUERY = re.compile(rf"({_AFTER_SCHEME}[^\s?]*)\?([^\s'\"=]*=[^\s'\"]*)(?<![.,:;)])")
 # In each pattern, the first group is kept and the others are secret.
 _PATTERNS = (S3_KEYS, _PASSWORD, _HTTP_TOKEN, _QUERY)
+_SECRET_PARAMETER = re.compile(
+    r"(?:sig|signature|token|key|secret|credential)=([^&#]+)", re.IGNORECASE
+)
 
 _SECRET_VARIABLE = re.compile(
     r"(AWS|AZURE|FSSPEC|GOOGLE|HF)_.*(KEY|SECRET|TOKEN|PASSWORD|STRING).*(?<!_FILE)(?<!_PATH)"
@@ -41,7 +44,7 @@ def remember_secrets(text: str) -> None:
     """From now on, hide the credentials of the URLs in `text` wherever they appear."""
     for pattern in _PATTERNS:
         for match in pattern.finditer(text):
-            for secret in match.groups()[1:]:
+            for secret in (*match.groups()[1:], *_SECRET_PARAMETER.findall(match[0])):
                 _given_secrets.update((secret, unquote(secret)))
         text = pattern.sub(r"\1", text)
 

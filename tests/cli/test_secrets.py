@@ -15,6 +15,7 @@ import pytest
 
 from paddlespeech_ckpt import InputError
 from paddlespeech_ckpt.fault_points import Point
+from paddlespeech_ckpt.redaction import remember_secrets, without_secrets
 from paddlespeech_ckpt.terminal import log, print_table
 from tests.support import runs
 from tests.support.faults import At
@@ -139,6 +140,11 @@ def test_a_users_program_sees_no_secret_in_errors_or_in_its_own_log():
     log.info("Reading %s, 100%% of it.", url)
     log.removeHandler(handler)
     assert handler.stream.getvalue() == "Reading s3://bucket/a, 100% of it.\n"
+
+
+def test_a_signature_is_hidden_when_it_is_quoted_without_its_url():
+    remember_secrets("https://host/corpus.tar?name=corpus.tar&X-Amz-Signature=0123%2Fabcdef")
+    assert without_secrets("corpus.tar: 0123/abcdef is wrong") == "corpus.tar: [hidden] is wrong"
 
 
 def test_only_their_owner_can_read_the_launchers_files_with_the_environment(tmp_path):
