@@ -25,6 +25,9 @@ from .fault_points import Point, reach
 log = logging.getLogger("paddlespeech_ckpt")
 
 MAX_LINE_CHARACTERS = 1_000_000
+MAX_BLANK_LINES = 100_000  # in a row
+MAX_GZIP_RATIO = 200  # Even a manifest that repeats one text stays below this.
+_HARMLESS_BYTES = 4_000_000  # A gzip file may unpack to this size at any ratio.
 _GZIP_MAGIC = b"\x1f\x8b"
 PARTIAL = ".partial-"
 # This pattern is too specific to match a user's file. Earlier releases used only eight digits.
@@ -55,6 +58,7 @@ def read_lines(
             encoding = _detect_encoding(raw.read(4)) or _prefer_utf8(raw, encoding)
         # Undecodable bytes become lone surrogates, so the error can name their line.
         with io.TextIOWrapper(_open_unpacked(path), encoding, "surrogateescape") as text:
+            blank_lines = 0
             for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""), 1):
                 if len(line) == MAX_LINE_CHARACTERS and not line.endswith("\n"):
                     raise InputError(
@@ -63,6 +67,12 @@ def read_lines(
                     )
                 if "\0" in line or not (line.isascii() or _is_unicode(line)):
                     raise InputError(f"{path}:{number}: this is not {encoding} text. {cure}")
+                blank_lines = blank_lines + 1 if line.isspace() else 0
+                if blank_lines > MAX_BLANK_LINES:
+                    raise InputError(
+                        f"{path}:{number}: more than {MAX_BLANK_LINES:,} lines in a row are blank. "
+                        "Remove them, or check that it is the right file."
+                    )
                 yield line
     except UnicodeError:
         raise InputError(f"{path}: this is not {encoding} text. {cure}") from None
@@ -74,12 +84,32 @@ def read_lines(
         raise InputError(f"{path}: {error.strerror}. Check the path.") from None
 
 
+class _LimitedGzipFile(gzip.GzipFile):
+    """Stops as soon as the part read so far has unpacked to more than real text does."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        self._check_ratio()
+        return super().read(size)
+
+    def read1(self, size: int = -1) -> bytes:
+        self._check_ratio()
+        return super().read1(size)
+
+    def _check_ratio(self) -> None:
+        packed_bytes = cast(BinaryIO, self.fileobj).tell()
+        if self.tell() > max(_HARMLESS_BYTES, MAX_GZIP_RATIO * packed_bytes):
+            raise InputError(
+                f"{self.name}: this gzip file unpacks to more than {MAX_GZIP_RATIO} times its "
+                "size. If it is the right file, unpack it with gunzip first."
+            )
+
+
 def _open_unpacked(path: Path) -> BinaryIO:
     """Open a file for reading. A gzip file is known by its first bytes, whatever its name."""
     if path.is_file():  # Looking into a pipe would use up its content.
         with path.open("rb") as file:
             if file.read(2) == _GZIP_MAGIC:
-                return cast(BinaryIO, gzip.open(path))
+                return cast(BinaryIO, _LimitedGzipFile(path))
     return path.open("rb")
 
 

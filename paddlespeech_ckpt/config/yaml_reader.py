@@ -1,6 +1,7 @@
 """Safe YAML that remembers the line of every key."""
 
 import re
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,20 @@ _MERGE = "tag:yaml.org,2002:merge"
 _SCALARS = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
 _TEXTS = {f"tag:yaml.org,2002:{name}" for name in ("str", "timestamp", "value")}
 _COLLECTIONS = {"tag:yaml.org,2002:map", "tag:yaml.org,2002:seq"}
+
+# Text from a web page or a Chinese keyboard has characters that only look like YAML's syntax.
+_SPACES = "\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000"
+_INVISIBLE = "\u00ad\u200b-\u200f\u2060\ufeff"
+_BLANK = f"[{_SPACES}\u200b\u2060\ufeff]"
+_COLON = "\uff1a"
+_COMMA = "\uff0c"
+# Each pattern's group is such a character. Inside a sentence or a path, the same ones are text.
+_LOOKALIKE_IN_KEY = re.compile(rf"\A[\w.-]*:?([{_SPACES}{_INVISIBLE}{_COLON}{_COMMA}])", re.ASCII)
+_LOOKALIKES_IN_VALUE = [
+    re.compile(rf"\A(?:[a-z_]+:)?({_BLANK})"),
+    re.compile(rf"({_BLANK})(?:#|\Z)"),
+    re.compile(rf"\A[ -~]*([{_INVISIBLE}{_COLON}])[ -~]*\Z"),
+]
 
 
 class _Loader(yaml.SafeLoader):
@@ -79,6 +94,36 @@ class _Loader(yaml.SafeLoader):
         return merged | own
 
 
+class _FileLoader(_Loader):
+    """Also names a character that would silently become part of a key or a value."""
+
+    def scan_plain(self) -> yaml.ScalarToken:
+        token = super().scan_plain()
+        start = token.start_mark
+        written = self.buffer[start.index : token.end_mark.index]
+        if written.isascii():
+            return token
+        is_first_in_line = not self.buffer[start.index - start.column : start.index].strip()
+        patterns = _LOOKALIKES_IN_VALUE
+        if is_first_in_line or self.flow_level:
+            patterns = [_LOOKALIKE_IN_KEY, *patterns]
+        for pattern in patterns:
+            if match := pattern.search(written):
+                start.line += written.count("\n", 0, match.start(1))
+                raise _problem(start, _describe_lookalike(match[1]))
+        return token
+
+
+def _describe_lookalike(character: str) -> str:
+    plain = unicodedata.normalize("NFKC", character)
+    cure = f"Replace each one with a plain '{plain}'" if plain.isascii() else "Remove each one"
+    name = unicodedata.name(character).lower()
+    return (
+        f"YAML takes the {name} (U+{ord(character):04X}) in this line for a letter. {cure}, or "
+        "put quotes around a value that needs it"
+    )
+
+
 # YAML 1.1 requires a decimal point and a signed exponent, so it would read 1e-3 as a string.
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float",
@@ -93,8 +138,12 @@ def _problem(mark: Any, text: str) -> yaml.MarkedYAMLError:
 
 def parse_yaml(text: str, source: str) -> tuple[Any, dict[Key, int]]:
     """Return the value in `text` and the line of each key. Errors name `source`."""
+    return _parse(_Loader, text, source)
+
+
+def _parse(loader_class: type[_Loader], text: str, source: str) -> tuple[Any, dict[Key, int]]:
     try:
-        loader = _Loader(text)
+        loader = loader_class(text)
         node = loader.get_single_node()
         return (loader.build(node) if node else None), loader.lines
     except yaml.MarkedYAMLError as error:
@@ -117,4 +166,4 @@ def read_yaml(path: Path) -> tuple[Any, dict[Key, int]]:
         size += len(line)
         if size > MAX_CHARACTERS:
             raise InputError(f"{path}: over {MAX_CHARACTERS:,} characters. Is this a recipe?")
-    return parse_yaml("".join(lines), str(path))
+    return _parse(_FileLoader, "".join(lines), str(path))

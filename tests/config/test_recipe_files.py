@@ -70,6 +70,37 @@ def test_untidy_yaml_gives_the_clean_recipe(load, untidy):
     assert dict(load(untidy)) == dict(load(CLEAN))
 
 
+@pytest.mark.parametrize(
+    ("content", "line", "name"),
+    [
+        (CLEAN.replace("extends: ", "extends:\u00a0"), 2, "no-break space"),
+        (CLEAN.replace("  lr", "\u00a0\u00a0lr"), 4, "no-break space"),
+        (CLEAN.replace("  lr", "\u3000lr"), 4, "ideographic space"),
+        (CLEAN.replace("lr: ", "lr:\u202f"), 4, "narrow no-break space"),
+        (CLEAN.replace("lr: ", "lr: \u00a0"), 4, "no-break space"),
+        (CLEAN.replace("1e-3", "1e-3\u00a0# 学习率"), 4, "no-break space"),
+        (CLEAN.replace("1e-3\n", "1e-3\n\u00a0\n"), 5, "no-break space"),
+        (CLEAN.replace("1e-3\n", "1e-3\n    \u00a0\n"), 5, "no-break space"),
+        (CLEAN.replace("train:", "train:\u00a0"), 5, "no-break space"),
+        (CLEAN.replace("train", "tr\u200bain"), 5, "zero width space"),
+        (CLEAN.replace("sample/", "sample/\u200b"), 2, "zero width space"),
+        (CLEAN.replace("stop: ", "stop\uff1a"), 6, "fullwidth colon"),
+        ("data: {train\uff1a数据.jsonl}", 1, "fullwidth colon"),
+        ("data: {speeds: [0.9\uff0c1.1]}", 1, "fullwidth comma"),
+        ("data:\n  train:\n  - source:\u00a0数据.jsonl", 3, "no-break space"),
+    ],
+)
+def test_a_character_that_only_looks_like_yaml_is_named(load, content, line, name):
+    with pytest.raises(InputError, match=rf"my\.yaml:{line}: YAML takes the {name} \(U\+"):
+        load(content)
+
+
+@pytest.mark.parametrize("name", ["我的\u3000数据\uff1a一", "my\u00a0data", "take\uff1a一"])
+def test_such_a_character_inside_a_value_or_a_comment_is_text(load, name):
+    recipe = load(f"#\u00a0注\uff1a\ndata:\n  train:\n  - {name}\n  dev: {name}")
+    assert recipe.data.dev.name == recipe.data.train[0].source.name == name
+
+
 BOMB = "a: &a [1,1,1,1,1,1,1,1,1]\n" + "".join(
     f"{new}: &{new} [{','.join([f'*{old}'] * 9)}]\n"
     for old, new in zip("abcdefgh", "bcdefghi", strict=True)

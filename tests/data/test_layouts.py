@@ -4,12 +4,14 @@ import gzip
 import io
 import json
 import logging
+import re
 import shutil
 import subprocess
 
 import numpy as np
 import pytest
 import soundfile
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -103,16 +105,11 @@ SPEECHBRAIN = {
 LAYOUTS = {
     "Piper": table("{id}|{who}|{text}"),
     "Piper with file names": table("{id}.wav|{who}|{text}"),
-    "the id last": table("{text}|{who}|{id}"),
     "a fence around it": "```\n" + table("{id}|{who}|{text}") + "```\n",
-    "a line break in a quoted text": table('{id}|"{text}"|{who}').replace(" five", "\nfive"),
-    "the speaker last": table("{id}|{text}|{who}"),
-    "LJSpeech with speakers": table("{id}|{text}!|{text}|{who}"),
+    "a line break in a quoted text": table('{id}|{who}|"{text}"').replace(" five", "\nfive"),
     "GPT-SoVITS": table("wavs/{id}.wav|{who}|EN|{text}"),
     "Coqui": table("wavs/{id}.wav|{text}|{who}|calm", "audio_file|text|speaker_name|emotion_name"),
     "a header with ids only": table("{id}|{text}|{who}", "id|text|speaker"),
-    "TSV without a header": table("{id}\twavs/{id}.wav\t1.5\t{who}\t{text}"),
-    "CSV without a header": table('wavs/{id}.wav,"{text}",{who}'),
     "SpeechBrain's CSV": table(
         "{id},2.0,$data_root/wavs/{id}.wav,{who},{text}", "ID,duration,wav,spk_id,wrd"
     ),
@@ -123,7 +120,8 @@ LAYOUTS = {
     ),
     "Lhotse's cuts": jsonl(cut(*person) for person in PEOPLE),
     "Lhotse's padded and appended cuts": jsonl([mixed_cut(0, 2.5)]),
-    "a row of totals": table("wavs/{id}.wav|1.5|{who}|{text}") + "Total|3.0||\n",
+    "a row of totals": table("wavs/{id}.wav|1.5|{who}|{text}", "audio|duration|speaker|text")
+    + "Total|3.0||\n",
     "units and totals under a header": table(
         "{text},wavs/{id}.wav,{who},1.5", "text,audio,speaker,duration\n,,,s"
     )
@@ -141,13 +139,17 @@ def test_each_layout_gives_its_audio_text_and_speaker(read, layout):
     assert read(gzip.compress(LAYOUTS[layout].encode("utf-16"))) == RIGHT
 
 
-def test_numbers_beside_the_text_are_speakers_or_lengths(read):
+def test_known_tables_without_a_header(read):
     assert read(f"wavs/u0.wav|0|{ONE}\nwavs/u1.wav|1|{TWO}") == [
         ("wavs/u0.wav", ONE, "0"),
         ("wavs/u1.wav", TWO, "1"),
     ]
-    assert read(table("{id}|{text}|1.52")) == [(audio, text, None) for audio, text, _ in RIGHT]
-    assert read(f"u0|{ONE}|n/a\nu1|{TWO}|1.5E+00") == [(a, text, None) for a, text, _ in RIGHT]
+    assert read(f"u0|{ONE}|\nu1|{TWO}!|{TWO}") == [(a, text, None) for a, text, _ in RIGHT]
+    assert read("LJ001-0001|in 1469 or 1470|in fourteen sixty-nine", "text")[0][1:] == (
+        "in fourteen sixty-nine",
+    )
+    assert read(f"{ONE}\twavs/u0.wav") == [("wavs/u0.wav", ONE, None)]
+    assert read("wavs/u0.wav\to n e | t w o |", "text") == [("wavs/u0.wav", "o n e | t w o |")]
     assert read('u0|"Hi," he said|"Hi," he said\nu1|"Go|"Go', "text") == [
         ("wavs/u0.wav", '"Hi," he said'),
         ("wavs/u1.wav", '"Go'),
@@ -161,13 +163,20 @@ def test_numbers_beside_the_text_are_speakers_or_lengths(read):
     [
         "u0|yes|ann\nu1|no|bob",
         table("{id}|{text}|fˈaɪv ˈeɪt tˈuː fˈaɪv"),
+        "u0|7|ann\nu1|3|bob",
+        "u0|你好世界啊|ni3 hao3 shi4 jie4 a5",
+        "first\twavs/u0.wav",
+        table("{id}|{text}|{who}"),
+        table("{id}|24335|{text}"),
+        table("{id}|{text}|1.52"),
+        table("{id}|{text}|EN|{who}"),
         table("{id}|{text}|{who}|angry"),
         table("{id}|0.5|1.5|{text}"),
         table("wavs/{id}.wav,{who},{text}", "clip,person,said"),
     ],
 )
 def test_uncertain_columns_are_refused_with_the_key_that_settles_them(read, content):
-    with pytest.raises(InputError, match=r"list\.txt:1: .*data\.columns"):
+    with pytest.raises(InputError, match=r"(?s)list\.txt:1: .*data\.columns"):
         read(content)
 
 
@@ -182,15 +191,60 @@ def test_the_key_settles_them_and_the_reading_is_reported(read, messages):
         read(content, columns=columns | {"text": "sad"})
 
 
-def test_a_guess_at_the_speaker_that_may_be_wrong_is_a_warning(read, messages):
-    assert read(LAYOUTS["Piper"]) == read(LAYOUTS["the speaker last"], columns={"speaker": 3})
-    assert "WARNING" not in messages.text
-    remarks = table("{id}|{text}|checked")
-    assert read(remarks, "speaker")[0][1] == "checked"
-    assert "column 3 (checked) is taken for the speaker. Set data.columns.speaker" in messages.text
-    assert read(remarks, columns={"speaker": None}) == [(a, text, None) for a, text, _ in RIGHT]
-    assert read(f"u0|0.0|{ONE}\nu1|1.0|{TWO}", "speaker")[0][1] is None
-    assert "column 2 (0.0, 1.0) is not used, but may be the speaker" in messages.text
+def proposed_columns(read, content):
+    """The value of data.columns that the refusal of `content` offers."""
+    with pytest.raises(InputError) as refusal:
+        read(content)
+    (value,) = re.findall(r"--set 'data\.columns=(.*)'", str(refusal.value))
+    assert str(refusal.value).endswith(f"  columns: {value}")
+    return yaml.safe_load(value)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "{text}|{who}|{id}",
+        "{id}|{text}|{who}",
+        "{id}|{text}|{text}|{who}",
+        "{id}\twavs/{id}.wav\t1.5\t{who}\t{text}",
+        "wavs/{id}.wav\t/data/features/of/utterance/{id}.npy\t24335\t{who}\t{text}",
+        'wavs/{id}.wav,"{text}",{who}',
+    ],
+)
+def test_an_unknown_table_is_read_with_the_line_that_its_refusal_offers(read, row):
+    assert read(table(row), columns=proposed_columns(read, table(row))) == RIGHT
+
+
+@pytest.mark.parametrize(
+    ("content", "text"),
+    [
+        ("wavs/u0.wav\t24335\nwavs/u1.wav\t29350", "24335"),
+        ("u0|1.52\nu1|1.5E+00\nu1|n/a", "1.52"),
+        ("audio,text\nwavs/u0.wav,7", "7"),
+        ('{"audio": "wavs/u0.wav", "sentence": 42}', "42"),
+        ('{"key": "a", "source": "wavs/u0.wav", "target": "42"}', "42"),
+    ],
+)
+def test_bare_numbers_are_texts_only_if_the_user_says_so(read, content, text):
+    with pytest.raises(InputError, match=rf"list\.txt:\d: .* holds bare numbers, such as {text}"):
+        read(content)
+    assert read(content, "text", columns=proposed_columns(read, content))[0][1] == text
+    assert read(content, "text", columns={"text": None})[0][1] == ""
+
+
+@pytest.mark.parametrize("form", ["u0|{}", "audio,text\nwavs/u0.wav,{}"])
+@pytest.mark.parametrize("name", ["my words.txt", "wavs/u0.phn", "./wavs/said"])
+def test_paths_are_not_texts_but_their_files_may_be(read, folder, form, name):
+    (folder / name).write_text(ONE)
+    content = form.format(name)
+    with pytest.raises(InputError, match=f"holds paths, such as {name}"):
+        read(content)
+    assert read(content, "text", columns=proposed_columns(read, content)) == [("wavs/u0.wav", ONE)]
+
+
+@pytest.mark.parametrize("text", ["5 8 2 5", "and/or", "/fo/", "是/否.好", "yes/no.", "3rd"])
+def test_a_text_may_have_digits_and_slashes(read, text):
+    assert read(f"u0|{text}", "text") == [("wavs/u0.wav", text)]
 
 
 def test_only_rows_without_audio_and_text_are_skipped_and_they_are_named(read, messages):
@@ -405,6 +459,107 @@ def test_lhotse_places_supervisions_in_their_recording(read, folder):
         read(jsonl([cut(*PEOPLE[0], recording=faster)]))
 
 
+TEXTS = [(audio, text) for audio, text, _ in RIGHT]
+
+
+def test_fairseq_takes_its_texts_from_the_labels(read, folder):
+    rows = "u0.wav\t16000\nu1.wav\t16000\n"
+    assert read(f"{folder}/wavs\n{rows}", "text", "train.tsv") == [(a, "") for a, _ in TEXTS]
+    with pytest.raises(InputError, match=r"fairseq, .* into \S+train\.wrd"):
+        check_source(folder / "train.tsv", None, [])
+    letters = [" ".join(text.replace(" ", "|")) + " |\n" for text in (ONE, TWO)]
+    (folder / "train.ltr").write_text("".join(letters))
+    for root in (folder / "wavs", "wavs", "/another/machine/wavs", ""):
+        assert read(f"{root}\n{rows}", "text", "train.tsv") == TEXTS
+    (folder / "train.wrd").write_text("\n42\n\n")
+    assert [text for _, text in read(None, "text", "train.tsv")] == ["", "42"]
+    (folder / "train.wrd").write_text(ONE)
+    with pytest.raises(InputError, match=r"train\.wrd: it has 1 lines for 2 recordings"):
+        read(None, name="train.tsv")
+
+
+def test_fleurs_has_its_audio_in_the_folder_of_its_split(read, folder):
+    (folder / "audio").mkdir()
+    (folder / "wavs").rename(folder / "audio/dev")
+    content = table('151\t{id}.wav\t"{text}.\t{text}\tf i v e | s i x |\t16000\tFEMALE')
+    assert read(content, "id text speaker", "dev.tsv") == [
+        ("audio/dev/u0.wav", "u0.wav", ONE, None),
+        ("audio/dev/u1.wav", "u1.wav", TWO, None),
+    ]
+    assert read(None, "text", "dev.tsv", columns={"text": 3})[0][1] == f'"{ONE}.'
+    with pytest.raises(InputError, match=r"dev\.tsv:3: 2 columns, but a row of FLEURS has 7"):
+        read(content + "152\tu2.wav", name="dev.tsv")
+
+
+def test_funasr_as_json_lines_and_as_two_lists(read, folder):
+    rows = [
+        {"key": audio[5:7], "source": audio, "source_len": 200, "target": text, "target_len": 4}
+        for audio, text in TEXTS
+    ]
+    expected = [(row["source"], row["key"], row["target"], None) for row in rows]
+    assert read(jsonl(rows), "id text duration") == expected
+    for prefix, source in (("", "."), ("val_", "val_wav.scp")):
+        (folder / f"{prefix}wav.scp").write_text(table("{id} wavs/{id}.wav"))
+        (folder / f"{prefix}text.txt").write_text(table("{id} {text}"))
+        assert read(None, "id text duration", source) == expected
+        (folder / f"{prefix}text.txt").unlink()
+
+
+def wenetspeech(*subsets, repeats=1, text_key="text"):
+    segments = [
+        {"sid": f"S{n}", "begin_time": n, "end_time": n + 0.5, text_key: "你好", "subsets": names}
+        for n, names in enumerate(subsets)
+    ]
+    audios = [{"aid": "Y", "path": "wavs/u0.wav", "source": "youtube", "segments": segments}]
+    return json.dumps({"dataset": "WenetSpeech", "audios": audios * repeats, "z": 1}, indent=4)
+
+
+def test_wenetspeech_is_read_by_subset(read):
+    fields = "id text start duration"
+    first, second = [("wavs/u0.wav", f"S{n}", "你好", n, 0.5) for n in range(2)]
+    assert read(wenetspeech(["S"], ["S"]), fields) == [first, second]
+    with pytest.raises(InputError, match=r"several subsets, .* as in \S+list\.txt#S"):
+        read(wenetspeech(["L", "M"], ["DEV"], repeats=3000))
+    assert read(None, fields, "list.txt#M") == [first] * 3000
+    assert read(None, fields, "list.txt#DEV") == [second] * 3000
+    with pytest.raises(InputError, match=r"no subset XL\. Name one of DEV, L, M"):
+        read(None, name="list.txt#XL")
+    with pytest.raises(InputError, match="recording 2 is not JSON, is cut short"):
+        read(wenetspeech(["S"], repeats=2)[:-60])
+    with pytest.raises(InputError, match="GigaSpeech's form is not read"):
+        read(wenetspeech(["{XL}"], text_key="text_tn"))
+    read(LAYOUTS["Piper"])
+    with pytest.raises(InputError, match="only WenetSpeech's listing has subsets"):
+        read(None, name="list.txt#S")
+
+
+@pytest.mark.parametrize(
+    ("files", "source", "message"),
+    [
+        ({"wavs/u0.srt": "1"}, ".", r"u0\.srt: subtitles are not read\. .*audio, start, end"),
+        ({"wavs/u0.vtt": "WEBVTT"}, "wavs/u0.vtt", r"u0\.vtt: subtitles are not read"),
+        ({"wavs/u0.TextGrid": ""}, ".", "Praat's TextGrids are not read"),
+        ({"list.xlsx": "PK\0"}, "list.xlsx", "Save it as CSV"),
+        ({"hub/data-00000.arrow": ""}, "hub", "to_parquet"),
+        ({"wavs/19-198.trans.txt": "u0 A"}, ".", "LibriSpeech's layout"),
+        ({"train.tsv": ""}, ".", r"name it: train\.tsv"),
+        ({"a.csv": "audio,text,said\nwavs/u0.wav,,a"}, "a.csv", "every row has an empty text"),
+        ({"wav.scp": "u0 wavs/u0.wav", "text": "u0.wav a"}, ".", r"no text for any id of wav\.scp"),
+    ],
+)
+def test_texts_that_are_not_read_are_named_in_one_error(folder, files, source, message):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(content)
+    with pytest.raises(InputError, match=message):
+        check_source(folder / source, None, [])
+
+
+def test_times_may_be_copied_from_subtitles(read):
+    content = "audio\tstart\tend\ttext\nwavs/u0.wav\t00:00:00,500\t00:00:01,500\tone"
+    assert read(content, "start duration text") == [("wavs/u0.wav", 0.5, 1.0, "one")]
+
+
 def test_parquet_with_audio_inside_and_in_shards(read, folder, tmp_path):
     arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
     for number, (audio, text, _) in enumerate(RIGHT):
@@ -471,7 +626,6 @@ def test_no_file_of_a_folder_is_skipped_in_silence(read, folder, tmp_path, messa
 @pytest.mark.parametrize(
     ("content", "field", "old", "new"),
     [
-        (f"u0|{ONE}|ann", "text", "ann", ONE),
         (f"u0|ann|{ONE}", "speaker", None, "ann"),
         ('client_id\tpath\tsentence\na\ta.mp3\t"a ""b"""', "text", '"a ""b"""', 'a "b"'),
         ("audio,speaker_name\na.wav,ann", "speaker", None, "ann"),
@@ -490,13 +644,13 @@ def test_a_stored_run_keeps_its_reading(folder, content, field, old, new):
 
 
 def test_an_old_model_gets_new_layouts_with_text_in_its_old_form(folder):
-    (folder / "list.txt").write_text(f"u0|{ONE} x²|ann", encoding="utf-8")
+    (folder / "list.txt").write_text(f"u0|ann|{ONE} x²", encoding="utf-8")
     (utterance,) = read_new_source(folder / "list.txt", DataSettings(reading=1))
     assert (utterance.text, utterance.speaker) == (f"{ONE} x2", "ann")
 
 
 @given(
-    base=st.sampled_from(list(LAYOUTS.values())),
+    base=st.sampled_from([*LAYOUTS.values(), wenetspeech(["S"]), "wavs\nu0.wav\t16000\n"]),
     at=st.integers(0, 400),
     junk=st.text('{}[]",:;|\t\n\\0123.-e nul', max_size=9),
 )

@@ -146,7 +146,7 @@ def test_ljspeech_common_voice_and_a_folder(read, folder):
             row["text"] + "\r\n", encoding="utf-16"
         )
     assert read(None, ".", ["text"]) == clean
-    read("".join(f"{r['id']}|raw|{r['text']}\n" for r in ROWS), "metadata.csv")
+    read("".join(f"{r['id']}|{r['text'].upper()}|{r['text']}\n" for r in ROWS), "metadata.csv")
     assert read(None, ".", ["id", "text"]) == read(JSONL, fields=["id", "text"])
     expected = read(JSONL, fields=["text", "speaker"])
     (folder / "wavs").rename(folder / "clips")
@@ -202,7 +202,7 @@ def test_an_uncertain_encoding_is_said_and_settled(read):
         ('audio,text\na.wav,"one\nb.wav,two"', ['"one', 'two"']),
         ("a|one|one\nb|file|file\nc|two|two", ["one", "file", "two"]),
         ('Client_ID\tPath\tSentence \nann\ta.mp3\t"Hi" I said', ['"Hi" I said']),
-        ('{"audio": "a.wav", "text": NaN, "duration": NaN}\n\u3000\n', [""]),
+        ('{"audio": "a.wav", "text": NaN}\n\u3000\n', [""]),
     ],
 )
 def test_no_text_is_misread_and_no_row_swallowed(folder, content, texts):
@@ -228,6 +228,11 @@ def test_linked_folders_and_texts_without_audio_are_listed(folder, tmp_path):
         (JSONL + "[1]", ":3: write one object a line"),
         ('{"sound": "a.wav"}', ":1: no key names the audio file"),
         ('{"audio": "a.wav", "start": "soon"}', ":1: 'start' is 'soon'"),
+        ('{"audio": "a.wav", "start": NaN, "duration": 1}', ":1: 'start' is nan"),
+        ('{"audio": "a.wav", "start": 0.5, "end": NaN}', ":1: 'end' is nan"),
+        ('{"audio": "a.wav", "start": 0.5, "duration": Infinity}', ":1: 'duration' is inf"),
+        ('{"audio": "a.wav", "durations": [0.5, NaN]}', ":1: 'durations' is nan"),
+        ("audio,start,end\na.wav,nan,1.5", ":2: 'start' is 'nan'"),
         ('{"audio": "a.wav", "text": ["a"]}', ":1: 'text' is"),
         ("a,hello\n", ":1: no header names an audio column"),
         ("audio,text,speaker\na.wav,one, two,ann\n", ":2: 4 columns under a header of 3"),

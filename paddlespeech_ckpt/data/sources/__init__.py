@@ -6,13 +6,16 @@ from pathlib import Path
 from ...errors import InputError, abridge
 from ..utterance import Utterance
 from .audio_folder import read_audio_folder, warn_of_unlisted
-from .kaldi import kaldi_file, read_kaldi
+from .kaldi import is_wav_scp, kaldi_file, read_kaldi
 from .manifests import read_manifest
 from .parquet import is_parquet, read_parquet
 from .rows import listing_lines
 from .rules import Rules
 from .tables import read_table
+from .unread import why_unread
+from .wenetspeech import is_wenetspeech, read_wenetspeech
 
+_HEAD = 100  # lines that tell the format
 # The listings that stand for their folder, the preferred one first.
 _FOLDER_LISTINGS = (
     *("metadata.csv", "metadata.jsonl", "metadata.tsv", "metadata.parquet"),
@@ -25,6 +28,7 @@ def read_source(path: Path, rules: Rules | None = None) -> list[Utterance]:
 
     Args:
         path: A file, a folder, or a pattern for several files, such as `train-*.parquet`.
+            A subset follows the name of its file, as in `WenetSpeech.json#DEV`.
         rules: How to read it. Default: the newest rules, with no setting.
     """
     rules, sources = rules or Rules(), [path.absolute()]
@@ -36,18 +40,33 @@ def read_source(path: Path, rules: Rules | None = None) -> list[Utterance]:
 
 
 def _read(path: Path, rules: Rules) -> list[Utterance]:
-    if path.name in ("wav.scp", "wav.scp.gz", "wav.SCP"):
-        return read_kaldi(path.parent, rules)
+    if is_wav_scp(path):
+        return read_kaldi(path, rules)
     if path.is_dir():
         return _read_folder(path, rules)
     if is_parquet(path):
         return read_parquet(path, rules)
+    if path.is_file() and (reason := why_unread(path)):
+        raise InputError(reason)
+    name, _, subset = path.name.rpartition("#")
+    if name and not path.exists() and (path.parent / name).is_file():
+        return _read_text_file(path.parent / name, subset, rules)
+    return _read_text_file(path, "", rules)
+
+
+def _read_text_file(path: Path, subset: str, rules: Rules) -> list[Utterance]:
     lines = listing_lines(path, rules.encoding)
     if rules.reading > 1:  # A listing that was pasted from a chat or a page may keep its fence.
         lines = (line for line in lines if not line[1].startswith("```"))
-    head = list(itertools.islice(lines, 5))
-    is_json = any(_opens_json(line.strip(), rules) for _, line in head)
-    return (read_manifest if is_json else read_table)(path, itertools.chain(head, lines), rules)
+    numbered = list(itertools.islice(lines, _HEAD))
+    lines = itertools.chain(numbered, lines)
+    head = [line.strip() for _, line in numbered]
+    is_json = any(_opens_json(line, rules) for line in head[:5])
+    if is_json and is_wenetspeech(head):
+        return read_wenetspeech(path, lines, subset, rules)
+    if subset:
+        raise InputError(f"{path}: only WenetSpeech's listing has subsets. Remove '#{subset}'.")
+    return (read_manifest if is_json else read_table)(path, lines, rules)
 
 
 def _opens_json(line: str, rules: Rules) -> bool:
@@ -57,8 +76,9 @@ def _opens_json(line: str, rules: Rules) -> bool:
 
 
 def _read_folder(folder: Path, rules: Rules) -> list[Utterance]:
-    if kaldi_file(folder, "wav.scp", rules).exists():
-        return read_kaldi(folder, rules)
+    scp = kaldi_file(folder, "wav.scp")
+    if scp.exists():
+        return read_kaldi(scp, rules)
     names = [name + ending for name in _FOLDER_LISTINGS for ending in ("", ".gz")]
     for name in names[:1] if rules.reading == 1 else names:
         if (folder / name).is_file():

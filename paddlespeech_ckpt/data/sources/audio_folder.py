@@ -12,6 +12,7 @@ from ..utterance import Utterance
 from .listing import mark_textless
 from .rows import RowReader, text_of_file
 from .rules import Rules
+from .unread import where_texts_may_be
 
 _TEXT_SUFFIXES = (".lab", ".txt")  # the later one wins
 _DOCUMENTS = ("readme", "license", "licence", "copying")
@@ -38,13 +39,14 @@ def read_audio_folder(folder: Path, rules: Rules) -> list[Utterance]:
         utterances.append(read(row, 0))
     if not utterances:
         raise InputError(
-            f"{folder}: it holds no wav.scp, no metadata.csv and no audio. Name a manifest instead."
+            f"{folder}: it holds no wav.scp, no metadata.csv and no audio. "
+            + where_texts_may_be(folder, paths)
         )
     if not any(path.with_suffix("") in texts for path in recordings):
         mark_textless(
             utterances,
-            f"{folder}: no recording has a .txt or .lab file beside it. Add those, or name the "
-            "listing that holds the texts.",
+            f"{folder}: no recording has a .txt or .lab file beside it. "
+            + where_texts_may_be(folder, paths),
         )
     return utterances
 

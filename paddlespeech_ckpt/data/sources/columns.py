@@ -52,6 +52,8 @@ _NAMES = {
     role: _NAMES_OF_READING_1.get(role, ()) + _LATER_NAMES.get(role, ())
     for role in _NAMES_OF_READING_1 | _LATER_NAMES
 }
+# Elsewhere these words mean other things, such as a web site and a class.
+_FUNASR_NAMES: dict[Role, str] = {"audio": "source", "text": "target"}
 
 
 def tidy_name(name: str, reading: int = 2) -> str:
@@ -82,8 +84,11 @@ def _roles_among(
         elif isinstance(column, str) and tidy_name(column, reading) in by_tidy_name:
             settled[role] = by_tidy_name[tidy_name(column, reading)]
     free = {tidy: name for tidy, name in by_tidy_name.items() if name not in settled.values()}
+    is_funasr = {"key", "source", "target"} <= by_tidy_name.keys()
     roles: dict[Role, str] = {}
     for role, known in (_NAMES_OF_READING_1 if reading == 1 else _NAMES).items():
+        if is_funasr and role in _FUNASR_NAMES:
+            known += (_FUNASR_NAMES[role],)
         found = [free[name] for name in known if name in free]
         if found and role not in dict(chosen):
             roles[role] = found[0]

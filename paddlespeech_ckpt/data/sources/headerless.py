@@ -5,76 +5,101 @@ import itertools
 import re
 from pathlib import Path
 
-from ...errors import InputError, abridge
-from ...terminal import log
+from ...errors import InputError
 from ..utterance import Utterance
 from .audio_paths import find_audio
 from .cells import join_records, split_cells
-from .column_guessing import guess_roles
 from .listing import read_rows
 from .rules import Role, Rules
+from .table_layouts import LJSPEECH, is_sentence, layout_of, may_be_speakers
+from .transcripts import columns_line, is_number, is_path, refuse_other_than_text
 
 _HEAD = 20  # lines
-_GUESS_FROM = 2000  # rows, spread over the table
+_EXAMINED = 2000  # rows, spread over the table
 _QUOTING = re.compile(r'^"|\|"[^|]*""[^|]*"(\||$)|^[^|"]*"(\||$)')
 Table = list[tuple[int, list[str]]]
 
 
 def read_headerless(path: Path, lines: list[tuple[int, str]], rules: Rules) -> list[Utterance]:
-    """Return the utterances of a table whose columns are known by content or `data.columns`."""
-    table = _split(path, lines, rules)
+    """Return the utterances of a known layout, of audio and text, or by `data.columns`."""
+    delimiter = _find_delimiter(path, [line for _, line in lines[:_HEAD]], rules)
+    table = _split(path, lines, delimiter, rules)
     width = max(len(cells) for _, cells in table)
     for _, cells in table:
         cells += [""] * (width - len(cells))
-    sample = [cells for _, cells in table[:: len(table) // _GUESS_FROM + 1]]
+    sample = [cells for _, cells in table[:: len(table) // _EXAMINED + 1]]
     columns = [list(column) for column in zip(*sample, strict=True)]
-    audio = _audio_column(path, columns, rules)
-    roles: dict[Role, int] = {"audio": audio, "id": audio}
-    if "text" not in rules.columns:
-        taken = {audio} | {n - 1 for n in rules.columns.values() if isinstance(n, int)}
-        free = {n: cells for n, cells in enumerate(columns) if n not in taken}
-        guessed = guess_roles(free)
-        if guessed is None:
-            line, cells = max(table, key=lambda row: sum(map(bool, row[1])))
-            shown = ", ".join(f"{n} is {cell!r:.30}" for n, cell in enumerate(cells, 1))
-            raise InputError(
-                f"{path}:{line}: it is not clear which column is the text, or what the others are "
-                f"({shown}). Number them in data.columns, as in {{text: 2, speaker: 3}}, or begin "
-                "the file with a header."
-            )
-        roles |= guessed.roles
-        if "speaker" not in rules.columns:
-            _warn_of_doubtful_speakers(path, free, roles)
-        if guessed.raw_text is not None:
-            for _, cells in table:
-                cells[roles["text"]] = cells[roles["text"]] or cells[guessed.raw_text]
-    numbers = {role: index + 1 for role, index in roles.items()}
-    if roles["id"] == audio and _has_segments(rules):
-        del numbers["id"]  # A file may be listed many times, so the id has to tell its part.
+    audio = _audio_column(path, columns, rules) + 1
+    roles: dict[Role, int] = {"audio": audio}
+    if not _has_segments(rules):  # A file that is listed many times cannot serve as the id.
+        roles["id"] = audio
+    layout: dict[Role, int] | None = {}
+    if not rules.columns.keys() & {"text", "text_file"}:
+        layout = _find_layout(columns, audio, delimiter, rules)
+    if layout is None:
+        raise _unclear_columns(path, table, columns, audio, rules)
+    if layout is LJSPEECH:
+        for _, cells in table:
+            cells[2] = cells[2] or cells[1]  # The normalised text may be left out.
     names = [f"column {number}" for number in range(1, width + 1)]
     rows = ((line, dict(zip(names, cells, strict=True))) for line, cells in table)
-    return read_rows(path, rows, dataclasses.replace(rules, columns={**numbers, **rules.columns}))
+    settled = dataclasses.replace(rules, columns={**roles, **layout, **rules.columns})
+    utterances = read_rows(path, rows, settled)
+    if "text" in layout:
+        refuse_other_than_text(utterances, layout["text"], rules.columns)
+    return utterances
 
 
-def _warn_of_doubtful_speakers(
-    path: Path, columns: dict[int, list[str]], roles: dict[Role, int]
-) -> None:
-    for index, cells in columns.items():
-        values = list(dict.fromkeys(filter(None, cells)))
-        if index == roles.get("speaker"):
-            # Piper and VITS name the speaker before the text. After it, a word may be any remark.
-            is_doubtful = index > roles["text"] and not all(map(str.isdecimal, values))
-            guess = "is taken for the speaker"
-        else:
-            # pandas writes the speakers' numbers like this if one of them is missing.
-            is_whole = bool(values) and all(re.fullmatch(r"\d+\.0", value) for value in values)
-            is_doubtful = is_whole and "speaker" not in roles and index not in roles.values()
-            guess = "is not used, but may be the speaker"
-        if is_doubtful:
-            log.warning(
-                "%s: column %d (%s) %s. Set data.columns.speaker to %d if it is, or else to null.",
-                *(path, index + 1, abridge(values, 3), guess, index + 1),
-            )
+def _find_layout(
+    columns: list[list[str]], audio: int, delimiter: str, rules: Rules
+) -> dict[Role, int] | None:
+    """Return the roles besides the audio, by number from 1, or None if they would be a guess."""
+    free = _free_columns(columns, audio, rules)
+    if not free:
+        return {}
+    if len(free) == 1:
+        (number,) = free
+        # Before the audio, a single word is more often an id than a text.
+        is_text = number > audio or any(map(is_sentence, free[number]))
+        return {"text": number} if is_text else None
+    if delimiter != "|" or audio != 1:
+        return None
+    layout = layout_of(columns[: max(free)])
+    return layout if layout and layout["text"] in free else None
+
+
+def _free_columns(columns: list[list[str]], audio: int, rules: Rules) -> dict[int, list[str]]:
+    """Return the columns that hold something and have no role yet, by number from 1."""
+    taken = {audio, *rules.columns.values()}
+    return {
+        number: cells
+        for number, cells in enumerate(columns, 1)
+        if any(cells) and number not in taken
+    }
+
+
+def _unclear_columns(
+    path: Path, table: Table, columns: list[list[str]], audio: int, rules: Rules
+) -> InputError:
+    """Return the error that shows a row, and proposes roles for the user to confirm."""
+    free = _free_columns(columns, audio, rules)
+    text = max(free, key=lambda number: _amount_of_text(free[number]))
+    proposed: dict[Role, int] = {"audio": audio, "text": text}
+    # The first column is left out, since it often holds ids.
+    speakers = [n for n, cells in free.items() if n not in (1, text) and may_be_speakers(cells)]
+    if len(speakers) == 1:
+        proposed["speaker"] = speakers[0]
+    line, cells = max(table, key=lambda row: sum(map(bool, row[1])))
+    shown = ", ".join(f"{number} is {cell[:30]!r}" for number, cell in enumerate(cells, 1))
+    return InputError(
+        f"{path}:{line}: there is no header, so it is not clear which column is the text, or what "
+        f"the others are ({shown}). Number the columns that are needed: audio, text, speaker, id, "
+        f"language, start, end. If this is right, {columns_line({**proposed, **rules.columns})}"
+    )
+
+
+def _amount_of_text(cells: list[str]) -> int:
+    return sum(len(cell) for cell in cells if not is_number(cell) and not is_path(cell))
 
 
 def _audio_column(path: Path, columns: list[list[str]], rules: Rules) -> int:
@@ -96,9 +121,8 @@ def _names_audio(cell: str, rules: Rules) -> bool:
     return cell.strip().lower().endswith(rules.suffixes)
 
 
-def _split(path: Path, lines: list[tuple[int, str]], rules: Rules) -> Table:
+def _split(path: Path, lines: list[tuple[int, str]], delimiter: str, rules: Rules) -> Table:
     """Return the cells of each row, without a title above the rows and without empty rows."""
-    delimiter = _find_delimiter(path, [line for _, line in lines[:_HEAD]], rules)
     if delimiter == " ":
         return [(number, line.strip().split(maxsplit=1)) for number, line in lines]
     # LJSpeech quotes nothing, so quotation marks there belong to the sentence. A program that
@@ -136,9 +160,10 @@ def _without_header(path: Path, table: Table, rules: Rules) -> Table:
 
 
 def _find_delimiter(path: Path, head: list[str], rules: Rules) -> str:
-    if sum("|" in line for line in head) >= len(head) / 2:
+    # In a table with tabs, a bar may be part of a text, as between the words of "o n e | t w o".
+    if sum("|" in line.partition("\t")[0] for line in head) >= len(head) / 2:
         return "|"
-    for delimiter in "|\t;, ":
+    for delimiter in "\t|;, ":
         rows = [cells for line in head if len(cells := split_cells(line, delimiter)) > 1]
         if delimiter == " ":
             rows = [cells[:1] for cells in rows]

@@ -12,6 +12,7 @@ from ...errors import InputError
 from .rows import Lines
 
 JsonRows = Iterator[tuple[int, dict[str, Any]]]
+MAX_DOCUMENT_BYTES = 500_000_000
 _DECODER = json.JSONDecoder(strict=False)  # a raw tab inside a text does no harm
 # Both patterns match strings too, so that nothing inside a string is taken for syntax.
 _STRING = r'("(?:[^"\\]|\\.)*"?)'
@@ -28,11 +29,27 @@ def json_rows(path: Path, lines: Lines) -> JsonRows:
     is_lines = len(head) == 2 and head[1][1].lstrip().startswith("{")
     rows: Iterable[tuple[int, Any]]
     if len(head) == 1 or first.startswith("[") or (is_unfinished and not is_lines):
-        rows = enumerate(_rows_of(_decode(path, [*head, *lines])), head[0][0])
+        document = _decode(path, 1, _whole_text(path, itertools.chain(head, lines)))
+        rows = enumerate(_rows_of(document), head[0][0])
     else:
-        rows = ((line[0], _decode(path, [line])) for line in itertools.chain(head, lines))
+        rows = ((n, _decode(path, n, line)) for n, line in itertools.chain(head, lines))
     for number, row in rows:
         yield number, _as_object(path, number, row)
+
+
+def _whole_text(path: Path, lines: Lines) -> str:
+    """Join the lines. Each stays on the line of its number, so that an error can name it."""
+    content = bytearray()
+    previous = 1
+    for number, line in lines:
+        content += b"\n" * (number - previous) + line.encode()
+        previous = number
+        if len(content) > MAX_DOCUMENT_BYTES:
+            raise InputError(
+                f"{path}: this JSON document has more than {MAX_DOCUMENT_BYTES // 10**6} MB. "
+                "Write it as JSON Lines: one object a line, without brackets around them."
+            )
+    return content.decode()
 
 
 def _is_comment(line: str) -> bool:
@@ -54,8 +71,7 @@ def _as_object(path: Path, number: int, row: Any) -> dict[str, Any]:
     return row
 
 
-def _decode(path: Path, lines: list[tuple[int, str]]) -> Any:
-    text = "\n".join([line for _, line in lines])
+def _decode(path: Path, first_line: int, text: str) -> Any:
     with suppress(ValueError, RecursionError):
         return _DECODER.decode(text)
     # Editors allow comments and trailing commas. The lines stay, so that an error names its own.
@@ -63,7 +79,7 @@ def _decode(path: Path, lines: list[tuple[int, str]]) -> Any:
     try:
         return _DECODER.decode(_TRAILING_COMMA.sub(r"\1", text))
     except (ValueError, RecursionError) as error:
-        number = lines[getattr(error, "lineno", 1) - 1][0]
+        number = first_line + getattr(error, "lineno", 1) - 1
         problem = getattr(error, "msg", "nested too deeply")
         if "escape" in problem:
             problem += "; a backslash in a path has to be doubled"

@@ -1,4 +1,7 @@
-"""A Kaldi data folder: `wav.scp`, and optionally `text`, `segments`, `utt2spk` and `utt2lang`."""
+"""A Kaldi data folder: `wav.scp`, and optionally `text`, `segments`, `utt2spk` and `utt2lang`.
+
+FunASR names the same files `wav.scp` and `text.txt`, or `train_wav.scp` and `train_text.txt`.
+"""
 
 import dataclasses
 import os
@@ -20,22 +23,34 @@ from .rules import Rules
 from .values import as_channel, as_time
 
 _IN_ARCHIVE = re.compile(r"(.+\.ark):(\d+)")
+_WAV_SCP = re.compile(r"(?P<prefix>(.*[-_.])?)wav\.(scp|SCP)(\.gz)?")
 
 
-def kaldi_file(folder: Path, name: str, rules: Rules) -> Path:
+def is_wav_scp(path: Path) -> bool:
+    return bool(_WAV_SCP.fullmatch(path.name))
+
+
+def kaldi_file(folder: Path, name: str) -> Path:
     """Return the path of the file `name`, or of another form of it if only that exists."""
-    forms = [name, f"{name}.gz", name.replace(".scp", ".SCP")] if rules.reading > 1 else []
+    forms = [name, f"{name}.gz", name.replace(".scp", ".SCP")]
+    if name.endswith("text"):
+        forms.append(f"{name}.txt")
     return next(filter(Path.exists, map(folder.joinpath, forms)), folder / name)
 
 
-def read_kaldi(folder: Path, rules: Rules) -> list[Utterance]:
-    """Return the utterances of a data folder. A text without a recording has missing audio."""
+def read_kaldi(scp: Path, rules: Rules) -> list[Utterance]:
+    """Return the utterances of a `wav.scp`. A text without a recording has missing audio."""
+
+    def beside(name: str) -> Path:
+        return kaldi_file(scp.parent, _WAV_SCP.sub(r"\g<prefix>", scp.name) + name)
+
     rules = dataclasses.replace(rules, columns={}, time_unit=None)
-    scp, text, segments = (kaldi_file(folder, n, rules) for n in ("wav.scp", "text", "segments"))
+    text = beside("text")
+    segments = beside("segments")
     recordings = [(n, key, _audio(scp, n, value, rules)) for n, key, value in _entries(scp, rules)]
     texts = _table(text, rules)
-    speakers = _table(kaldi_file(folder, "utt2spk", rules), rules)
-    languages = _table(kaldi_file(folder, "utt2lang", rules), rules) if rules.reading > 1 else {}
+    speakers = _table(beside("utt2spk"), rules)
+    languages = _table(beside("utt2lang"), rules) if rules.reading > 1 else {}
     rows: list[tuple[int, dict[str, Any]]]
     if segments.exists():
         _table(scp, rules)  # a recording that is listed twice would be ambiguous
@@ -55,6 +70,12 @@ def read_kaldi(folder: Path, rules: Rules) -> list[Utterance]:
     if not text.exists():
         mark_textless(utterances, f"{text}: there is no such file. Write the transcripts there.")
         return utterances
+    if not any(utterance.text for utterance in utterances):
+        mark_textless(
+            utterances,
+            f"{text}: it has no text for any id of {listing.name}. Write lines of an id, a space "
+            "and the text, with the same ids in both files.",
+        )
     read, heard = RowReader(text, rules=rules), {row["id"] for _, row in rows}
     for number, key, value in _entries(text, rules):
         if key not in heard:

@@ -43,7 +43,7 @@ def read_lhotse(path: Path, items: JsonRows, rules: Rules) -> list[Utterance]:
                 "them. Name the two files alike, with 'supervisions' and 'recordings'."
             )
         recordings = {str(item.get("id")): item for _, item in _items(other, rules)}
-    rules = dataclasses.replace(rules, columns={}, time_unit="seconds")
+    rules = dataclasses.replace(rules, columns={"text": "text"}, time_unit="seconds")
     utterances = read_rows(path, _rows(path, listed, recordings), rules)
     if not any(utterance.text for utterance in utterances):
         mark_textless(utterances, f"{path}: no supervision has a text. Name a manifest with texts.")

@@ -14,6 +14,7 @@ from .columns import roles_among
 from .rows import Row, RowReader
 from .rules import Role, Rules
 from .time_units import find_time_unit
+from .transcripts import refuse_other_than_text
 
 _HEAD = 50  # rows that decide the audio's folder and the unit of time
 _CONTENT: tuple[Role, ...] = ("audio", "text", "text_file")
@@ -49,12 +50,20 @@ def read_rows(
                 f"{path}: data.columns.{role} is {column!r}, but the columns are "
                 f"{abridge(names, 20)}. Name one of them."
             )
+    if "text" in roles and "text" not in rules.columns:
+        refuse_other_than_text(utterances, dict(used)["text"], rules.columns)
     _report(path, names, used, rules, audio_folder)
     if not roles & {"text", "text_file"}:
         mark_textless(
             utterances,
             f"{path}: no column holds the text; there are only {abridge(names, 20)}. Name one "
             "'text', or set data.columns.text to its name.",
+        )
+    elif not any(utterance.text for utterance in utterances):
+        mark_textless(
+            utterances,
+            f"{path}: every row has an empty text. Fill the texts in, or set data.columns.text to "
+            f"another of {abridge(names, 20)}.",
         )
     return utterances
 

@@ -29,9 +29,14 @@ _DATA_ROOT = re.compile(r"^(\{data_(root|folder)\}|\$data_(root|folder))/")  # S
 _NEMO_AUDIO = "audio_filepath"
 
 
+def all_lines(path: Path, encoding: str | None) -> Iterator[str]:
+    """The lines of a listing, blank ones too."""
+    return read_lines(path, encoding, _ENCODING_CURE)
+
+
 def listing_lines(path: Path, encoding: str | None) -> Lines:
     """The lines that are not blank, with their numbers."""
-    for number, line in enumerate(read_lines(path, encoding, _ENCODING_CURE), 1):
+    for number, line in enumerate(all_lines(path, encoding), 1):
         if (line := line.lstrip("\ufeff").rstrip("\n")).strip().strip("\x1a"):
             yield number, line
 
@@ -130,6 +135,8 @@ class RowReader:
         if text or not (file := as_text(values.get("text_file"), "text_file").strip()):
             return text
         path = Path(self._folder, listed_path(file, self._rules))
+        if not os.path.exists(path):  # The audio may have a folder of its own, such as wavs.
+            path = Path(self._source).parent / listed_path(file, self._rules)
         return text_of_file(path, self._rules.encoding)
 
     def _times(self, values: dict[Role, Any], path: str) -> tuple[float | None, float | None]:

@@ -9,6 +9,8 @@ from ...errors import InputError
 from ..utterance import Utterance
 from .cells import DELIMITERS, join_records, split_cells
 from .columns import roles_among
+from .fairseq import is_fairseq, read_fairseq
+from .fleurs import is_fleurs, read_fleurs
 from .headerless import read_headerless
 from .listing import read_rows
 from .ljspeech import read_ljspeech_lines
@@ -23,7 +25,12 @@ def read_table(path: Path, lines: Lines, rules: Rules) -> list[Utterance]:
     head = list(itertools.islice(lines, _HEADER_WITHIN))
     if not head:
         return []
-    if header := _find_header([line for _, line in head], rules):
+    first_lines = [line for _, line in head]
+    if is_fairseq(path, first_lines, rules):
+        return read_fairseq(path, itertools.chain(head, lines), rules)
+    if is_fleurs(first_lines[0]):
+        return read_fleurs(path, itertools.chain(head, lines), rules)
+    if header := _find_header(first_lines, rules):
         at, delimiter, names = header
         return _read_below(path, itertools.chain(head[at + 1 :], lines), delimiter, names, rules)
     if rules.reading == 1 and any("|" in line for _, line in head):

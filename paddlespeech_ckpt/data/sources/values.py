@@ -40,7 +40,7 @@ def as_time(value: Any, role: str, per_second: float = 1) -> float | None:
         value = value.replace(",", ".") or None
         if value and (clock := _CLOCK.fullmatch(value)):
             value, per_second = int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3]), 1
-    if value is None or value != value:
+    if value is None:
         return None
     try:
         seconds = float(value) / per_second
