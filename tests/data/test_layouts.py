@@ -206,6 +206,7 @@ def proposed_columns(read, content):
         "{text}|{who}|{id}",
         "{id}|{text}|{who}",
         "{id}|{text}|{text}|{who}",
+        "wavs/{id}.wav\t{who}\t{text}\tf i v e | e i g h t | t w o | f i v e |",
         "{id}\twavs/{id}.wav\t1.5\t{who}\t{text}",
         "wavs/{id}.wav\t/data/features/of/utterance/{id}.npy\t24335\t{who}\t{text}",
         'wavs/{id}.wav,"{text}",{who}',

@@ -12,7 +12,7 @@ from .cells import join_records, split_cells
 from .listing import read_rows
 from .rules import Role, Rules
 from .table_layouts import LJSPEECH, is_sentence, layout_of, may_be_speakers
-from .transcripts import columns_line, is_number, is_path, refuse_other_than_text
+from .transcripts import columns_line, is_path, refuse_other_than_text
 
 _HEAD = 20  # lines
 _EXAMINED = 2000  # rows, spread over the table
@@ -83,7 +83,7 @@ def _unclear_columns(
 ) -> InputError:
     """Return the error that shows a row, and proposes roles for the user to confirm."""
     free = _free_columns(columns, audio, rules)
-    text = max(free, key=lambda number: _amount_of_text(free[number]))
+    text = max(free, key=lambda number: _count_letters(free[number]))
     proposed: dict[Role, int] = {"audio": audio, "text": text}
     # The first column is left out, since it often holds ids.
     speakers = [n for n, cells in free.items() if n not in (1, text) and may_be_speakers(cells)]
@@ -98,8 +98,9 @@ def _unclear_columns(
     )
 
 
-def _amount_of_text(cells: list[str]) -> int:
-    return sum(len(cell) for cell in cells if not is_number(cell) and not is_path(cell))
+def _count_letters(cells: list[str]) -> int:
+    """Spaces do not count, or a column of spelled letters would beat its own text."""
+    return sum(sum(map(str.isalpha, cell)) for cell in cells if not is_path(cell))
 
 
 def _audio_column(path: Path, columns: list[list[str]], rules: Rules) -> int:

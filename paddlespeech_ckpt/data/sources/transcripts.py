@@ -19,10 +19,6 @@ _PATH = re.compile(
 )
 
 
-def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell))
-
-
 def is_path(cell: str) -> bool:
     return cell.lower().endswith(_FILE_SUFFIXES) or bool(_PATH.fullmatch(cell))
 
@@ -49,7 +45,7 @@ def refuse_other_than_text(
     """
     with_text = [utterance for utterance in utterances if utterance.text]
     checked = with_text[:: len(with_text) // _CHECKED + 1]
-    numbers = [utterance for utterance in checked if is_number(utterance.text)]
+    numbers = [utterance for utterance in checked if _NUMBER.fullmatch(utterance.text)]
     if len(numbers) > len(checked) / 2:
         raise InputError(
             f"{numbers[0].place}: column {column!r} holds bare numbers, such as "
