@@ -16,6 +16,7 @@ from pydantic import (
     SerializeAsAny,
 )
 
+from .checkpoint.direction import direction_of
 from .checkpoint.retention import Retention
 from .checkpoint.tree import transform
 from .config.document import Document, flatten
@@ -24,7 +25,8 @@ from .config.section import Count, Duration, Interval, Period, Section
 from .data.settings import DataSettings
 from .errors import InputError
 from .files import path_as_text
-from .storage import is_url, without_credentials
+from .redaction import without_credentials
+from .storage import is_url
 from .training.step.optimizer_settings import OptimizerSettings
 from .training.step.schedules import Schedule
 
@@ -120,7 +122,7 @@ class CheckpointSettings(Section):
     def retention(self) -> Retention:
         every = self.keep_every
         milestone = (int(every.count), every.unit) if every and every.count else None
-        mode = self.mode or "min"  # A run does not start without a mode.
+        mode = self.mode or direction_of(self.metric or "") or "min"  # `train` insists on one.
         return Retention(self.keep_latest, self.keep_best, self.metric, mode, milestone)
 
 

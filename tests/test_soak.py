@@ -19,7 +19,7 @@ def soak(*arguments, env=None):
 def test_no_run_is_lost_on_any_task_or_on_two_ranks():
     done = soak("--faults=20", "--most-per-run=5")
     assert done.returncode == 0, done.stderr
-    table = {line[:18].strip(): line[18:].split() for line in done.stdout.splitlines()[:11]}
+    table = {line[:18].strip(): line[18:].split() for line in done.stdout.splitlines()[:14]}
     assert table["fault"] == ["asr", "tts", "vocoder", "all"]
     assert table["all"][-1] == "20"
     assert all(int(count) > 0 for count in table["all"])

@@ -8,7 +8,8 @@ the last checkpoint's tensors, the bundle's weights, the logged losses and the r
 those of an unbroken run, bit for bit. A NaN burst that is short enough to be skipped changes the
 tensors, so such a run is compared with one that has this burst and no other fault.
 
-Some runs have a mirror in a folder. They may lose their disk, and the mirror must equal the run.
+Some runs have a mirror in a folder. They may lose their disk or their mirror, move between two
+nodes, and meet another experiment that names the same mirror. In the end it must equal the run.
 
 The seed fixes the draws, but not the exact moments at which signals arrive.
 """
@@ -27,9 +28,9 @@ def main() -> int:
     # The fork server is a new interpreter, which must find the package beside this file too.
     search_path = (str(Path(__file__).parent), os.environ.get("PYTHONPATH"))
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, search_path))
+    from soaking.attempts import Failure
     from soaking.campaign import Campaign
     from soaking.recipes import RECIPES
-    from soaking.runs import Failure
 
     parser = argparse.ArgumentParser(description="Break trainings with random faults.")
     parser.add_argument("--faults", type=int, default=1000)

@@ -9,5 +9,5 @@ optimizer: {name: adam, lr: 2e-3, clip_norm: 5}
 schedule: {name: noam, warmup: 25000 steps}
 # A step is 8 microbatches on any number of devices.
 train: {microbatches: 8, log_every: 100 steps}
-checkpoint: {every: 30 minutes, keep_best: 10}
+checkpoint: {every: 15 minutes, keep_best: 10}
 decode: {method: rescore, beam_size: 10, segment_seconds: 30}

@@ -6,4 +6,4 @@ optimizer: {name: adamw, lr: 1e-3, clip_norm: 1}
 schedule: {name: warmup_cosine, warmup: 4000 steps}
 # A step is 8 microbatches on any number of devices: about 64 of LJSpeech's utterances.
 train: {stop: 100000 steps, microbatches: 8, log_every: 100 steps, validate_every: 1000 steps}
-checkpoint: {every: 30 minutes}
+checkpoint: {every: 15 minutes}

@@ -8,4 +8,4 @@ schedule: {name: warmup_cosine, warmup: 100 steps}
 # A step is 8 microbatches of 2 crops on any number of devices.
 train: {stop: 1000000 steps, microbatches: 8, log_every: 100 steps, validate_every: 5000 steps}
 # The adversarial losses trade some mel distance for naturalness, so the last model is the one.
-checkpoint: {every: 30 minutes, keep_best: 0}
+checkpoint: {every: 15 minutes, keep_best: 0}

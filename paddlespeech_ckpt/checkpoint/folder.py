@@ -305,6 +305,16 @@ def check_file(path: Path, expected: Mapping[str, Any], found: str | None = None
         raise DamageError(f"{path} does not match its checksum")
 
 
+def is_sound(path: Path, expected: Mapping[str, Any]) -> bool:
+    """Whether a file is there, and fits its entry in a manifest."""
+    try:
+        with _reading(path):
+            check_file(path, expected)
+    except DamageError:
+        return False
+    return True
+
+
 def _files_to_read(
     folder: Path, manifest: Mapping[str, Any], weights_only: bool
 ) -> list[tuple[str, Path, Any]]:

@@ -155,7 +155,7 @@ class Store:
         aside = self._set_aside(path, "damaged")
         log.warning("damaged checkpoint: %s. Set it aside as %s.", error, aside.name)
 
-    def set_aside_after(self, step: int) -> list[Path]:
+    def set_aside_after(self, step: float) -> list[Path]:
         """Rename the checkpoints after `step`, so that they are kept but never resumed from."""
         # Rename the oldest first. After a crash, the newest still records the step to go back to.
         self._notice_changes()

@@ -7,6 +7,7 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..checkpoint.direction import direction_of
 from ..errors import InputError, suggest
 from ..terminal import format_score, log, print_table, say
 from .options import add_json, print_json, tidy_on_signal
@@ -60,7 +61,16 @@ def _open(arguments: argparse.Namespace) -> tuple["Store", "Retention"]:
     options = {"latest": "keep_latest", "best": "keep_best", "metric": "metric", "mode": "mode"}
     given = {field: getattr(arguments, option, None) for field, option in options.items()}
     changes: dict[str, Any] = {field: value for field, value in given.items() if value is not None}
-    return store, dataclasses.replace(store.retention(), **changes)
+    stored = store.retention()
+    if arguments.metric and not arguments.mode:
+        mode = direction_of(arguments.metric)
+        if not mode and arguments.metric != stored.metric:
+            raise InputError(
+                f"the name '{arguments.metric}' does not say whether a lower or a higher value is "
+                "better. Add --mode min or --mode max."
+            )
+        changes["mode"] = stored.mode if arguments.metric == stored.metric else mode
+    return store, dataclasses.replace(stored, **changes)
 
 
 def _size_of(folder: Path) -> int:

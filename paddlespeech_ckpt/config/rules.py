@@ -37,3 +37,14 @@ def rule_for(settings: BaseModel, dotted_key: str, default: Rule) -> Rule:
         rule = next((note for note in notes if isinstance(note, type(default))), rule)
         section = getattr(section, name)
     return rule
+
+
+def is_node_local(settings: BaseModel, dotted_key: str) -> bool:
+    """Whether a key describes the machine, and not the experiment."""
+    return rule_for(settings, dotted_key, OnResume.APPLY) is OnResume.LOCAL
+
+
+def describe_change(key: str, before: object, now: object) -> str:
+    """Such as "seed was 0, and is now 1"."""
+    shown = ["not set" if value is None else value for value in (before, now)]
+    return f"{key} was {shown[0]}, and is now {shown[1]}"

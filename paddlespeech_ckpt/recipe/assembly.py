@@ -1,9 +1,13 @@
 """Puts a recipe's Trainer together."""
 
 import dataclasses
+import json
+import pickle
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
+from ..checkpoint.direction import direction_of
 from ..config.section import Interval
 from ..errors import suggest
 from ..runtime import randomness, ranks
@@ -36,6 +40,7 @@ from .overlap import overlap_copy
 from .parameter_groups import apply_groups
 from .run_folder import RunFolder
 from .start import Setup
+from .task_lookup import TASKS
 from .time_budget import needs_measuring
 from .validation import Validation, was_validated
 
@@ -54,6 +59,7 @@ def after(interval: Interval) -> triggers.Trigger:
 
 def build_snapshot(recipe: Recipe, course: Course) -> Snapshot:
     keep = recipe.checkpoint.retention()
+    longest = recipe.checkpoint.max_unsaved
     snapshot = Snapshot(
         keep.latest,
         recipe.checkpoint.on_error,
@@ -62,6 +68,7 @@ def build_snapshot(recipe: Recipe, course: Course) -> Snapshot:
         mode=keep.mode,
         keep_every=keep.milestone,
         pdz=recipe.checkpoint.pdz,
+        max_unsaved=longest.seconds if longest else None,
     )
     snapshot.retention = dataclasses.replace(keep, ranked_after=course.dev_changed_at)
     return snapshot
@@ -146,12 +153,27 @@ class Assembly:
         if (metric := self._recipe.metric) not in names:
             problem = f"nothing reports '{metric}'. {suggest(metric, names)}"
             raise self._recipe.error("checkpoint.metric", problem)
-        if not self._recipe.checkpoint.mode:
+        if not (self._recipe.checkpoint.mode or direction_of(metric)):
             problem = (
                 f"the name '{metric}' does not say whether a lower or a higher value is better. "
                 "Set checkpoint.mode to min or max."
             )
             raise self._recipe.error("checkpoint.metric", problem)
+        if self._recipe.task not in TASKS:
+            self._try_final_hooks()
+
+    def _try_final_hooks(self) -> None:
+        """Call what a task of the user's own would otherwise first run after hours of training."""
+        task = self._task
+        evaluation.preview(self.model, self._dev)
+        result = evaluation.on_batch(self.model, self._dev, [0], partial(task.test, self.model))
+        scores = task.summarise([pickle.loads(pickle.dumps(result))])  # as it reaches other ranks
+        try:
+            json.dumps(scores)
+        except TypeError as error:
+            problem = f"summarise() has to return what fits into results.json: {error}."
+            raise self._recipe.error("task", problem) from None
+        task.for_inference(self.model)
 
     def add_extensions(
         self,

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..checkpoint import folder
+from ..checkpoint.direction import direction_of
 from ..checkpoint.folder import Record
 from ..checkpoint.live import retrying
 from ..checkpoint.retention import Retention
@@ -48,7 +49,7 @@ class RunSummary:
         ranking = run.store.retention()
         if not saved:
             metric, mode = settings.get("checkpoint.metric"), settings.get("checkpoint.mode")
-            ranking = Retention(metric=metric, mode=mode or "min")
+            ranking = Retention(metric=metric, mode=mode or direction_of(metric or "") or "min")
         by_step = {record.iteration: record for record in (*saved, *_logged(run))}
         records = [by_step[step] for step in sorted(by_step)]
         scored = [

@@ -2,21 +2,22 @@
 
 import dataclasses
 import json
-import math
 from collections.abc import Mapping
 from typing import Any
 
 from ..checkpoint import folder
 from ..checkpoint.average import average, read_weights
+from ..checkpoint.direction import direction_of
 from ..checkpoint.folder import Checkpoint
 from ..checkpoint.maintenance import examine
 from ..checkpoint.retention import Retention, badness, trusted
 from ..errors import DamageError
 from ..runtime import ranks
-from ..schema import Recipe, TrainSettings
+from ..schema import Recipe
 from ..tasks import evaluation
+from ..tasks.base import Task
 from ..tasks.examples import Examples
-from ..terminal import describe_scores, log
+from ..terminal import describe_scores, format_score, log
 from ..text.significance import BY_UTTERANCE
 from . import bundle
 from .course import COURSE
@@ -26,6 +27,7 @@ from .run_folder import RunFolder
 from .stored_values import ORIGINS
 
 _MOST_AVERAGED = 10
+_ENOUGH_FOR_DEV = 20  # utterances
 
 
 def ship(
@@ -40,15 +42,16 @@ def ship(
     return {"model": {"steps": steps}} | {n: _scores(model, data.examples[n]) for n in scored}
 
 
-def score_untuned(model: Any, data: Prepared) -> dict[str, Any]:
-    """The scores of a pretrained model before its first step, by split."""
+def score_untuned(model: Any, data: Prepared, is_pretrained: bool) -> dict[str, Any]:
+    """The scores before the first step, by split, of a pretrained model or of `--init-from`."""
     task = data.examples["dev"].task
     scores: dict[str, Any] = {}
-    untuned = task.create(task.recipe, dataclasses.replace(task.assets, is_untuned=True))
+    untuned = task.create(task.recipe, dataclasses.replace(task.assets, is_untuned=is_pretrained))
     for name in task.recipe.train.score_untuned:
         if name in data.examples:
             split = data.examples[name]
             scores[name] = _scores(model, Examples(untuned, split.features, split.judge))
+            scores[name].pop(BY_UTTERANCE, None)
             log.info("Step 0, the untuned model on %s: %s", name, describe_scores(scores[name]))
     return scores
 
@@ -57,7 +60,7 @@ def _scores(model: Any, examples: Examples) -> dict[str, Any]:
     scores = evaluation.assess(model, examples)
     for part in (scores, *scores.get("sets", {}).values()):
         part.pop("errors", None)  # `evaluate` lists them.
-        if part is not scores or examples.task.assets.is_untuned:
+        if part is not scores:
             part.pop(BY_UTTERANCE, None)  # `compare` needs those of the bundle's whole sets.
     return scores
 
@@ -67,17 +70,56 @@ def model_files(files: Mapping[str, bytes]) -> dict[str, bytes]:
     return {name: content for name, content in files.items() if name not in (COURSE, ORIGINS)}
 
 
-def results_if_done(run: RunFolder, recipe: Recipe) -> dict[str, Any] | None:
-    """The run's results, if `recipe` leaves no step to train and does not change the decoding."""
-    if not (results := run.final_results()):
+def results_if_done(run: RunFolder, recipe: Recipe, step: int) -> dict[str, Any] | None:
+    """The run's results, if they are of `step`, and `recipe` chooses and decodes the same model."""
+    results = run.final_results()
+    if not results or results["step"] != step:
         return None
     try:
-        newest = folder.read_manifest(run.store.folders()[-1])
         bundled = stored_recipe(folder.read(run.bundle).files, run.bundle)
     except DamageError:  # It is then written again.
         return None
-    is_same_decoding = bundled.as_dict().get("decode") == recipe.as_dict().get("decode")
-    return results if is_same_decoding and _has_stopped(newest, recipe.train, results) else None
+    return results if _what_ships(bundled) == _what_ships(recipe) else None
+
+
+def _what_ships(recipe: Recipe) -> tuple[object, ...]:
+    ranking = recipe.checkpoint.retention()
+    return ranking.metric, ranking.mode, recipe.as_dict().get("decode")
+
+
+def warn_if_worse_than_untuned(task: Task, results: Mapping[str, Any]) -> None:
+    """Compare by the run's metric, or by the task's if the final scores lack that."""
+    ranking = task.recipe.checkpoint.retention()
+    default = task.metric_for(task.recipe)
+    modes = {ranking.metric or default: ranking.mode}
+    modes.setdefault(default, direction_of(default) or "min")
+    for split, untuned in results.get("untuned", {}).items():
+        for metric, mode in modes.items():
+            name = metric.removeprefix("dev/")
+            if name not in untuned or name not in results.get(split, {}):
+                continue
+            tuned = results[split][name]
+            if badness(tuned, mode) > badness(untuned[name], mode):
+                log.warning(
+                    "the tuned model is worse than the untuned one on %s: %s against %s. Keep the "
+                    "untuned model, or try a lower optimizer.lr, frozen layers or more data.",
+                    split,
+                    describe_scores({name: tuned}),
+                    format_score(name, untuned[name]),
+                )
+            break
+
+
+def warn_if_dev_is_too_small(recipe: Recipe, utterances: int) -> None:
+    chooses_by_dev = recipe.checkpoint.keep_best and recipe.metric.startswith("dev/")
+    if chooses_by_dev and utterances < _ENOUGH_FOR_DEV:
+        log.warning(
+            "the dev set is too small to choose the best checkpoint by: with %d utterance(s), that "
+            "is mostly chance. Give data.dev at least %d, or set checkpoint.keep_best to 0 to ship "
+            "the last step.",
+            utterances,
+            _ENOUGH_FOR_DEV,
+        )
 
 
 def is_bundle_outdated(run: RunFolder, splits: Splits) -> bool:
@@ -87,18 +129,6 @@ def is_bundle_outdated(run: RunFolder, splits: Splits) -> bool:
         return True
     current = splits.decoding_files()
     return any(files.get(name) != content for name, content in current.items())
-
-
-def _has_stopped(
-    manifest: Mapping[str, Any], train: TrainSettings, results: dict[str, Any]
-) -> bool:
-    if results["step"] != manifest["iteration"]:
-        return False
-    if "patience" in results:  # It stopped early, and would again unless given more.
-        return (train.patience or math.inf) <= results["patience"]
-    if train.stop.unit == "second":
-        return manifest["state"][folder.TRAINER]["elapsed"][1] >= train.stop.seconds
-    return manifest[train.stop.unit] >= train.stop.count
 
 
 def _choose(

@@ -1,5 +1,6 @@
 """`train`, from top to bottom: resume or start, train, write the bundle, score the test set."""
 
+import json
 import math
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 
 import paddle
 
+from ..checkpoint.folder import Checkpoint
 from ..config.section import Interval
 from ..errors import Diverged, InputError, OtherRankError, RunError, Stopped
 from ..fault_points import Point, reach
@@ -24,11 +26,12 @@ from . import alerts, assembly, bundle, fine_tuning, finishing
 from .course import COURSE, Course
 from .dashboards import show_results
 from .loading import CONFIG
-from .mirroring import mirrored
+from .mirroring import Mirroring
+from .preparation import DATA
 from .pretrained_models import load_pretrained_weights
 from .run_folder import RunFolder
 from .start import Setup, Start
-from .stored_values import ORIGINS, describe_origins
+from .stored_values import ORIGINS, origins_of
 from .time_budget import Speed, TimeBudget, in_steps, needs_measuring
 
 
@@ -58,7 +61,12 @@ class Job:
             try:
                 self._connect()
                 opened = stack.enter_context(closing(OpenRun(self._run.path)))
-                stack.enter_context(mirrored(self._recipe, opened, self._options.resume_from))
+                options = self._options
+                self._mirroring = Mirroring(
+                    self._recipe, opened, options.init_from, options.take_over_mirror
+                )
+                self._mirroring.restore(options.resume_from, self._check_incoming)
+                stack.enter_context(self._mirroring.uploading())
                 start = self._choose_start(opened)
                 if results := start.standing_results():
                     return results
@@ -88,6 +96,11 @@ class Job:
 
     def _start_from(self, opened: OpenRun) -> Start:
         return Start(self._recipe, self._run, opened.checkpoint, self._options.allow_changed_data)
+
+    def _check_incoming(self, checkpoint: Checkpoint, is_finished: bool) -> None:
+        """Raise unless the job could go on from a checkpoint of the mirror."""
+        start = Start(self._recipe, self._run, checkpoint, self._options.allow_changed_data)
+        start.check_data(may_be_absent=is_finished)
 
     def _choose_start(self, opened: OpenRun) -> Start:
         """`--resume-from` acts once, so that a requeued job does not lose its progress again."""
@@ -136,9 +149,9 @@ class Job:
         # Nothing refuses the input from here on, so the run folder may change.
         start.log_changes()
         course = setup.course
-        is_new = not (start.previous or self._options.init_from)
-        if setup.task.assets.pretrained_files and is_new:
-            untuned = finishing.score_untuned(built.model, setup.data)
+        init_from = self._options.init_from
+        if not start.previous and (init_from or setup.task.assets.pretrained_files):
+            untuned = finishing.score_untuned(built.model, setup.data, is_pretrained=not init_from)
             course = course.model_copy(update={"untuned": untuned})
         ranks.from_rank_zero(lambda: self._begin_writing(recipe.as_yaml(), setup))
         log.info(
@@ -168,6 +181,8 @@ class Job:
         remove_adapters(built.model)  # The bundle has them merged into the weights.
         files = finishing.model_files(snapshot.files) | setup.decoding_files
         results |= finishing.ship(self._run, built.model, setup.data, files, snapshot.retention)
+        if course.dev_changed_at < 0:
+            finishing.warn_if_worse_than_untuned(setup.task, results)
         ranks.from_rank_zero(lambda: show_results(built.trainer, results))
         ranks.from_rank_zero(lambda: self._run.write_results(results))
         return results
@@ -212,6 +227,7 @@ class Job:
         return built
 
     def _begin_writing(self, config: str, setup: Setup) -> None:
+        self._mirroring.claim_if_new(setup.files[DATA])
         self._run.results.unlink(missing_ok=True)
         self._run.write_config(config)
         self._run.write_decoding_files(setup.decoding_files)
@@ -264,7 +280,7 @@ def _describe_run(recipe: Recipe, course: Course) -> dict[str, bytes]:
     """The files of a checkpoint that say how the run is trained."""
     return {
         CONFIG: recipe.as_yaml().encode(),
-        ORIGINS: describe_origins(recipe),
+        ORIGINS: json.dumps(origins_of(recipe)).encode(),
         COURSE: course.model_dump_json().encode(),
     }
 

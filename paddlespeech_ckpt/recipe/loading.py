@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import create_model
 
-from ..checkpoint.direction import Mode, direction_of
+from ..checkpoint.direction import Mode
 from ..config.document import Document, Layer
 from ..config.section import Section
 from ..config.unknown_keys import describe_unknown_key
@@ -137,13 +137,13 @@ def parse_recipe(document: Document, task_class: type[Task]) -> Recipe:
 
 
 def _mode_of(metric: str, recipe: Recipe) -> Mode | None:
-    """`checkpoint.mode`, unless it was set beside another metric. Else, what the name says."""
+    """`checkpoint.mode`, unless it was set beside another metric."""
     if recipe.checkpoint.mode:
         document = recipe.document
         layer = document.layers[document.origin("checkpoint", "mode").layer - 1]
         if layer.values["checkpoint"].get("metric") in (None, metric):
             return recipe.checkpoint.mode
-    return direction_of(metric)
+    return None
 
 
 def _check(recipe: Recipe) -> None:

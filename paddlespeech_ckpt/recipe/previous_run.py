@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ..assets import SPEAKERS
-from ..checkpoint.folder import Checkpoint
+from ..checkpoint.folder import TRAINER, Checkpoint
 from ..config.document import flatten
-from ..config.rules import OnResume, rule_for
+from ..config.rules import OnResume, describe_change, is_node_local, rule_for
 from ..errors import InputError, abridge
 from ..files import native_path, read_lines
 from ..schema import Recipe
@@ -22,12 +22,25 @@ from .stored_values import with_stored_values
 from .task_lookup import find_task
 from .time_budget import in_steps
 
+# These keys say when to end, and how to log, save and score. No step computes anything else.
+_OUTSIDE_THE_STEP = (
+    *("train.stop", "train.patience", "train.log_every", "train.tensorboard"),
+    *("train.hang_timeout", "train.startup_timeout", "train.score_untuned"),
+    *("checkpoint.", "decode.", "judge"),
+)
+
+
+def affects_steps(recipe: Recipe, key: str) -> bool:
+    """Whether another value of a dotted key gives other weights."""
+    return not (key.startswith(_OUTSIDE_THE_STEP) or is_node_local(recipe, key))
+
 
 class PreviousRun:
     """The recipe and the data that a checkpoint was trained with."""
 
     def __init__(self, checkpoint: Checkpoint, run: Path, task_name: str) -> None:
         self.record, self.files, self._run = checkpoint.record, checkpoint.files, run
+        self._trainer = checkpoint.skeleton.get(TRAINER, {})
         if CONFIG not in self.files or DATA not in self.files:
             raise InputError(f"{run} holds checkpoints that no recipe wrote. Choose another --out.")
         if (name := stored_values(self.files)["task"]) != task_name:
@@ -61,10 +74,31 @@ class PreviousRun:
         """
         then, now = dict(flatten(self.recipe.as_dict())), dict(flatten(recipe.as_dict()))
         return {
-            key: f"{key} was {_shown(then.get(key))}, and is now {_shown(now.get(key))}"
+            key: describe_change(key, then.get(key), now.get(key))
             for key in then | now
             if then.get(key) != now.get(key) and not key.startswith("checkpoint.mirror")
         }
+
+    def has_ended(self, recipe: Recipe, may_stop_early: bool = True) -> bool:
+        """Whether `recipe` leaves no step to train after this checkpoint."""
+        stop, patience = recipe.train.stop, recipe.train.patience
+        best = self._trainer.get("stop_trigger") or {}
+        ranking = recipe.checkpoint.retention()
+        is_same_metric = (best.get("key"), best.get("mode")) == (ranking.metric, ranking.mode)
+        if may_stop_early and patience and is_same_metric and best["misses"] >= patience:
+            return True
+        if stop.unit == "second":
+            return self._trainer["elapsed"][1] >= stop.seconds
+        return getattr(self.record, stop.unit) >= stop.count
+
+    def with_trained_value(self, recipe: Recipe, key: str) -> Recipe:
+        """`recipe` with a dotted key as it was in training."""
+        section, _, rest = key.partition(".")
+        stored = getattr(self.recipe, section)
+        if section not in ("train", "data"):  # Other sections may have changed their class.
+            return recipe.model_copy(update={section: stored})
+        name = rest.partition(".")[0]
+        return recipe.with_values(section, **{name: getattr(stored, name)})
 
     def _check(self, recipe: Recipe) -> None:
         changes = self.changes(recipe)
@@ -114,10 +148,6 @@ class PreviousRun:
             f"(its recipe is {self._run / CONFIG}), {other_cure}or train a new run with another "
             "--out."
         )
-
-
-def _shown(value: Any) -> str:
-    return "not set" if value is None else str(value)
 
 
 def _differences(split: str, then: dict[str, Any], now: dict[str, Any]) -> list[str]:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from ..checkpoint.direction import direction_of
 from ..checkpoint.retention import Mode, badness
 from ..errors import InputError
 from ..tasks.evaluation import assess
@@ -55,5 +56,5 @@ def _metric(examples: Examples, scores: dict[str, Any]) -> tuple[str, Mode]:
     if (own := task.recipe.metric.removeprefix("dev/")) in scores:
         return own, task.recipe.checkpoint.retention().mode
     if (default := task.metric.removeprefix("dev/")) in scores:
-        return default, "min"
+        return default, direction_of(default) or "min"
     raise task.error("checkpoint.metric", f"to rank by it, name one of {', '.join(scores)}.")

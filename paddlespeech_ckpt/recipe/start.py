@@ -31,7 +31,7 @@ from .preparation import (
     read_splits,
     warn_of_overlong,
 )
-from .previous_run import PreviousRun
+from .previous_run import PreviousRun, affects_steps
 from .run_folder import RunFolder
 from .task_lookup import task_folder_file
 
@@ -60,10 +60,14 @@ class Start:
     ) -> None:
         self._run, self._allow_changed_data = run, allow_changed_data
         self._notes: dict[str, Any] = {}
+        self._withdrawn: list[str] = []
         self.previous = PreviousRun(checkpoint, run.path, recipe.task) if checkpoint else None
         self.step = checkpoint.record.iteration if checkpoint else 0
         if self.previous:
             self.recipe = self.previous.resolve(recipe)
+            # New dev data takes back an early stop.
+            if self.previous.has_ended(self.recipe, may_stop_early=not allow_changed_data):
+                self._withdraw_changes_to_steps(self.previous)
             self._changes = self.previous.changes(self.recipe)
         else:
             self._check_fresh_start()
@@ -71,25 +75,36 @@ class Start:
             self.recipe = recipe.with_values("train", microbatches=microbatches)
             self._changes = {}
 
+    def _withdraw_changes_to_steps(self, previous: PreviousRun) -> None:
+        """With no step left, the run must go on reporting the values that it was trained with."""
+        for key, change in previous.changes(self.recipe).items():
+            # Scoring is batched by data.batch_seconds too, and may need a lower one.
+            if affects_steps(self.recipe, key) and key != "data.batch_seconds":
+                self.recipe = previous.with_trained_value(self.recipe, key)
+                self._withdrawn.append(change)
+
     def note(self, **values: Any) -> None:
         """Give the run's `Course` these values from this start on."""
         self._notes |= values
 
     def continues_from(self, step: int) -> bool:
-        """Whether the run went back to `step` before, and the recipe has not changed since."""
+        """Whether the run went back to `step` before, and is still trained in the same way."""
         has_gone_back = self.previous is not None and self.previous.course.resumed_from == step
-        return has_gone_back and self._changes.keys() <= {"train.stop", "train.time_limit"}
+        has_changed = any(affects_steps(self.recipe, key) for key in self._changes)
+        return has_gone_back and not has_changed and not self._withdrawn
 
     def log_changes(self) -> None:
         for change in self._changes.values():
             log.info("Applying a change: %s.", change)
+        _warn_of_unused(self._withdrawn)
 
     def standing_results(self) -> dict[str, Any] | None:
         """The run's results, if it is finished and its inputs are still what they were."""
         run, recipe = self._run, self.recipe
-        if not self.previous or self._notes:
+        if not self.previous or self._notes or not self.previous.has_ended(recipe):
             return None
-        if not (results := ranks.from_rank_zero(lambda: finishing.results_if_done(run, recipe))):
+        results = ranks.from_rank_zero(lambda: finishing.results_if_done(run, recipe, self.step))
+        if not results:
             return None
         try:
             splits = self._splits
@@ -104,11 +119,22 @@ class Start:
             ):
                 log.info("The run's training is done, but it is scored again on changed inputs.")
                 return None
-        for key, change in self._changes.items():
-            if not key.startswith("decode."):
-                log.warning("no step is left for this change to apply to: %s.", change)
+        unused = [change for key, change in self._changes.items() if not key.startswith("decode.")]
+        _warn_of_unused([*self._withdrawn, *unused])
         log.info("%s is finished; raise train.stop to train on.", run.path)
         return results
+
+    def check_data(self, may_be_absent: bool) -> None:
+        """Raise for data that the run cannot go on with. A finished run needs none."""
+        if self._allow_changed_data or not self.previous:
+            return
+        try:
+            splits = self._splits
+        except InputError:
+            if may_be_absent:
+                return
+            raise
+        self.previous.changed_splits(splits, is_allowed=False)
 
     def set_up(self) -> Setup:
         """Prepare the data and plan the steps. Raises for data that does not fit the run."""
@@ -126,6 +152,7 @@ class Start:
         ranks.each(task.check)
         files |= task_folder_file(recipe) | {DATA: splits.trained_identity()}
         judge = ranks.each(lambda: judge_of_recipe(task, features["dev"].utterances))
+        finishing.warn_if_dev_is_too_small(recipe, len(features["dev"].utterances))
         examples = {name: Examples(task, split, judge) for name, split in features.items()}
         if course.rollbacks:
             log.info("After rollbacks, the learning rate is scaled by %g.", course.rate_factor)
@@ -185,6 +212,11 @@ class Start:
                 f"rank 0 finds no checkpoint in {self._run.path}, but another node does. Give "
                 "that node --rank 0, or copy the run to this one."
             )
+
+
+def _warn_of_unused(changes: list[str]) -> None:
+    for change in changes:
+        log.warning("no step is left for this change to apply to: %s.", change)
 
 
 def _with_horizon(recipe: Recipe, course: Course, epochs: Epochs) -> Recipe:

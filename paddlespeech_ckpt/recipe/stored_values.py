@@ -6,9 +6,11 @@ A checkpoint records which keys the user set. On resume, every other key has its
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+from ..checkpoint.direction import direction_of
 from ..config.document import Document, Layer, flatten, unflatten
-from ..config.rules import OnResume, rule_for
+from ..config.rules import is_node_local
 from ..errors import abridge
 from ..schema import Recipe
 from ..terminal import log
@@ -23,10 +25,9 @@ _MEASURED = "schedule.decay_from"  # A time budget sets it, so it differs from t
 _READING = "data.reading"
 
 
-def describe_origins(recipe: Recipe) -> bytes:
+def origins_of(recipe: Recipe) -> dict[str, Any]:
     """The content of `origins.json`."""
-    origins = {"builtin": _builtin_name(recipe), "set_by_user": sorted(_set_by_user(recipe))}
-    return json.dumps(origins).encode()
+    return {"builtin": _builtin_name(recipe), "set_by_user": sorted(_set_by_user(recipe))}
 
 
 def with_stored_values(recipe: Recipe, stored: Recipe, files: Mapping[str, bytes]) -> Document:
@@ -42,7 +43,7 @@ def with_stored_values(recipe: Recipe, stored: Recipe, files: Mapping[str, bytes
         was_set = set(origins["set_by_user"])
     else:
         is_same_recipe = all(then.get(key) == now.get(key) for key in _IDENTITY)
-        was_set = {key for key in then if rule_for(stored, key, OnResume.APPLY) is OnResume.LOCAL}
+        was_set = {key for key in then if is_node_local(stored, key)}
     if not is_same_recipe:
         then, was_set = {_READING: then[_READING]}, set()
 
@@ -50,6 +51,10 @@ def with_stored_values(recipe: Recipe, stored: Recipe, files: Mapping[str, bytes
     is_set = _set_by_user(recipe)
     renamed = tuple(key.removesuffix("name") for key in was_set - is_set if key.endswith(".name"))
     kept = {k: v for k, v in then.items() if k not in was_set and not k.startswith(renamed)}
+    # A stored mode belongs to the stored metric, and earlier releases stored "min" for any metric.
+    metric = recipe.metric if "checkpoint.metric" in is_set | was_set else stored.metric
+    if metric != stored.metric or direction_of(metric) not in (None, stored.checkpoint.mode):
+        kept.pop("checkpoint.mode", None)
     if outdated := [
         f"{key}: {value}"
         for key, value in kept.items()

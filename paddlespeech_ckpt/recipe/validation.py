@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 from typing import Any
 
-from ..runtime.environment import rank
+from ..runtime.ranks import rank_zero_only
 from ..tasks import evaluation
 from ..tasks.examples import Examples
 from ..training.extension import PRIORITY_WRITER, Extension
@@ -40,8 +40,8 @@ class Validation(Extension):
             return  # Such a score is the untrained model's, and must not become the best.
         with self._ema.applied() if self._ema else nullcontext():
             scores = evaluation.validate(self._model, self._dev, self._between_batches)
-            with evaluation.reading_data():
-                shown = evaluation.preview(self._model, self._dev) if rank() == 0 else {}
+            preview = rank_zero_only(lambda: evaluation.preview(self._model, self._dev))
+            shown = evaluation.on_each_rank(preview) or {}
         for name, value in (
             {f"dev/{name}": score for name, score in scores.items()} | shown
         ).items():

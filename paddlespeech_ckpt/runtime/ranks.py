@@ -26,6 +26,7 @@ T = TypeVar("T")
 P = ParamSpec("P")
 
 _CHUNK_BYTES = 1 << 26
+_ON_ALL_RANKS = "is_on_all_ranks"  # an attribute of an error
 
 _peers: Peers | None = None  # set by the first collective
 
@@ -251,17 +252,22 @@ def each(work: Callable[[], T]) -> T:
     with keep_alive():
         try:
             result = work()
-        except Exception as error:
-            failure = error
+        except Exception as raised:
+            failure = raised
     description = (_as_passed_on(failure), str(failure)) if failure else None
     failures = gather(description)
-    if failure:
-        raise failure
     for number, other in enumerate(failures):
         if other:
             kind, message = other
-            raise kind(f"on rank {number}: {message}")
+            error = failure or kind(f"on rank {number}: {message}")
+            vars(error)[_ON_ALL_RANKS] = True
+            raise error
     return result
+
+
+def is_on_all_ranks(error: BaseException) -> bool:
+    """Whether every rank has raised at the same place, so that they can still work together."""
+    return _ON_ALL_RANKS in vars(error)
 
 
 def from_rank_zero(work: Callable[[], T]) -> T:

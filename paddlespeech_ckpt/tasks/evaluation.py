@@ -34,18 +34,13 @@ def evaluating(model: paddle.nn.Layer) -> Iterator[None]:
             model.train()
 
 
-@contextmanager
-def reading_data() -> Iterator[None]:
-    """`ranks.keep_alive`, after which all ranks stop resumably if one could not read its data."""
-    has_failed = False
-    with ranks.keep_alive():
-        try:
-            yield
-        except ReadError as error:
-            log.error("%s.", error)
-            has_failed = True
-    if ranks.anywhere(has_failed):
-        raise Stopped("the data cannot be read")
+def on_each_rank(work: Callable[[], T]) -> T:
+    """`ranks.each`, after which all ranks stop resumably if one could not read its data."""
+    try:
+        return ranks.each(work)
+    except ReadError as error:
+        log.error("%s.", error)
+        raise Stopped("the data cannot be read") from None
 
 
 def over_batches(
@@ -63,11 +58,14 @@ def over_batches(
     seconds = [examples.utterances[number].seconds for number in numbers]
     batches = ordered_batches(seconds, examples.task.data.batch_seconds)
     own = {}
+
+    def run(number: int) -> None:
+        if number < len(batches):
+            reach(Point.EVALUATE_BATCH, batch=number)
+            own[number] = on_batch(model, examples, [numbers[n] for n in batches[number]], work)
+
     for first in range(0, len(batches), world_size()):
-        with reading_data():
-            if (number := first + rank()) < len(batches):
-                reach(Point.EVALUATE_BATCH, batch=number)
-                own[number] = on_batch(model, examples, [numbers[n] for n in batches[number]], work)
+        on_each_rank(functools.partial(run, first + rank()))
         between_batches()
     results = {number: result for part in ranks.gather(own) for number, result in part.items()}
     return [results[number] for number in sorted(results)]

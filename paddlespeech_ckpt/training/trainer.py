@@ -12,7 +12,7 @@ import six
 
 from ..errors import InputError, Stopped, suggest
 from ..fault_points import Point, reach
-from ..runtime import ranks
+from ..runtime import launcher_logs, ranks
 from ..terminal import log, show_log
 from . import stateful
 from .defaults import add_default_extensions
@@ -74,6 +74,11 @@ class Trainer:
         """Whether the run ends early on a request, and so is expected to be resumed."""
         return self._stop is not None
 
+    @property
+    def current_extension(self) -> Any:
+        """The extension that is running or has just failed. None during a step."""
+        return self._waiting[0].extension if self._waiting else None
+
     def extend(
         self,
         extension: Callable[["Trainer"], Any],
@@ -112,6 +117,7 @@ class Trainer:
             raise RuntimeError("a Trainer runs once. Make a new one to train further.")
         self._has_run = True
         show_log()
+        launcher_logs.close_to_others()
         with logging_to_worker_file(self.updater):
             self._run_and_finalize()
 

@@ -5,7 +5,8 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ..checkpoint.retention import Mode, badness, check_mode
+from ..checkpoint.direction import Mode, direction_of
+from ..checkpoint.retention import badness, check_mode
 from ..errors import InputError
 from .reporter import as_number
 
@@ -70,7 +71,8 @@ class TimeTrigger:
 class BestValueTrigger:
     """Fires when the reported value `key` reaches a new best. NaN is never the best."""
 
-    def __init__(self, key: str, mode: Mode = "min", min_delta: float = 0.0) -> None:
+    def __init__(self, key: str, mode: Mode | None = None, min_delta: float = 0.0) -> None:
+        mode = mode or direction_of(key) or "min"
         check_mode(mode)
         self.key = key
         self.mode = mode
@@ -109,7 +111,7 @@ class EarlyStoppingTrigger(BestValueTrigger):
         self,
         key: str,
         patience: int = 3,
-        mode: Mode = "min",
+        mode: Mode | None = None,
         min_delta: float = 0.0,
         limit: TriggerLike = None,
     ) -> None:

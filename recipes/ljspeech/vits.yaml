@@ -22,4 +22,4 @@ schedule: {name: step, every: 1 epoch, gamma: 0.999875}
 # A step is 8 microbatches on any number of devices: about 256 utterances.
 train: {stop: 800000 steps, microbatches: 8, log_every: 100 steps, validate_every: 5000 steps}
 # The adversarial losses trade some mel distance for naturalness, so the last model is the one.
-checkpoint: {every: 30 minutes, keep_best: 0}
+checkpoint: {every: 15 minutes, keep_best: 0}

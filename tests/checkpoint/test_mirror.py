@@ -1,90 +1,23 @@
 """Uploading and restoring, on small checkpoints and a folder."""
 
+import json
 import os
 import shutil
-import tempfile
 import threading
 import time
-from contextlib import suppress
-from dataclasses import asdict
-from pathlib import Path
 
-import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from paddlespeech_ckpt.checkpoint import folder
-from paddlespeech_ckpt.checkpoint.folder import Checkpoint, Record
 from paddlespeech_ckpt.checkpoint.mirror import Mirror
-from paddlespeech_ckpt.checkpoint.mirror.contents import Contents, NotOurMirror
-from paddlespeech_ckpt.checkpoint.mirror.lineage import Lineage, note_start
-from paddlespeech_ckpt.checkpoint.mirror.restore import reconcile
+from paddlespeech_ckpt.checkpoint.mirror.lineage import Lineage
+from paddlespeech_ckpt.checkpoint.mirror.ownership import MirrorGone, NotOurMirror
 from paddlespeech_ckpt.checkpoint.mirror.upload import Uploader
-from paddlespeech_ckpt.checkpoint.retention import Retention
-from paddlespeech_ckpt.checkpoint.store import Store
 from paddlespeech_ckpt.errors import InputError
-from paddlespeech_ckpt.storage import Location
+from paddlespeech_ckpt.storage import Location, StoreError
+from tests.support.mirrored_runs import Node, outage
 from tests.support.processes import ROOT
 from tests.support.runs import contents, flip_bit, saved_steps
-
-POLICY = Retention(latest=2, best=1, metric="loss", milestone=(4, "iteration"))
-
-
-class Interrupted(BaseException):
-    pass
-
-
-class Node:
-    """A run whose state is the list of its losses so far. Its curve is the same list."""
-
-    def __init__(self, run, mirror):
-        self.run, self.store, self.location = run, Store(run), Location(str(mirror))
-        self.store.path.mkdir(parents=True, exist_ok=True)
-
-    def start(self, also_step=None):
-        mirror = Contents(self.location)
-        mirror.refresh()
-        reconcile(self.store, mirror, also_step, lambda: None)
-        checkpoint = self.store.resume_point()
-        self.go_on_from(checkpoint.state()["losses"].tolist() if checkpoint else [])
-        return self
-
-    def go_on_from(self, losses):
-        self.store.set_aside_after(len(losses))
-        note_start(self.run, len(losses))
-        self.losses = losses
-        curve = self.run / "metrics.jsonl"
-        drawn = curve.read_text().split()[: len(losses)] if losses else []
-        assert list(map(int, drawn)) == losses
-        curve.write_text("".join(f"{loss} " for loss in losses))
-
-    def train(self, *losses):
-        for loss in losses:
-            self.losses = [*self.losses, loss]
-            with (self.run / "metrics.jsonl").open("a") as curve:
-                curve.write(f"{loss} ")
-            state = {"losses": np.array(self.losses), "trainer": {"retention": asdict(POLICY)}}
-            self.store.commit(Checkpoint.of(Record(len(self.losses), 0, {"loss": loss}), state))
-            self.store.prune(POLICY)
-        return self
-
-    def uploader(self, on_progress=lambda: None):
-        mirror = Contents(self.location, on_progress)
-        return Uploader(self.run, mirror, lambda: Lineage.of_run(self.run))
-
-    def upload(self, operations=10**6):
-        left = iter(range(operations))
-
-        def count():
-            if next(left, None) is None:
-                raise Interrupted
-
-        uploader = self.uploader(count)
-        with suppress(Interrupted):
-            while not uploader.advance():
-                pass
-        return self
 
 
 @pytest.fixture
@@ -94,45 +27,16 @@ def mirror(tmp_path):
 
 @pytest.fixture
 def node(tmp_path, mirror):
-    return lambda name: Node(tmp_path / name, mirror)
+    return lambda name, **options: Node(tmp_path / name, mirror, **options)
 
 
-@given(
-    st.lists(
-        st.tuples(
-            st.lists(st.integers(0, 99), max_size=3),
-            st.booleans(),
-            st.integers(0, 25),
-            st.sampled_from([None, "a", "b", "new"]),
-        ),
-        max_size=5,
-    )
-)
-def test_after_any_interruption_the_mirror_holds_a_state_that_the_run_has_had(rounds):
-    memory = "/dev/shm" if Path("/dev/shm").is_dir() else None  # It makes fsync free.
-    with tempfile.TemporaryDirectory(dir=memory) as name:
-        root, mirror = Path(name), Path(name, "mirror")
-        node = Node(root / "a", mirror).start().train(50).upload()
-        history = {(50,)}
-        for number, (losses, goes_back, operations, next_node) in enumerate(rounds):
-            if goes_back:
-                oldest = folder.read(node.store.folders()[0])
-                node.go_on_from(oldest.state()["losses"].tolist())
-            for loss in losses:
-                history.add(tuple(node.train(loss).losses))
-            node.upload(operations)
-            manifests = [path.parent for path in mirror.glob("checkpoints/step_*/manifest.json")]
-            assert manifests
-            for path in manifests:
-                folder.verify(path)
-            if next_node:
-                node = Node(root / next_node.replace("new", str(number)), mirror).start()
-                assert tuple(node.losses) in history
-        node.upload()
-        assert set(saved_steps(mirror)) >= set(saved_steps(node.run))
-        for path in mirror.glob("checkpoints/step_*"):
-            losses = folder.read(path).state()["losses"].tolist()
-            assert losses == node.losses[: len(losses)]
+@pytest.mark.parametrize("requests", range(0, 26, 2))
+def test_an_upload_that_is_cut_after_going_back_leaves_a_state_with_its_curve(node, requests):
+    first = node("a").start().train(3, 2).upload()
+    first.go_on_from([3]).train(7).upload(requests)
+    second = node("b").start()
+    assert second.losses in ([3], [3, 2], [3, 7])
+    assert second.curve_at_start[: len(second.losses)] == second.losses
 
 
 def test_milestones_stay_in_the_mirror_and_are_fetched_only_on_request(node, mirror):
@@ -204,10 +108,11 @@ def test_a_node_keeps_its_unsent_steps_if_the_other_has_saved_none(node):
 
 
 @pytest.mark.parametrize(("here", "kept"), [((7,), [3, 2, 1]), ((7, 6, 5), [3, 7, 6, 5])])
-def test_of_two_branches_the_further_one_is_kept(node, here, kept):
+def test_of_two_branches_the_further_one_is_kept(node, mirror, here, kept):
     first = node("a").start().train(3).upload()
     node("b").start().train(2, 1).upload()
-    first.go_on_from([3])  # while the mirror cannot be reached
+    with outage(mirror):
+        first.start()
     assert first.train(*here).start().upload().losses == kept
     assert node("c").start().losses == kept
 
@@ -225,8 +130,8 @@ def test_an_upload_that_recovers_from_an_error_is_waited_for(node, mirror, monke
         return advance(uploader)
 
     monkeypatch.setattr(Uploader, "advance", fail_once_and_then_be_slow)
-    background = Mirror(first.run, first.location, timeout=1.5)
-    background.go_on_from(1)
+    background = Mirror(first.claim(), Location(str(mirror)), 1.5, None)
+    background.begin()
     background.wait()
     background.close()
     assert saved_steps(mirror) == [1]
@@ -236,7 +141,7 @@ def test_of_two_processes_only_the_later_writes(node, mirror):
     first = node("a").start().train(3).upload()
     node("b").start().upload()
     before = contents(mirror)
-    with pytest.raises(NotOurMirror, match="another process has resumed"):
+    with pytest.raises(NotOurMirror, match="another process has taken over"):
         first.train(2).upload()
     assert contents(mirror) == before
 
@@ -253,8 +158,8 @@ def test_pruning_spares_the_files_of_others(node, mirror):
 def test_a_store_that_never_answers_is_given_up(node, tmp_path, caplog):
     (tmp_path / "mirror").mkdir()
     os.mkfifo(pipe := tmp_path / "mirror/mirror.json")  # Reading it blocks.
-    mirror = Mirror(node("a").run, Location(str(pipe.parent)), timeout=0.05)
-    mirror.go_on_from(0)
+    mirror = Mirror(node("a").claim(), Location(str(pipe.parent)), 0.05, None)
+    mirror.begin()
     mirror.wait()
     assert "is silent" in caplog.text
     pipe.write_text("")
@@ -263,6 +168,122 @@ def test_a_store_that_never_answers_is_given_up(node, tmp_path, caplog):
             thread.join()
 
 
-def test_the_first_format_of_a_mirror_is_restored(tmp_path):
-    mirror = shutil.copytree(ROOT / "tests/formats/v1_mirror", tmp_path / "mirror")
-    assert Node(tmp_path / "run", mirror).start().train(1).upload().losses == [3, 2, 1]
+@pytest.mark.parametrize("name", ["v1_mirror", "v2_mirror"])
+def test_each_format_of_a_mirror_is_restored(node, mirror, name):
+    shutil.copytree(ROOT / "tests/formats" / name, mirror)
+    restored = node("a").start(take_over=True)  # These samples come from no recipe.
+    assert restored.train(1).upload().losses == [3, 2, 1]
+    assert node("b").start().losses == [3, 2, 1]
+
+
+@pytest.mark.parametrize("other", [{"rate": 2}, {"data": b"other"}, {"init_from": ROOT}])
+def test_another_experiment_is_refused_even_before_the_first_checkpoint(node, mirror, other):
+    first = node("a").start()
+    before = contents(mirror)
+    with pytest.raises(NotOurMirror, match="--take-over-mirror"):
+        node("b", **other).start()
+    assert contents(mirror) == before
+    assert not contents(mirror.with_name("b"))
+    assert first.train(3).upload().start().losses == [3]
+
+
+def test_a_run_that_was_taken_over_on_request_keeps_its_own_steps(node, mirror):
+    first = node("a").start().train(3).upload().train(2)
+    node("b", rate=2).start(take_over=True).train(7, 7, 7).upload()
+    before = contents(first.run), contents(mirror)
+    with pytest.raises(NotOurMirror, match=r"optimizer\.lr was 2\.0, and is now 1\.0"):
+        first.start()
+    assert (contents(first.run), contents(mirror)) == before
+
+
+def test_the_owner_may_change_keys_and_a_copy_of_its_folder_may_not(node, tmp_path):
+    node("a").start().train(3).upload()
+    shutil.copytree(tmp_path / "a", tmp_path / "copy")
+    with pytest.raises(NotOurMirror, match=r"optimizer\.lr"):
+        node("copy", rate=2).start()
+    (tmp_path / "a").rename(tmp_path / "moved")
+    node("moved", rate=2).start().upload()
+    assert node("new", rate=2).start().losses == [3]
+
+
+def test_steps_that_the_mirror_never_got_outrank_fewer_from_elsewhere(node, mirror):
+    first = node("a").start().train(3).upload().train(2, 2, 2)
+    second = node("b").start().train(9).upload()
+    assert first.start().upload().losses == [3, 2, 2, 2]
+    assert (mirror / "checkpoints/abandoned_step_00000002").is_dir()
+    assert second.start().losses == [3, 2, 2, 2]
+
+
+def test_going_back_on_purpose_outranks_the_steps_that_were_given_up(node):
+    first = node("a").start().train(3, 2).upload()
+    node("b").start().go_on_from([3]).upload()
+    assert first.start().losses == [3]
+
+
+def test_a_run_that_began_during_an_outage_waits_until_it_is_further(node, mirror):
+    first = node("a").start().train(3).upload()
+    node("b").start().train(2, 1).upload()
+    with outage(mirror):
+        first.start()
+    with pytest.raises(StoreError, match="is ahead of this run, at step 3"):
+        first.train(7).upload()
+    first.train(7, 7).upload()
+    assert node("c").start().losses == [3, 7, 7, 7]
+
+
+def test_only_our_own_partial_files_are_deleted(node, mirror):
+    first = node("a").start().train(5).upload()
+    ours = mirror / f"checkpoints/step_00000009/.partial-{'0' * 32}-weights.safetensors"
+    ours.parent.mkdir()
+    for path in (ours, mirror / ".partial-notes", mirror / "checkpoints/.partial-results.csv"):
+        path.write_text("text")
+    first.upload()
+    assert sorted(path.name for path in mirror.rglob(".partial-*")) == [
+        ".partial-notes",
+        ".partial-results.csv",
+    ]
+    assert saved_steps(mirror) == [1]
+
+
+def test_only_the_decoding_files_that_we_wrote_travel(node, mirror):
+    first = node("a").start().train(5)
+    (first.run / "decoding").mkdir()
+    listing = json.dumps({"format_version": 1, "files": {"words.txt": "0"}})
+    for name, text in {"words.txt": "one", "notes.txt": "mine", ".written.json": listing}.items():
+        (first.run / "decoding" / name).write_text(text)
+    first.upload()
+    assert sorted(os.listdir(mirror / "decoding")) == [".written.json", "words.txt"]
+    (mirror / "decoding/theirs.txt").write_text("somebody's")
+    assert sorted(os.listdir(node("b").start().run / "decoding")) == [".written.json", "words.txt"]
+
+
+@pytest.mark.parametrize("side", ["a", "mirror"])
+def test_damaged_frozen_weights_are_mended_from_the_other_copy(node, tmp_path, side):
+    first = node("a", has_frozen=True).start().train(3).upload().train(2)
+    (frozen,) = tmp_path.glob(f"{side}/checkpoints/frozen_*")
+    sound = frozen.read_bytes()
+    flip_bit(frozen)
+    assert first.start().upload().losses == [3, 2]
+    assert frozen.read_bytes() == sound
+    assert node("b").start().losses == [3, 2]
+
+
+def test_a_mirror_on_a_disk_that_is_not_mounted_is_not_made(tmp_path):
+    with pytest.raises(InputError, match=r"disk/runs is not there.*mount its disk"):
+        Node(tmp_path / "a", tmp_path / "disk/runs/first").start()
+    assert not (tmp_path / "disk").exists()
+
+
+def test_a_mirror_that_is_gone_is_filled_again_only_on_request(node, mirror, caplog):
+    first = node("a").start().train(3).upload()
+    shutil.rmtree(mirror)
+    with pytest.raises(MirrorGone):
+        first.train(2).upload()
+    assert first.start().losses == [3, 2]
+    assert "is now gone" in caplog.text
+    with pytest.raises(MirrorGone):
+        first.upload()
+    assert not mirror.exists()
+    first.start(take_over=True).upload()
+    assert saved_steps(mirror) == [1, 2]
+    assert Lineage.of_run(mirror) == Lineage.of_run(first.run)

@@ -1,5 +1,6 @@
 """A run survives the loss of its folder. The processes, the kills and the S3 server are real."""
 
+import json
 import os
 import shutil
 import signal
@@ -178,7 +179,10 @@ def test_other_runs_and_other_files_are_refused(recipe, out, mirror, stopped, fi
     empty = tmp_path / "empty"
     message = train(recipe, empty, to(mirror), "seed=1").refusal()
     assert "seed was 0" in message
-    assert f"came from {mirror}" in message
+    arguments = runs.train_arguments(recipe, empty, to(mirror), "seed=1")
+    assert f"That run is in {mirror}" in cli(*arguments, "--take-over-mirror").refusal()
+    other_data = runs.write_jsonl(tmp_path / "other.jsonl", runs.sample_rows("train", 11))
+    assert "and has 11" in train(recipe, empty, to(mirror), f"data.train={other_data}").refusal()
     assert not runs.contents(empty)
     assert runs.contents(mirror) == before
     assert "is no mirror" in train(recipe, empty, to(finished)).refusal()
@@ -186,6 +190,33 @@ def test_other_runs_and_other_files_are_refused(recipe, out, mirror, stopped, fi
     mistyped = train(recipe, empty, to(f"s3:/key:{SECRET}@bucket")).refusal()
     assert "write a URL" in mistyped
     assert SECRET not in mistyped
+
+
+def test_a_second_experiment_does_not_inherit_the_mirror(out, mirror, stopped, tmp_path):
+    before = runs.contents(mirror)
+    second = tmp_path / "second"
+    changes = (to(mirror), "optimizer.lr=1e-4")
+    message = train(out / "config.yaml", second, *changes).refusal()
+    assert "optimizer.lr was 0.003, and is now 0.0001" in message
+    assert not runs.contents(second)
+    assert runs.contents(mirror) == before
+
+
+def test_a_mirror_of_version_1_is_taken_over_by_the_same_keys_only(recipe, out, mirror, stopped):
+    starts = [{"id": "0" * 32, "step": 0}]
+    (mirror / "mirror.json").write_text(json.dumps({"format_version": 1, "starts": starts}))
+    shutil.rmtree(out)
+    assert "optimizer.lr was" in train(recipe, out, to(mirror), "optimizer.lr=1e-4").refusal()
+    local_keys = ("train.stop=9 steps", "data.workers=1")
+    assert "Resuming from step 8" in train(recipe, out, to(mirror), *local_keys).expect(0).stderr
+
+
+def test_a_finished_run_outranks_a_shorter_one(recipe, unbroken, out, mirror, stopped, tmp_path):
+    train(recipe, out).expect(0)  # The mirror hears nothing of these steps.
+    train(recipe, tmp_path / "other", to(mirror), faults=[at_step(10, TERM)]).expect(75)
+    assert "is finished" in train(recipe, out, to(mirror)).expect(0).stderr
+    runs.assert_same_run(out, unbroken())
+    assert_mirrors(mirror, out)
 
 
 def test_going_back_on_a_new_node_abandons_the_mirrors_later_steps(recipe, out, mirror, stopped):

@@ -1,6 +1,7 @@
 """recipes/train.sbatch on a real Slurm cluster. Run these with `pytest -m cluster`, as root."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -185,21 +186,52 @@ def test_the_command_in_the_kubernetes_manifest_trains(cluster, recipe, unbroken
     runs.assert_same_run(out, unbroken(2))
 
 
-@pytest.mark.corpus
-def test_fsdd_is_requeued_twice_and_equals_an_unbroken_run(cluster, out, tmp_path):
-    def submit(run):
-        corpus = runs.SHARED_DATA / "fsdd"
-        return Job(cluster, tmp_path, ["fsdd/asr", "--corpus", corpus, "--out", run])
+S3_SERVER = """
+import json
+from tests.support import s3
 
-    job = submit(out)
+s3.HOST = "10.213.0.254"  # the login host, in the cluster's own network
+server = s3.S3Server()
+print(json.dumps([server.new_bucket(), server.environment]), flush=True)
+input()
+"""
+
+
+@pytest.fixture
+def bucket(cluster):
+    """A bucket's URL, and the variables that lead the nodes to its server."""
+    line = cluster.on_login_host(sys.executable, "-c", S3_SERVER)
+    with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+        yield json.loads(server.stdout.readline())
+        server.communicate("\n")
+
+
+@pytest.mark.corpus
+def test_fsdd_loses_a_node_and_its_disks_and_equals_an_unbroken_run(cluster, bucket, tmp_path):
+    url, variables = bucket
+    disk, out = tmp_path / "disk", tmp_path / "disk/run"
+
+    def submit(run, *options):
+        arguments = ["fsdd/asr", "--corpus", runs.SHARED_DATA / "fsdd", "--out", run, *options]
+        env = variables | {"PADDLESPEECH_CKPT_CACHE": str(disk / "cache")}
+        return Job(cluster, tmp_path, arguments, env=env)
+
+    job = submit(out, f"--set=checkpoint.mirror={url}/fsdd")
     wait_for_more_steps(job, out, 50)
     cluster.run("scancel", "--batch", "--signal=USR1", job.id)
     job.wait_for_requeue(1)
     wait_for_more_steps(job, out, 50)
+    cluster.run("scontrol", "update", "PartitionName=normal", "State=DOWN")  # No job starts.
     cluster.kill_tasks_on("node2")
+    job.wait_for_requeue(2)
+    shutil.rmtree(disk)
+    cluster.run("scontrol", "update", "PartitionName=normal", "State=UP")
     job.expect("COMPLETED", requeues=2)
     assert "error: rank 1 on node2" in job.output()
-    assert json.loads((out / "results.json").read_text())["test"]["wer"] <= 0.03
+    assert f"Restoring the run from {url}/fsdd" in job.output()
+    wer = json.loads((out / "results.json").read_text())["test"]["wer"]
+    print(f"test WER: {wer:.2%}")
+    assert wer <= 0.03
 
     submit(tmp_path / "unbroken").expect("COMPLETED", requeues=0)
     runs.assert_same_run(out, tmp_path / "unbroken")

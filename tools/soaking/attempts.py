@@ -23,6 +23,10 @@ _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload([f"{__package__}.preload"])
 
 
+class Failure(Exception):
+    """The product has broken a promise."""
+
+
 @dataclass(frozen=True)
 class Setup:
     """What decides a run's tensors."""

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from paddlespeech_ckpt.terminal import print_table
 
-from .attempts import Setup, attempt
+from .attempts import Failure, Setup, attempt
 from .faults import Fault
 from .recipes import MAX_SKIPPED, write_recipe
-from .runs import Failure, FaultyRun, fingerprint
+from .runs import FaultyRun, fingerprint
 
 _SKIPPED_BURST = range(7, 7 + MAX_SKIPPED - 1)
 
@@ -58,7 +58,7 @@ class Campaign:
             found = fingerprint(out)
             if differing := [n for n in expected | found if expected.get(n) != found.get(n)]:
                 raise Failure(f"it differs from the unbroken run in {', '.join(differing)}")
-            if run.mirror and fingerprint(run.mirror) != found:
+            if run.mirror and fingerprint(run.mirror.path) != found:
                 raise Failure("its mirror differs from it")
         except Failure as failure:
             struck = ", ".join(fault.value for fault in run.faults)
@@ -67,8 +67,9 @@ class Campaign:
             if not run.faults:  # trying again would fail in the same way for ever
                 raise
         else:
-            for folder in filter(None, (out, run.mirror)):
-                shutil.rmtree(folder)
+            for path in (out, *out.parent.glob(f"{out.name}.*")):
+                if path.is_dir():
+                    shutil.rmtree(path)
         self.counts[task].update(run.faults)
 
     def _unbroken_run(self, setup: Setup) -> dict[str, object]:

@@ -19,6 +19,9 @@ class Fault(Enum):
     DAMAGED_CHECKPOINT = "damaged checkpoint"
     DAMAGED_CACHE = "damaged cache"
     LOST_DISK = "lost disk"  # The run's folder and the cache are gone, and its mirror is left.
+    MIRROR_OUTAGE = "mirror outage"  # Its disk is not mounted for one attempt.
+    OTHER_NODE = "other node"  # The run goes on from another disk, which is empty or behind.
+    RIVAL_RUN = "rival run"  # Another experiment names the same mirror.
     LOST_RANK = "lost rank"
     FATAL_NAN_BURST = "NaN burst, fatal"
     SKIPPED_NAN_BURST = "NaN burst, skipped"

@@ -1,44 +1,34 @@
 """One run from its start to its end, restarted after each fault, with the checks on the way."""
 
-import dataclasses
 import json
 import random
-import shutil
 import signal
 from collections import Counter
 from pathlib import Path
 
-from paddlespeech_ckpt.checkpoint.store import Store, step_of
+from paddlespeech_ckpt.checkpoint.store import ABANDONED, Store, step_of
 from paddlespeech_ckpt.errors import EXIT_RESUMABLE
 
-from .attempts import Attempt, Setup, attempt
+from .attempts import Attempt, Failure, Setup, attempt
 from .faults import Fault, Strike, damage
+from .mirrors import MirrorFaults
 from .recipes import MAX_SKIPPED, STEPS
 
 _ENDINGS = (Fault.KILL, Fault.SIGNAL, Fault.FULL_DISK, Fault.FATAL_NAN_BURST)
 _MAX_STEPS_BEFORE_A_FAULT = 4
 
 
-class Failure(Exception):
-    """The product has broken a promise."""
-
-
 class FaultyRun:
     """`faults` lists those that have struck so far.
 
-    A run with a mirror may lose its disk. The others may get a damaged checkpoint, which a mirror
-    would mend.
+    A run with a mirror meets the `MirrorFaults`. The others may get a damaged checkpoint, which a
+    mirror would mend.
     """
 
     def __init__(
         self, setup: Setup, out: Path, rng: random.Random, so_far: Counter[Fault], has_mirror: bool
     ) -> None:
-        self.mirror = out.with_suffix(".mirror") if has_mirror else None
-        if self.mirror:
-            keys = {"mirror": str(self.mirror), "mirror_timeout": "5 seconds"}
-            recipe = out.with_suffix(".yaml")
-            recipe.write_text(json.dumps({"extends": str(setup.recipe), "checkpoint": keys}))
-            setup = dataclasses.replace(setup, recipe=recipe)
+        self.mirror = MirrorFaults(setup, out) if has_mirror else None
         self.faults = [Fault.SKIPPED_NAN_BURST] if setup.skipped_steps else []
         self._setup, self._out, self._rng, self._so_far = setup, out, rng, so_far
         # After a burst, a run is trusted again once it has taken as many normal steps.
@@ -49,29 +39,44 @@ class FaultyRun:
         """Train to the end through at most `wanted` faults. Raises Failure."""
         while not (self._out / "results.json").exists():
             damaged = None
-            if len(self.faults) < wanted and self.mirror:
-                self._lose_disk()
+            if self.mirror:
+                self._strike_around(self.mirror, wanted)
             elif len(self.faults) < wanted:
                 damaged = self._damage_checkpoint()
-            saved = self._resume_step(damaged)
-            strikes = self._draw(saved)[: max(0, wanted - len(self.faults))]
-            ended = attempt(self._setup, self._out, strikes)
+            allowed = self._resume_steps(damaged)
+            strikes = self._draw(max(allowed))[: max(0, wanted - len(self.faults))]
+            ended = attempt(self.mirror.setup if self.mirror else self._setup, self._out, strikes)
             self.faults += [strike.fault for strike in ended.struck]
             try:
                 self._check_exit(ended)
-                self._check_progress(ended, saved, damaged)
+                self._check_progress(ended, allowed, damaged)
             except Failure as failure:
                 with self._out.with_suffix(".log").open("w") as log:
                     log.write(ended.output)
                 raise Failure(f"{failure}, after {strikes}. See {log.name}") from None
+        if self.mirror and self.mirror.is_down:  # The same command sends what is missing.
+            self.mirror.end_outage()
+            self._check_exit(attempt(self.mirror.setup, self._out))
 
-    def _resume_step(self, damaged: Path | None = None) -> int:
-        """The earliest step that the next attempt may resume from."""
-        steps = [step_of(path) for path in Store(self._out).folders() if path != damaged]
-        return self._healthy(max(steps or self._mirrored_steps(), default=0))
+    def _resume_steps(self, damaged: Path | None = None) -> set[int]:
+        """The steps that the next attempt may resume from.
+
+        That is the further of the run and its mirror, unless one of them has gone back on purpose.
+        """
+        own = [step_of(path) for path in Store(self._out).folders() if path != damaged]
+        copies = {self._out: max(own, default=0)}
+        if self.mirror:
+            copies[self.mirror.path] = max(self._mirrored_steps(), default=0)
+        gone_back = [
+            step for copy, step in copies.items() if any(copy.glob(f"checkpoints/{ABANDONED}_*"))
+        ]
+        return {self._healthy(step) for step in (max(copies.values()), *gone_back)}
+
+    def _is_mirror_up(self) -> bool:
+        return self.mirror is not None and not self.mirror.is_down
 
     def _mirrored_steps(self) -> list[int]:
-        return [record.iteration for record in Store(self.mirror).records()] if self.mirror else []
+        return self.mirror.steps() if self.mirror else []
 
     def _healthy(self, step: int) -> int:
         """The weights just before a burst gave its first NaN, so they are not trusted either."""
@@ -83,11 +88,12 @@ class FaultyRun:
         mean = sum(counts[ending] for ending in _ENDINGS) / len(_ENDINGS)
         return counts[fault] <= mean and self._rng.random() < 0.5
 
-    def _lose_disk(self) -> None:
-        if self._out.exists() and self._is_due(Fault.LOST_DISK):
-            for folder in (self._out, self._setup.cache):
-                shutil.rmtree(folder, ignore_errors=True)
-            self.faults.append(Fault.LOST_DISK)
+    def _strike_around(self, mirror: MirrorFaults, wanted: int) -> None:
+        mirror.end_outage()
+        for fault in mirror.FAULTS:
+            if len(self.faults) < wanted and mirror.can_strike(fault) and self._is_due(fault):
+                self.faults.append(fault)
+                mirror.strike(fault)
 
     def _damage_checkpoint(self) -> Path | None:
         """Damage a file of the checkpoint to resume from, if there is one to fall back on."""
@@ -134,9 +140,10 @@ class FaultyRun:
         if "Traceback" in ended.output:
             raise Failure("a traceback was printed")
 
-    def _check_progress(self, ended: Attempt, saved: int, damaged: Path | None) -> None:
-        starts = {saved + 1 if saved < STEPS else 0}
-        if saved + 2 in self._suspect:
+    def _check_progress(self, ended: Attempt, allowed: set[int], damaged: Path | None) -> None:
+        saved = min(allowed)
+        starts = {step + 1 if step < STEPS else 0 for step in allowed}
+        if any(step + 2 in self._suspect for step in allowed):
             starts.add(self._suspect.start)  # the step before the burst may have proved healthy
         if ended.first_step not in starts:
             raise Failure(f"step {saved} was saved, but training began at {ended.first_step}")
@@ -146,12 +153,12 @@ class FaultyRun:
         for strike in ended.struck:
             if strike.fault is Fault.SIGNAL:  # the step is finished and saved
                 reached = strike.step
-                if self.mirror and max(self._mirrored_steps(), default=0) < reached:
+                if self._is_mirror_up() and max(self._mirrored_steps(), default=0) < reached:
                     raise Failure(f"step {reached} was not sent to the mirror before the stop")
             elif strike.fault is Fault.FATAL_NAN_BURST:  # the weights before it are given up
                 reached = saved - 1
         least = min(map(self._healthy, range(reached, STEPS + 1)))
-        if (newest := self._resume_step()) < least:
+        if (newest := max(self._resume_steps())) < least:
             raise Failure(f"step {least} should be saved, but the newest is {newest}")
 
 

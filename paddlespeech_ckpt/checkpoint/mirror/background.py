@@ -2,12 +2,12 @@
 
 import threading
 import time
-from pathlib import Path
 
 from ...storage import Location
 from ...terminal import log
-from .contents import Contents, NotOurMirror
-from .lineage import Lineage, note_start
+from .contents import Contents
+from .lineage import Lineage
+from .ownership import Claim, NotOurMirror
 from .upload import Uploader
 
 _FIRST_PAUSE_SECONDS = 0.5
@@ -21,19 +21,23 @@ class _Closed(Exception):
 
 
 class Mirror:
-    """Keeps a mirror up to date with a run, from the first `go_on_from` until `close`.
+    """Keeps a mirror up to date with a run, from `begin` until `close`.
 
     Args:
-        run: The run's folder, which the caller has locked.
+        claim: The run, which the caller has locked, and the command that trains it.
         location: Where the mirror is.
         timeout: How many seconds `wait` bears with a store that makes no progress.
+        compared_with: The mirror's lineage at the start, if it could be read.
     """
 
-    def __init__(self, run: Path, location: Location, timeout: float) -> None:
+    def __init__(
+        self, claim: Claim, location: Location, timeout: float, compared_with: Lineage | None
+    ) -> None:
         self.location = location
         self.has_begun = False
-        self._run, self._timeout = run, timeout
-        self._lineage = Lineage()
+        self._claim = claim
+        self._timeout = timeout
+        self._compared_with = compared_with
         self._changed = threading.Condition()
         self._requested = self._served = 0  # The mirror is up to date when these are equal.
         self._is_closed = False
@@ -41,9 +45,8 @@ class Mirror:
         self._failing_since: float | None = None
         self._problem = ""
 
-    def go_on_from(self, step: int) -> None:
-        """Note that the run goes on from `step`. Call it before the curves are cut back."""
-        self._lineage = note_start(self._run, step)
+    def begin(self) -> None:
+        """Start uploading, once the run's lineage has this start."""
         self.wake()
         if not self.has_begun:
             self.has_begun = True
@@ -75,7 +78,8 @@ class Mirror:
                     log.warning(
                         "the mirror is not up to date (%s). Keep %s: the same command sends what "
                         "is missing, also when the run is finished.",
-                        *(self._problem if failing else f"{self.location} is silent", self._run),
+                        self._problem if failing else f"{self.location} is silent",
+                        self._claim.run,
                     )
                     self.close()
                 self._changed.wait(0.1)
@@ -88,7 +92,7 @@ class Mirror:
 
     def _work(self) -> None:
         contents = Contents(self.location, self._note_progress)
-        uploader = Uploader(self._run, contents, lambda: self._lineage)
+        uploader = Uploader(self._claim, contents, self._compared_with)
         pause = _FIRST_PAUSE_SECONDS
         while request := self._next_request():
             try:

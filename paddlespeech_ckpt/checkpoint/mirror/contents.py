@@ -1,18 +1,23 @@
 """What a mirror holds. A checkpoint is there once its manifest is, so that is written last."""
 
 import dataclasses
+import errno
 import itertools
+import json
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...errors import DamageError, InputError
+import xxhash
+
+from ...errors import DamageError
 from ...fault_points import Point, reach
-from ...storage import Location
+from ...files import partial_path
+from ...storage import Location, StoreError
 from .. import folder
 from ..folder import MANIFEST, Record
 from ..retention import Retention
@@ -23,21 +28,30 @@ CHECKPOINTS = "checkpoints"
 BUNDLE = "model"
 RESULTS = "results.json"  # It marks a run as finished, so it is written after the bundle.
 
-# The recipe, the logs, the curves and the files for decoding. None of them has a manifest.
+_DECODING_LISTING = "decoding/.written.json"  # The other files in that folder may be a user's.
+_BLOCK_BYTES = 8 << 20
+
+# The recipe, the logs and the curves. None of them has a manifest.
 _LOOSE_FILE = re.compile(
     r"config\.yaml|(dropped|metrics)\.jsonl|train(\.\d+)?\.log|visualdl/vdlrecords[^/]*"
-    r"|tensorboard/events\.out\.tfevents[^/]*|decoding/(\.written\.json|[^./][^/]*)"
+    r"|tensorboard/events\.out\.tfevents[^/]*"
 )
 _IN_A_STEP = re.compile(rf"{CHECKPOINTS}/step_(\d{{8,}})/(.+)")
 
 
-class NotOurMirror(InputError):
-    """The mirror holds something that this run must not overwrite."""
+def loose_files(names: Collection[str], read: Callable[[str], bytes]) -> list[str]:
+    """Those of a run's files that are mirrored one by one.
 
-
-def loose_files(names: Iterable[str]) -> list[str]:
-    """Those of a run's relative file names that are mirrored one by one."""
-    return [name for name in names if _LOOSE_FILE.fullmatch(name)]
+    Args:
+        names: The relative names of the files in a run or its mirror.
+        read: Returns the content of one of them.
+    """
+    loose = [name for name in names if _LOOSE_FILE.fullmatch(name)]
+    if _DECODING_LISTING in names:
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            written = {f"decoding/{name}" for name in json.loads(read(_DECODING_LISTING))["files"]}
+            loose += [*(name for name in names if name in written), _DECODING_LISTING]
+    return loose
 
 
 def step_folder(step: int) -> str:
@@ -64,6 +78,11 @@ class Summary:
             files[os.path.join(os.path.dirname(name), frozen["name"])] = frozen
         return cls(record, retention_in(manifest), files)
 
+    @property
+    def frozen(self) -> dict[str, Mapping[str, Any]]:
+        """The file of frozen weights, which lies beside the checkpoints, if there is one."""
+        return {n: entry for n, entry in self.files.items() if os.path.dirname(n) == CHECKPOINTS}
+
     def keeping_the_best(self) -> Retention:
         """The policy, with at least the very best checkpoint: the final model is made of it."""
         policy = self.retention
@@ -85,6 +104,9 @@ class Contents:
 
     def refresh(self) -> None:
         """Read the lineage and the list of files."""
+        path = self.location.local_path
+        if path and not path.parent.exists():  # Its disk may not be mounted.
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path.parent))
         # This comes first, since a listing of a folder on a disk passes over errors.
         try:
             lineage = Lineage.parse((self.location / LINEAGE).read(), f"{self.location}/{LINEAGE}")
@@ -95,21 +117,10 @@ class Contents:
         self.lineage, self.sizes = lineage, self.location.files()
         self._on_progress()
 
-    def refuse_if_foreign(self, own: Lineage) -> None:
-        """Raise `NotOurMirror` unless the mirror is unused, or belongs to the run with `own`."""
-        if self.lineage.starts:
-            if not self.lineage.is_same_run(own):
-                raise NotOurMirror(
-                    f"{self.location} is the mirror of another run. Choose another "
-                    "checkpoint.mirror for this run, or an empty --out to resume that one."
-                )
-            return
-        in_folders = [n for n in self.sizes if n.split("/")[0] in (CHECKPOINTS, BUNDLE, RESULTS)]
-        if found := in_folders + loose_files(self.sizes):
-            raise NotOurMirror(
-                f"{self.location} has no {LINEAGE}, so it is no mirror, but it holds {found[0]}. "
-                "Choose an unused place for checkpoint.mirror."
-            )
+    def files_of_a_run(self) -> list[str]:
+        """The files that mirroring a run could replace."""
+        reserved = (CHECKPOINTS, BUNDLE, RESULTS, "decoding")
+        return [n for n in self.sizes if n.split("/")[0] in reserved or _LOOSE_FILE.fullmatch(n)]
 
     def steps(self) -> list[int]:
         """The steps that have a manifest, oldest first."""
@@ -152,12 +163,21 @@ class Contents:
             return self.summary(name) == summary and not self.lacks(summary)
         return False
 
+    def try_writing(self) -> None:
+        """Raise if the mirror cannot be written to. This leaves no file in it."""
+        probe = self.location / partial_path(Path("probe")).name
+        probe.write(b"")
+        probe.remove()
+
     def write_lineage(self, lineage: Lineage) -> None:
         (self.location / LINEAGE).write(lineage.to_bytes())
         self.lineage = lineage
 
     def upload(self, name: str, source: Path) -> None:
         reach(Point.UPLOAD_FILE, file=name)
+        lineage_file = (self.location / LINEAGE).local_path
+        if lineage_file and not lineage_file.exists():  # Writing would make its folders again.
+            raise StoreError(f"{self.location} is gone")
         (self.location / name).upload(source, self._on_progress)
         self.sizes[name] = source.stat().st_size
         self._on_progress()
@@ -168,7 +188,7 @@ class Contents:
         Frozen weights that are there already are not sent again. Neither are the unchanged files
         of a step that was saved a second time, so that its first version stays whole meanwhile.
         """
-        known = {file: entry for file, entry in summary.files.items() if _is_shared(file, name)}
+        known = summary.frozen
         with suppress(DamageError):
             known |= self.summary(name).files
         lacking = self.lacks(summary)
@@ -191,15 +211,27 @@ class Contents:
             DamageError: A file is missing or does not match the manifest.
         """
         summary = self.summary(name)
-        if lacking := self.lacks(summary):
-            raise DamageError(f"{self.location}/{lacking[0]} is missing or has the wrong size")
-        for file in summary.files.keys() - present:
-            self.download(file, run)
-            try:
-                folder.check_file(run / file, summary.files[file])
-            except DamageError:
-                raise DamageError(f"{self.location}/{file} does not match its checksum") from None
+        for file, entry in summary.files.items():
+            if file not in present:
+                self.download_verified(file, entry, run)
         self.download(f"{name}/{MANIFEST}", run)
+
+    def download_verified(self, name: str, entry: Mapping[str, Any], run: Path) -> None:
+        """Fetch a file to below `run`. Raises `DamageError` unless it fits its manifest's entry."""
+        if self.sizes.get(name) != entry["size"]:
+            raise DamageError(f"{self.location}/{name} is missing or has the wrong size")
+        self.download(name, run)
+        if not folder.is_sound(run / name, entry):
+            raise DamageError(f"{self.location}/{name} does not match its checksum")
+
+    def checksum(self, name: str) -> str:
+        """Read a file of the mirror, and return its checksum as a manifest has it."""
+        digest = xxhash.xxh3_64()
+        with (self.location / name).open(_BLOCK_BYTES) as file:
+            while block := file.read(_BLOCK_BYTES):
+                digest.update(block)
+                self._on_progress()
+        return digest.hexdigest()
 
     def remove(self, name: str) -> None:
         reach(Point.REMOVE_MIRRORED_FILE, file=name)
@@ -208,13 +240,14 @@ class Contents:
         self.sizes.pop(name, None)
         if path := (self.location / name).local_path:
             with suppress(OSError):  # An empty step folder would look like a damaged checkpoint.
-                os.removedirs(path.parent)
+                path.parent.rmdir()
         self._on_progress()
 
     def prune(self, step: int) -> None:
         """Remove a checkpoint. Files that somebody else has put into it stay."""
         name = step_folder(step)
-        self._remove_folder(name, [f for f in self.summary(name).files if not _is_shared(f, name)])
+        summary = self.summary(name)
+        self._remove_folder(name, [file for file in summary.files if file not in summary.frozen])
 
     def abandon(self, step: int) -> None:
         """Rename a checkpoint, so that it is kept but never resumed from."""
@@ -235,8 +268,3 @@ class Contents:
         self._summaries.pop(name, None)
         for file in (f"{name}/{MANIFEST}", *files):
             self.remove(file)
-
-
-def _is_shared(file: str, folder_name: str) -> bool:
-    """Frozen weights lie beside the checkpoints, and are named by their checksum."""
-    return not file.startswith(f"{folder_name}/")

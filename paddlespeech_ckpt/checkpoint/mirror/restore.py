@@ -1,17 +1,18 @@
 """At the start of a run, downloads what its mirror has and its folder lacks."""
 
 import dataclasses
-from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from ...errors import DamageError, InputError
-from ...files import fsync, partial_folder
+from ...files import fsync
 from ...terminal import log
 from .. import folder
+from ..folder import Checkpoint
 from ..retention import ALL
 from ..store import ABANDONED, Store, step_of
-from .contents import BUNDLE, RESULTS, Contents, loose_files, step_folder
-from .lineage import LINEAGE, Lineage
+from .contents import BUNDLE, CHECKPOINTS, RESULTS, Contents, loose_files, step_folder
+from .lineage import Lineage, is_mirror_ahead, last_shared_step
 
 
 def has_trained(store: Store) -> bool:
@@ -19,126 +20,143 @@ def has_trained(store: Store) -> bool:
     return bool(store.folders() or any(store.path.glob(f"{ABANDONED}_*")))
 
 
-def reconcile(
-    store: Store, mirror: Contents, also_step: int | None, refuse_if_in_use: Callable[[], None]
-) -> list[Path]:
-    """Make the run's folder at least as new as its mirror, and give it the mirror's lineage.
+class Restore:
+    """Constructing it fetches and verifies the files. The run changes only with `apply`.
 
     Args:
         store: The run's checkpoints, which the caller has locked.
-        mirror: Freshly read.
+        mirror: Freshly read. The caller has checked that it may use it.
+        staging: An empty, hidden folder on the run's disk.
         also_step: A step to fetch besides those that a resume needs.
-        refuse_if_in_use: Raises if a folder without checkpoints has files that must stay.
-
-    Returns:
-        The files and folders that were downloaded.
 
     Raises:
-        InputError: It is another run's mirror, or all of its checkpoints are damaged.
+        InputError: The run has no checkpoint, and all of the mirror's are damaged.
     """
-    theirs, download = mirror.lineage, _Download(store, mirror, also_step)
-    if not has_trained(store):
-        mirror.refuse_if_foreign(theirs)
-        if mirror.steps():
-            refuse_if_in_use()
-            download.everything()
-        if theirs.starts or (store.run / LINEAGE).exists():
-            theirs.save_in(store.run)
-        return download.arrived
-    own = Lineage.of_run(store.run)
-    mirror.refuse_if_foreign(own)
-    fork, own_fork = theirs.lowest_step_unknown_to(own), own.lowest_step_unknown_to(theirs)
-    their_last = max(mirror.steps(), default=-1)
-    own_last = max(map(step_of, store.folders()), default=-1)
-    # If both copies have gone on without knowing of the other, the further one is kept.
-    if their_last > fork and not own_last > max(own_fork, their_last):
-        log.warning("the run has gone on elsewhere since it last used %s.", store.run)
-        download.everything(replacing_after=int(fork))
-        theirs.save_in(store.run)
-    else:
-        download.lost_checkpoints(up_to=min(fork, own_fork))
-        theirs.followed_by(own).save_in(store.run)
-    return download.arrived
 
+    def __init__(
+        self, store: Store, mirror: Contents, staging: Path, also_step: int | None = None
+    ) -> None:
+        self._store = store
+        self._mirror = mirror
+        self._staging = staging
+        self._also_step = also_step
+        self._own = Lineage.of_run(store.run) if has_trained(store) else Lineage()
+        self._last_shared = last_shared_step(self._own, mirror.lineage)
+        self._candidates = mirror.steps()  # without those that prove to be damaged
+        self._fetched: list[int] = []
+        self._frozen: set[str] = set()  # the files of frozen weights that need no download
+        self._damaged = self._find_local_damage()
+        self._sound = [s for s in map(step_of, store.folders()) if s not in self._damaged]
+        self._fetch_checkpoints()
+        self.replaces_run = self._is_mirror_ahead() and not self._only_mends()
+        self._other_names = self._fetch_other_files() if self.replaces_run else []
 
-class _Download:
-    """Everything is fetched into a hidden folder and verified, before the run's folder changes."""
+    @property
+    def is_finished(self) -> bool:
+        """Whether the mirror holds a finished run."""
+        return RESULTS in self._mirror.sizes
 
-    def __init__(self, store: Store, mirror: Contents, also_step: int | None) -> None:
-        self._store, self._mirror, self._also_step = store, mirror, also_step
-        self.arrived: list[Path] = []
+    def incoming(self) -> Checkpoint | None:
+        """The fetched checkpoint that the run would go on from, without its tensors."""
+        if not (self.replaces_run and self._fetched):
+            return None
+        step = self._also_step if self._also_step in self._fetched else max(self._fetched)
+        path = self._staging / step_folder(step)
+        manifest = folder.read_manifest(path)
+        large = (folder.WEIGHTS, folder.OTHER_TENSORS, folder.PDZ)
+        files = {n: (path / n).read_bytes() for n in manifest["files"] if n not in large}
+        return Checkpoint(folder.record_of(manifest), manifest["state"], {}, files)
 
-    def everything(self, replacing_after: int = -1) -> None:
-        """Fetch the mirror's state. The run's own checkpoints after that step are set aside."""
-        store, mirror = self._store, self._mirror
-        log.info("Restoring the run from %s.", mirror.location)
-        present = {step for path in store.folders() if (step := step_of(path)) <= replacing_after}
-        with partial_folder(store.run / "download") as staged:
-            names, damage = self._fetch_checkpoints(mirror.steps(), present, staged)
-            if not names and not present:
-                reasons = "".join(f"\n  {reason}" for reason in damage)
-                raise InputError(
-                    f"every checkpoint in {mirror.location} is damaged:{reasons}\nNothing was "
-                    "deleted. Put one back from a copy, or choose another checkpoint.mirror."
-                )
-            loose = loose_files(mirror.sizes)
-            for name in loose:
-                mirror.download(name, staged)
-            names = loose + names + self._fetch_results(staged)
-            (store.run / RESULTS).unlink(missing_ok=True)
-            for path in store.set_aside_after(replacing_after):
-                log.warning("set aside %s. You may delete it.", path.name)
-            if replacing_after < 0:  # or after a kill, these checkpoints would be another run's
-                Lineage(mirror.lineage.starts[:1]).save_in(store.run)
-            self._move_in(names, staged)
-
-    def lost_checkpoints(self, up_to: float) -> None:
-        """Fetch what the run had and needs, but which is now deleted or damaged."""
+    def apply(self) -> None:
+        """Move what was fetched into the run. Its own steps of another branch are set aside."""
         store = self._store
-        steps = [step for step in self._mirror.steps() if step <= up_to]
-        local = {step_of(path): path for path in store.folders()}
-        damaged = {}
-        if steps and steps[-1] == max(local, default=None):
-            try:
-                folder.verify(local[steps[-1]])
-            except DamageError as error:
-                damaged[local.pop(steps[-1])] = error
-        if not steps or steps[-1] <= max(local, default=0):
-            steps = [step for step in steps if step == self._also_step]
-        with partial_folder(store.run / "download") as staged:
-            names, _ = self._fetch_checkpoints(steps, set(local), staged)
-            for path, reason in damaged.items():
-                if step_folder(step_of(path)) in names:
-                    store.set_aside_damaged(path, reason)
-            self._move_in(names, staged)
-        if names:
-            log.info("Fetched %s from %s.", ", ".join(names), self._mirror.location)
+        if self.replaces_run:
+            log.info("Restoring the run from %s.", self._mirror.location)
+            (store.run / RESULTS).unlink(missing_ok=True)
+            for path in store.set_aside_after(self._last_shared):
+                log.warning("the run has gone on elsewhere. Set aside %s.", path.name)
+            self._mirror.lineage.save_in(store.run)
+        else:
+            self._fetched = [step for step in self._fetched if self._is_wanted_anyway(step)]
+        for step, reason in self._damaged.items():
+            path = store.run / step_folder(step)
+            if step in self._fetched and path.exists():
+                store.set_aside_damaged(path, reason)
+        frozen = [name for name in self._frozen if (self._staging / name).exists()]
+        # The newest comes last: while it is missing, the next start fetches the rest.
+        checkpoints = [step_folder(step) for step in sorted(self._fetched)]
+        loose = [name for name in self._other_names if name not in (BUNDLE, RESULTS)]
+        final = [name for name in self._other_names if name in (BUNDLE, RESULTS)]
+        self._move_in([*loose, *frozen, *checkpoints, *final])
+        if checkpoints and not self.replaces_run:
+            log.info("Fetched %s from %s.", ", ".join(checkpoints), self._mirror.location)
 
-    def _fetch_checkpoints(
-        self, steps: list[int], present: set[int], staged: Path
-    ) -> tuple[list[str], list[DamageError]]:
-        """Return the names of what was fetched, and why other steps could not be."""
-        mirror, steps = self._mirror, list(steps)
-        fetched: list[int] = []
-        frozen: set[str] = set()
-        damage = []
-        while waiting := self._wanted(steps) - present - set(fetched):
+    def _is_mirror_ahead(self) -> bool:
+        own_step = max(self._sound, default=-1)
+        mirror_step = max(self._candidates, default=-1)
+        return is_mirror_ahead(self._own, own_step, self._mirror.lineage, mirror_step)
+
+    def _only_mends(self) -> bool:
+        """Whether the mirror is ahead only because the run's copy of a step is damaged."""
+        if not self._damaged or self._mirror.lineage.starts_unknown_to(self._own):
+            return False
+        return max(self._candidates) <= min(max(self._damaged), self._last_shared)
+
+    def _is_wanted_anyway(self, step: int) -> bool:
+        return step <= self._last_shared and (step == self._also_step or self._is_mirror_ahead())
+
+    def _find_local_damage(self) -> dict[int, DamageError]:
+        """Why the run's checkpoints after its newest sound one cannot be used."""
+        damaged = {}
+        for path in reversed(self._store.folders()):
+            self._mend_frozen_weights(path)
+            try:
+                folder.verify(path)
+            except DamageError as error:
+                damaged[step_of(path)] = error
+            else:
+                break
+        return damaged
+
+    def _mend_frozen_weights(self, checkpoint: Path) -> None:
+        """The file is named by its checksum, so the mirror's is right for any branch of the run."""
+        with suppress(DamageError):
+            entry = folder.read_manifest(checkpoint).get("frozen")
+            if not entry or (name := f"{CHECKPOINTS}/{entry['name']}") in self._frozen:
+                return
+            if not folder.is_sound(self._store.run / name, entry):
+                self._mirror.download_verified(name, entry, self._staging)
+                self._move_in([name])
+                log.warning("%s was damaged, and is mended from the mirror.", name)
+            self._frozen.add(name)
+
+    def _fetch_checkpoints(self) -> None:
+        mirror = self._mirror
+        present = {step for step in self._sound if step <= self._last_shared}
+        reasons = ""
+        while waiting := self._wanted() - present - set(self._fetched):
             step = max(waiting)
             name = step_folder(step)
             try:
-                mirror.download_folder(name, staged, present=frozen)
+                mirror.download_folder(name, self._staging, present=self._frozen)
             except DamageError as error:
                 log.warning("passing over a damaged checkpoint in the mirror: %s.", error)
-                damage.append(error)
-                steps.remove(step)
+                reasons += f"\n  {error}"
+                self._candidates.remove(step)
             else:
-                fetched.append(step)
-                frozen |= {f for f in mirror.summary(name).files if not f.startswith(name)}
-        # The newest comes last: while it is missing, the next start fetches the rest.
-        return [*frozen, *map(step_folder, sorted(fetched))], damage
+                self._fetched.append(step)
+                self._frozen |= mirror.summary(name).frozen.keys()
+        if reasons and not self._candidates and not self._sound:
+            raise InputError(
+                f"every checkpoint in {mirror.location} is damaged:{reasons}\nNothing was "
+                "deleted. Put one back from a copy, or choose another checkpoint.mirror."
+            )
 
-    def _wanted(self, steps: list[int]) -> set[int]:
+    def _wanted(self) -> set[int]:
         """What a resume, a rollback and the final model need. Milestones stay in the mirror."""
+        steps = self._candidates
+        if not self._is_mirror_ahead():
+            return {step for step in steps if self._is_wanted_anyway(step)}
         whole = self._mirror.checkpoints()
         if not steps or steps[-1] not in whole:
             return set(steps[-1:])  # Trying to fetch it will say what is wrong with it.
@@ -149,23 +167,27 @@ class _Download:
         needed = policy.keep([whole[step].record for step in steps if step in whole])
         return needed | {s for s in steps if s in (newest.record.last_healthy, self._also_step)}
 
-    def _fetch_results(self, staged: Path) -> list[str]:
-        """Return the names of a finished run's bundle and results, if they could be fetched."""
-        if RESULTS not in self._mirror.sizes or (self._store.run / BUNDLE).exists():
-            return []
+    def _fetch_other_files(self) -> list[str]:
+        """Fetch the recipe, logs and curves, and a finished run's bundle. Return their names."""
+        mirror = self._mirror
+        names = loose_files(mirror.sizes, lambda name: (mirror.location / name).read())
+        for name in names:
+            mirror.download(name, self._staging)
+        if not self.is_finished or (self._store.run / BUNDLE).exists():
+            return names
         try:
-            self._mirror.download_folder(BUNDLE, staged)
+            mirror.download_folder(BUNDLE, self._staging)
         except DamageError as error:
             log.warning("the mirror's bundle is damaged, and will be made again: %s.", error)
-            return []
-        self._mirror.download(RESULTS, staged)
-        return [BUNDLE, RESULTS]
+            return names
+        mirror.download(RESULTS, self._staging)
+        return [*names, BUNDLE, RESULTS]
 
-    def _move_in(self, names: list[str], staged: Path) -> None:
-        for path in staged.rglob("*"):
+    def _move_in(self, names: list[str]) -> None:
+        for path in self._staging.rglob("*"):
             fsync(path)
         for name in names:
             target = self._store.run / name
             target.parent.mkdir(exist_ok=True)
-            self.arrived.append((staged / name).replace(target))
+            (self._staging / name).replace(target)
             fsync(target.parent)

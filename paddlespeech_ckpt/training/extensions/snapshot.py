@@ -12,9 +12,10 @@ from paddle.base.framework import EagerParamBase
 
 from ... import __version__
 from ...checkpoint import folder, tree
+from ...checkpoint.direction import Mode, direction_of
 from ...checkpoint.folder import TRAINER, Checkpoint, Record
 from ...checkpoint.frozen import FrozenWeights
-from ...checkpoint.retention import Mode, Retention
+from ...checkpoint.retention import Retention
 from ...checkpoint.store import Store
 from ...checkpoint.writer import Writer
 from ...errors import Diverged
@@ -30,7 +31,7 @@ from ..state import updater_state
 from ..state.attachments import Attachments
 from ..state.layout import Layout
 from ..state.open_run import OpenRun
-from ..triggers import IntervalTrigger, Trigger
+from ..triggers import IntervalTrigger, TimeTrigger, Trigger
 from .divergence import DivergenceMonitor
 
 if TYPE_CHECKING:
@@ -42,8 +43,9 @@ _FROZEN_WORTH_A_FILE = 50_000  # numbers
 class Snapshot(Extension):
     """Keeps the latest `max_size` checkpoints, the `keep_best` by `metric`, and the milestones.
 
-    The last step is always saved. `snapshot_on_error` also saves when training fails; `pdz` adds
-    a file for PaddleSpeech's scripts.
+    The last step is always saved, and so is a step after which an extension fails. Unless the
+    trigger is a time, a save also comes after `max_unsaved` seconds without one.
+    `snapshot_on_error` also saves when a step fails; `pdz` adds a file for PaddleSpeech's scripts.
     """
 
     trigger = (1, "epoch")
@@ -57,10 +59,12 @@ class Snapshot(Extension):
         *,
         keep_best: int = 0,
         metric: str | None = None,
-        mode: Mode = "min",
+        mode: Mode | None = None,
         keep_every: tuple[int, str] | None = None,
         pdz: bool = False,
+        max_unsaved: float | None = 15 * 60,
     ) -> None:
+        mode = mode or direction_of(metric or "") or "min"
         self.retention = Retention(max_size, keep_best, metric, mode, keep_every)
         self.files: dict[str, bytes] = {}  # stored in every checkpoint
         # Which tensors, by path and value, stay unchanged until somebody calls `wait_for_copy`.
@@ -69,6 +73,8 @@ class Snapshot(Extension):
         self._milestone = IntervalTrigger(*keep_every) if keep_every else None
         self._snapshot_on_error = snapshot_on_error
         self._pdz = pdz
+        self._max_unsaved = max_unsaved or math.inf
+        self._saved_at = 0.0  # on the trainer's clock
         self._staging = Staging()
         self._frozen: FrozenWeights | None = None
         self.run: OpenRun | None = None  # set it to use a run that is open already
@@ -129,6 +135,7 @@ class Snapshot(Extension):
         else:  # state that cannot be stored is better found now than at the first save
             self._split_state(trainer, [trainer.updater.tell()], False)
         self._saved_step = trainer.updater.state.iteration
+        self._saved_at = trainer.elapsed
 
     def adapt_trigger(self, trigger: Trigger) -> Trigger:
         return _AsAskedOrNeeded(trigger, self)
@@ -147,29 +154,47 @@ class Snapshot(Extension):
             is_scored and self.retention.is_best(_record(trainer), self._best)
         )
 
+    def is_overdue(self, trainer: "Trainer") -> bool:
+        return trainer.elapsed - self._saved_at >= self._max_unsaved
+
     def __call__(self, trainer: "Trainer") -> None:
         self._save_together(trainer, with_waiting=False)
 
     def on_error(self, trainer: "Trainer", exc: BaseException, tb: TracebackType | None) -> None:
-        if not (self.run and self._writer and self._saved_step is not None):
+        if self._saved_step is None:
             return
-        if isinstance(exc, Diverged) or self._monitor.is_suspect:
+        try:
+            self._save_after(exc, trainer)
+        finally:
+            if ranks.is_on_all_ranks(exc):  # The launcher kills the rest soon after one rank exits.
+                ranks.each(lambda: self._settle(is_finished=False))
+
+    def _save_after(self, error: BaseException, trainer: "Trainer") -> None:
+        """The other ranks may be gone, so nothing here waits for them."""
+        if not (self.run and self._writer):
+            return
+        if isinstance(error, Diverged) or self._monitor.is_suspect:
             self._writer.wait()
             self.run.abandon_after(self._last_healthy())
             return
-        if not self._snapshot_on_error:
-            return
-        # The other ranks may be gone, so nothing here waits for them.
+        is_step_whole = not trainer.is_updating or trainer.updater.is_reading
+        is_unsaved = trainer.updater.state.iteration != self._saved_step
+        # A second Ctrl-C leaves at once, and a save that has just failed would fail again.
+        is_in_other_extension = isinstance(error, Exception) and (
+            trainer.current_extension not in (None, self)
+        )
         places = [trainer.updater.tell()]
-        if trainer.is_updating and not trainer.updater.is_reading:
+        if is_step_whole and is_unsaved and (self._snapshot_on_error or is_in_other_extension):
+            self._save(trainer, places, with_waiting=True)
+            self.wait()
+            log.info("Step %d is saved. The same command goes on from there.", self._saved_step)
+        elif self._snapshot_on_error and not is_step_whole:
             self._writer.wait()
             path = Store(trainer.out).path / f"error_{_record(trainer).name}"
             checkpoint, _ = self._capture(trainer, places, with_waiting=False)
             self.wait_for_copy()
             folder.write(path, checkpoint)
             log.warning("kept the half-applied step in %s; a rerun will not resume from it.", path)
-        elif trainer.updater.state.iteration != self._saved_step:
-            self._save(trainer, places, with_waiting=True)
 
     def finalize(self, trainer: "Trainer") -> None:
         try:
@@ -214,7 +239,9 @@ class Snapshot(Extension):
             self._best = self.retention.best_of([*self._best, checkpoint.record])
             if not checkpoint.record.is_suspect:
                 self._unconfirmed = checkpoint.record.iteration
-        self._saved_step, self._is_incomplete = trainer.updater.state.iteration, False
+        self._saved_step = trainer.updater.state.iteration
+        self._saved_at = trainer.elapsed
+        self._is_incomplete = False
 
     def _capture(
         self, trainer: "Trainer", places: list[Any], with_waiting: bool
@@ -264,7 +291,9 @@ class _AsAskedOrNeeded:
         self._snapshot = snapshot
 
     def __call__(self, trainer: "Trainer") -> bool:
-        return bool(self._asked(trainer)) | self._snapshot.is_needed(trainer)
+        is_asked = bool(self._asked(trainer))
+        is_overdue = not isinstance(self._asked, TimeTrigger) and self._snapshot.is_overdue(trainer)
+        return self._snapshot.is_needed(trainer) or is_asked or is_overdue
 
     def state_dict(self) -> Any:
         return stateful.state_of(self._asked)

@@ -41,12 +41,13 @@ class OpenRun:
 
     def abandon_after(self, step: int) -> None:
         """Set aside the checkpoints after `step`. Call it on rank zero."""
+        newest = max(map(step_of, self.store.folders()), default=0)
         if names := [path.name for path in self.store.set_aside_after(step)]:
             log.warning("set aside %s. You may delete them.", abridge(names))
+        if self.mirror or (self.store.run / LINEAGE).exists():  # It may be mirrored again later.
+            note_start(self.store.run, step, went_back_from=newest if newest > step else None)
         if self.mirror:
-            self.mirror.go_on_from(step)
-        elif (self.store.run / LINEAGE).exists():  # Its mirror may be used again later.
-            note_start(self.store.run, step)
+            self.mirror.begin()
 
     def note_save(self) -> None:
         """Tell the mirror, if there is one, of a new checkpoint."""
