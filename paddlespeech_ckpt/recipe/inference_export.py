@@ -10,8 +10,8 @@ import paddle
 
 from ..files import fsync, move_into_place, partial_folder, real_path
 from ..tasks.base import Task
-from ..terminal import log
 from .export_checks import check_export, live_cases, raise_if_full, save_program
+from .inference_program import avoid_onednn_faults
 
 
 def export_for_inference(task: Task, model: Any, files: Mapping[str, bytes], out: Path) -> None:
@@ -20,7 +20,11 @@ def export_for_inference(task: Task, model: Any, files: Mapping[str, bytes], out
     with partial_folder(out) as partial:
         try:
             save_program(model, cases, partial / "model")
-            predictor = load_predictor(partial)
+            program = partial / "model.pdmodel"  # of Paddle 2.6, which leaves oneDNN off
+            if not program.exists():
+                program = partial / "model.json"
+                avoid_onednn_faults(program)
+            predictor = load_predictor(program)
         except Exception:
             raise_if_full(partial)
             raise
@@ -31,17 +35,11 @@ def export_for_inference(task: Task, model: Any, files: Mapping[str, bytes], out
         for path in partial.rglob("*"):
             fsync(path)
         move_into_place(partial, out)
-    log.info("On a CPU, load it with config.disable_mkldnn(): oneDNN computes it wrongly.")
 
 
-def load_predictor(folder: Path) -> Any:
-    """Paddle 3 writes the program as model.json, and 2.6 as model.pdmodel."""
-    program = next(
-        path for name in ("model.json", "model.pdmodel") if (path := folder / name).exists()
-    )
-    config = paddle.inference.Config(str(program), str(folder / "model.pdiparams"))
-    config.disable_gpu()
-    config.disable_mkldnn()  # in Paddle 3.3, oneDNN gives wrong results for these models
+def load_predictor(program: Path) -> Any:
+    """Load an export with Paddle Inference's default config, as its users do."""
+    config = paddle.inference.Config(str(program), str(program.with_suffix(".pdiparams")))
     config.disable_glog_info()
     return paddle.inference.create_predictor(config)
 

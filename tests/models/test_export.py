@@ -8,7 +8,9 @@ import pytest
 
 from paddlespeech_ckpt import load_model
 from paddlespeech_ckpt.errors import RunError
+from paddlespeech_ckpt.models.table import MODELS
 from paddlespeech_ckpt.recipe.inference_export import export_for_inference
+from tests.support import fitting
 from tests.support.processes import ROOT, cli
 
 RNG = np.random.default_rng(1)
@@ -32,10 +34,9 @@ INPUTS = {
 
 
 def run_exported(folder, inputs):
-    """As a user's program does it, with Paddle Inference alone."""
+    """As a user's program does it, with Paddle Inference alone and its default config."""
     (program,) = (path for path in folder.glob("model.*") if path.suffix in (".json", ".pdmodel"))
     config = paddle.inference.Config(str(program), str(folder / "model.pdiparams"))
-    config.disable_mkldnn()
     config.disable_glog_info()
     predictor = paddle.inference.create_predictor(config)
     for name, array in inputs.items():
@@ -57,6 +58,52 @@ def test_an_export_gives_the_live_models_output(name, tmp_path):
         assert actual.shape == tuple(expected.shape)
         assert actual.any()
         np.testing.assert_allclose(actual, expected.numpy(), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_model_is_right_under_the_default_config(name, tmp_path):
+    task, _ = fitting.prepare(tmp_path, fitting.recipe_of(name, tmp_path))
+    paddle.seed(0)
+    network = task.build_model()
+    for weight in network.parameters():  # A weight that starts at zero would hide its inputs.
+        if not weight.numpy().any():
+            weight.set_value(paddle.randn(weight.shape) / 20)
+    network.eval()
+    inputs = task.export_inputs(31)
+    with paddle.no_grad():
+        live = network(*map(paddle.to_tensor, inputs.values()))
+    expected = (live[0] if isinstance(live, tuple) else live).numpy()
+    tolerance = getattr(network, "export_tolerance", 1e-3) * np.abs(expected).max()
+
+    export_for_inference(task, network, {}, tmp_path / "exported")
+
+    actual = run_exported(tmp_path / "exported", inputs)[0]
+    np.testing.assert_allclose(actual, expected, atol=tolerance)
+
+
+class Tricky(paddle.nn.Layer):
+    """A user's own layer, with a result that is read twice and with padding."""
+
+    def __init__(self):
+        super().__init__()
+        self.norm = paddle.nn.LayerNorm(4)
+
+    def forward(self, x):
+        y = self.norm(x)
+        return y.cos(), paddle.nn.functional.pad(y.sin(), [0, 0, 1, 2, 0, 0], value=0.5)
+
+
+def test_a_layer_of_ones_own_is_right_under_the_default_config(tmp_path):
+    def inputs_of(size):
+        return {"x": RNG.normal(size=(2, size, 4)).astype("float32")}
+
+    inputs = inputs_of(5)
+    x = paddle.to_tensor(inputs["x"])
+    export_for_inference(SimpleNamespace(export_inputs=inputs_of), Tricky(), {}, tmp_path / "out")
+    loaded = paddle.jit.load(str(tmp_path / "out/model"))
+    for outputs in (run_exported(tmp_path / "out", inputs), loaded(x)):
+        for actual, expected in zip(outputs, Tricky()(x), strict=True):
+            np.testing.assert_allclose(actual, expected.numpy(), atol=1e-5)
 
 
 class TwoFaced(paddle.nn.Layer):

@@ -1,0 +1,75 @@
+"""Rewrites a saved program, so that Paddle Inference 3 computes it rightly with oneDNN.
+
+oneDNN is on by default. The changes do not alter what the program means, so it stays right on a
+GPU and without oneDNN.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import paddle
+
+
+def avoid_onednn_faults(path: Path) -> None:
+    """Replace the program in `path`, a `model.json`, with one that avoids oneDNN's faults."""
+    program = paddle.static.Program()
+    paddle.base.core.deserialize_pir_program(str(path), program)
+    with paddle.pir_utils.IrGuard(), paddle.static.program_guard(program):
+        for block in program.blocks:
+            for operation in block.ops:
+                if operation.name() == "pd_op.pad":
+                    _pad_in_float64(operation, block)
+        for operation in _varying_operations(program):
+            if _may_overwrite_shared_input(operation):
+                _give_own_memory(operation.result(0))
+    paddle.base.core.serialize_pir_program(program, str(path))
+
+
+def _pad_in_float64(pad: Any, block: Any) -> None:
+    """oneDNN's kernel pads the wrong axes, and writes beyond its output. It has no float64."""
+    x = pad.operand_source(0)
+    if x.dtype != paddle.float32:
+        return
+    paddle.pir.set_insertion_point(pad)
+    filling = pad.operand_source(1)
+    padded = paddle._C_ops.pad(x.astype("float64"), pad.attrs()["paddings"], filling)
+    pad.result(0).replace_all_uses_with(padded.astype("float32"))
+    paddle.pir.reset_insertion_point_to_end()
+    block.remove_op(pad)
+
+
+def _varying_operations(program: Any) -> list[Any]:
+    """The operations that depend on the inputs. The others are computed once, at loading."""
+    constants = set()
+    varying = []
+    for block in program.blocks:
+        for operation in block.ops:
+            sources = (x for x in operation.operands_source() if x.initialized())
+            if operation.name() != "pd_op.data" and all(x.id in constants for x in sources):
+                constants.update(result.id for result in operation.results())
+            else:
+                varying.append(operation)
+    return varying
+
+
+def _give_own_memory(result: Any) -> None:
+    """A persistable result is never computed in place. It cannot be an output, but its copy can."""
+    result.persistable = True
+    for reader in result.all_used_ops():
+        if reader.name() == "pd_op.fetch":
+            paddle.pir.set_insertion_point(reader)
+            reader.operand(0).set_source(paddle.assign(result))
+            paddle.pir.reset_insertion_point_to_end()
+
+
+def _may_overwrite_shared_input(operation: Any) -> bool:
+    """Whether `operation` has an in-place form, and others read its input too.
+
+    A result of oneDNN reaches each of Paddle's own kernels as a view. The `inplace_pass` takes
+    that view for a tensor that nobody else reads. So `x.cos()` overwrites `x` before `x.sin()`.
+    """
+    name = operation.name().removeprefix("pd_op.")
+    if not hasattr(paddle._C_ops, f"{name}_") or not operation.num_operands():
+        return False
+    x = operation.operand_source(0)
+    return x.is_dense_tensor_type() and x.dtype == paddle.float32 and not x.has_one_use()
