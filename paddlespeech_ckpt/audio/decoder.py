@@ -4,9 +4,30 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from ..errors import InputError
+
+# A header that claims 1 Hz would make a small file last for days, and fill the memory.
+LOWEST_RATE = 1_000
+HIGHEST_RATE = 384_000
+_MOST_CHANNELS = 128
+
 
 class DecodingError(Exception):
     """A file's bytes cannot be decoded. The message is the cause, without the file's name."""
+
+
+def check_format(name: object, rate: float, channels: int = 1) -> None:
+    """Raise an InputError unless the audio called `name` has a real rate and number of channels."""
+    if not LOWEST_RATE <= rate <= HIGHEST_RATE:
+        raise InputError(
+            f"{name}: the sample rate is {rate:,} Hz, and only {LOWEST_RATE:,} to "
+            f"{HIGHEST_RATE:,} Hz are read. Correct the rate, or resample the audio."
+        )
+    if channels > _MOST_CHANNELS:
+        raise InputError(
+            f"{name}: the audio has {channels:,} channels, and at most {_MOST_CHANNELS} are read. "
+            "Correct its header, or keep only the channels that you need."
+        )
 
 
 class Decoder(ABC):

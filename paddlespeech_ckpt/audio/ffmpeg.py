@@ -13,7 +13,7 @@ import numpy as np
 from av.container import InputContainer
 
 from ..terminal import log
-from .decoder import Decoder, DecodingError
+from .decoder import Decoder, DecodingError, check_format
 from .headers import headerless_format
 
 # FFmpeg is handed an open file, and may use no protocol to open anything else. So a playlist
@@ -152,9 +152,10 @@ class FfmpegDecoder(Decoder):
 
     def _convert(self, frames: Iterator[av.AudioFrame]) -> Iterator[np.ndarray]:
         """Yield float32 [frames, channels], also where the rate or the channels change midway."""
-        for _, run in itertools.groupby(
+        for (_, _, rate), run in itertools.groupby(
             frames, lambda frame: (frame.format.name, frame.layout.name, frame.sample_rate)
         ):
+            check_format(self._path, rate)
             resampler = av.AudioResampler("flt", self._layout, self.rate, _BLOCK)
             for frame in itertools.chain(run, [None]):  # None flushes the resampler
                 for converted in resampler.resample(frame):

@@ -16,7 +16,7 @@ import soxr
 
 from ..errors import InputError
 from .choice import open_decoder
-from .decoder import Decoder, DecodingError
+from .decoder import Decoder, DecodingError, check_format
 from .sndfile import SndfileDecoder
 
 SUFFIXES_OF_READING_1 = (".wav", ".flac", ".ogg", ".opus", ".mp3")
@@ -56,7 +56,8 @@ def open_audio(path: str | Path, channel: int | None = None, reading: int = 2) -
         reading: `data.reading`. 1 uses libsndfile alone, and believes the header's length.
 
     Raises:
-        InputError: if the file is missing or unreadable, or lacks the channel.
+        InputError: if the file is missing or unreadable, lacks the channel, or has an absurd
+            rate or number of channels.
     """
     if not os.path.isfile(path) and not is_pipe(path):
         raise InputError(f"{path}: there is no such audio file. Check the path.")
@@ -64,6 +65,7 @@ def open_audio(path: str | Path, channel: int | None = None, reading: int = 2) -
         with _as_regular_file(path) as name:
             file = SndfileDecoder(name, must_seek=True) if reading == 1 else open_decoder(name)
             with closing(file):
+                check_format(path, file.rate, file.channels)
                 check_channel(path, channel, file.channels)
                 file.channel = channel
                 yield file

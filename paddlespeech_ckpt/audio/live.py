@@ -7,8 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..errors import InputError
+from .decoder import check_format
 
 _BLOCK_BYTES = 1 << 14
+_LARGEST_CHUNK = 64 << 20  # before the samples
 _OTHER_FORMATS = (b"OggS", b"fLaC", b"ID3", b"FORM", b"NIST", b".snd", b"\x1a\x45\xdf\xa3")
 _PCM, _EXTENSIBLE = 1, 0xFFFE
 # A recorder does not know the length when it writes the header. It writes 0, or about 2 or 4 GiB.
@@ -25,8 +27,10 @@ def read_live(pipe: io.BufferedIOBase, rate: int) -> tuple[int, Iterator[np.ndar
     if head.startswith(_OTHER_FORMATS) or head[4:8] == b"ftyp":
         raise InputError(f"a stream is WAV or raw 16-bit samples, and this is neither. {_CURE}")
     if not head.startswith(b"RIFF"):
+        check_format("the stream", rate)
         return rate, _blocks(pipe, head, 1, None)
     rate, channels, length = _read_wav_header(pipe)
+    check_format("the stream", rate, channels)
     return rate, _blocks(pipe, b"", channels, length if length in _REAL_LENGTHS else None)
 
 
@@ -37,6 +41,8 @@ def _read_wav_header(pipe: io.BufferedIOBase) -> tuple[int, int, int]:
         name, length = struct.unpack("<4sI", chunk)
         if name == b"data" and layout:
             return *layout, length
+        if length > _LARGEST_CHUNK:
+            raise InputError(f"the stream's WAV header is over {_LARGEST_CHUNK >> 20} MiB. {_CURE}")
         content = pipe.read(length + length % 2)
         if name == b"fmt " and len(content) >= 16:
             codec, channels, rate, _, _, bits = struct.unpack_from("<HHIIHH", content)

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from ..errors import InputError
-from .decoder import Decoder
+from .decoder import HIGHEST_RATE, LOWEST_RATE, Decoder, check_format
 from .io import check_channel, open_audio
 
 _LONGEST_PATH = 4096
@@ -125,7 +125,7 @@ def as_samples(array: Any) -> np.ndarray:
 
 def check_sample_rate(rate: Any) -> int:
     """Return `rate` as an integer, or raise an `InputError` if it cannot be a sample rate."""
-    if not (isinstance(rate, int | float | np.number) and 1000 <= rate <= 1_000_000):
+    if not (isinstance(rate, int | float | np.number) and LOWEST_RATE <= rate <= HIGHEST_RATE):
         raise InputError(f"the sample rate is {rate!r}. Give it in Hz, such as 16000.")
     return round(float(rate))
 
@@ -135,6 +135,7 @@ class _ArrayDecoder(Decoder):
         self._samples, self._position = as_samples(array), 0
         self.rate, self.channel = check_sample_rate(rate), channel
         self.frames, self.channels = self._samples.shape
+        check_format("the array", self.rate, self.channels)
         check_channel("the array", channel, self.channels)
 
     def start_at(self, frame: int) -> None:
