@@ -1,5 +1,6 @@
 """`data pack`, and reading what it or another tool has packed."""
 
+import gzip
 import io
 import json
 import shutil
@@ -100,6 +101,37 @@ def test_packing_replaces_nothing(packed, copy, tmp_path, caplog):
         shards.pack_sample(tmp_path, 5, out=copy)
 
 
+HARMS = {
+    "deleted": lambda utterance: utterance.packed.shard.remove(),
+    "cut short": lambda utterance: utterance.packed.shard.write(
+        utterance.packed.shard.read(0, 999)
+    ),
+    "a flipped bit": shards.damage,
+}
+
+
+@pytest.mark.parametrize("harm", HARMS)
+def test_packing_again_mends_a_shard(packed, copy, harm, caplog):
+    HARMS[harm](shards.read(copy)[12])
+    sound = (copy / "shard-000000.tar").stat().st_ino
+    shards.pack(packed.parent / "train-24.jsonl", copy, "--shard-size=10")
+    assert "shard-000001.tar was damaged or gone" in caplog.text
+    assert runs.contents(copy) == runs.contents(packed)
+    assert (copy / "shard-000000.tar").stat().st_ino == sound
+
+
+def test_indexing_again_names_a_damaged_shard_of_another_tool(s3):
+    bucket = Location(s3.new_bucket())
+    tar = io.BytesIO()
+    with tarfile.open(fileobj=tar, mode="w") as file:
+        file.add(runs.SAMPLE / "audio/dev_000.ogg", "a.ogg")
+    (bucket / "s.tar").write(tar.getvalue())
+    shards.pack(bucket.url, bucket.url)
+    (bucket / "s.tar").write(tar.getvalue().replace(b"OggS", b"Oggs"))
+    with pytest.raises(InputError, match=r"s\.tar: the audio does not match the checksums"):
+        shards.pack(bucket.url, bucket.url)
+
+
 def test_an_unfinished_index_does_not_let_packing_replace_the_shards(tmp_path):
     own = shards.write_tar(tmp_path / "own/shard-000000.tar", [("a.wav", b"noise")])
     with pytest.raises(InputError, match="cannot be used"):
@@ -144,6 +176,87 @@ def test_webdataset_and_wenet_shards_are_indexed_where_they_lie(tmp_path, source
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["shards.index"]
     assert described(shards.read(folder / source, cache=tmp_path / "cache")) == indexed
     assert runs.contents(folder) == before
+
+
+def write_nemo_set(folder):
+    """As NeMo's convert_to_tarred_audio_dataset.py writes it, with --force_codec flac."""
+    rows = [
+        {"audio_filepath": f"_data_{text}.wav", "duration": 60, "text": text, "shard_id": number}
+        for number, text in enumerate(["one", "two"])
+    ]
+    for number, row in enumerate(rows):
+        members = [(f"_data_{row['text']}.flac", flac_bytes()), (f"_unlisted{number}.wav", WAV)]
+        shards.write_tar(folder / f"audio_{number}.tar", members)
+    (folder / "metadata.yaml").write_text("version: 0\n")
+    (folder / "sharded_manifests").mkdir()
+    runs.write_jsonl(folder / "sharded_manifests/manifest_1.json", rows[1:])
+    runs.write_jsonl(folder / "tarred_audio_manifest.json", rows)
+    return rows
+
+
+@pytest.mark.parametrize(
+    ("source", "texts"),
+    [
+        ("", ["one", "two"]),
+        ("tarred_audio_manifest.json", ["one", "two"]),
+        ("audio_{0..1}.tar", ["one", "two"]),
+        ("sharded_manifests/manifest_1.json", ["two"]),
+    ],
+)
+def test_a_tarred_set_of_nemo_is_read(tmp_path, source, texts):
+    write_nemo_set(tmp_path / "set")
+    found = shards.read(tmp_path / "set" / source, cache=tmp_path / "cache")
+    assert [(u.id, u.text) for u in found] == [(f"_data_{text}", text) for text in texts]
+    np.testing.assert_allclose(read_screened(found[0], 16000), SPEECH, atol=1e-4)
+
+
+def test_an_edited_manifest_is_read_anew_and_its_parts_of_files_are_dropped(tmp_path):
+    folder = tmp_path / "set"
+    rows = write_nemo_set(folder)
+    settings = {"cache": tmp_path / "cache", "max_dropped": 1}
+    shards.read(folder, **settings)
+    others = [{"offset": 0.5}, {"duration": 0.1}, {"audio_filepath": "gone.wav"}]
+    edited = [rows[0] | {"text": "uno"}, *(rows[1] | other for other in others)]
+    runs.write_jsonl(folder / "tarred_audio_manifest.json", edited)
+    assert [u.text for u in shards.read(folder, **settings)] == ["uno"]
+    (dropped,) = (tmp_path / "cache").rglob("dropped.jsonl")
+    reasons = [row["reason"].split(":")[0] for row in runs.read_jsonl(dropped)]
+    assert reasons == ["part of a file", "part of a file", "missing audio"]
+
+
+@pytest.mark.parametrize("number", ["", ".000000"])
+@pytest.mark.parametrize("source", ["", "cuts{}.jsonl.gz", "recording{}.tar"])
+def test_lhotses_shar_is_read(tmp_path, source, number):
+    folder = tmp_path / "shar"
+    recording = json.dumps({"id": "talk", "sources": [{"type": "shar"}]}).encode()
+    members = [("c.1.flac", flac_bytes()), ("c.1.json", recording)]
+    shards.write_tar(folder / f"recording{number}.tar", members)
+    shards.write_tar(folder / f"features{number}.tar", [("c.1.llc", b"1"), ("c.1.json", b"{}")])
+    parts = [{"start": 1, "text": "two"}, {"start": 0, "text": "one"}]
+    cut = {"id": "c.1", "supervisions": [part | {"speaker": "ann"} for part in parts]}
+    (folder / f"cuts{number}.jsonl.gz").write_bytes(gzip.compress(json.dumps(cut).encode()))
+    found = shards.read(folder / source.format(number), cache=tmp_path / "cache")
+    assert [(u.id, u.text, u.speaker) for u in found] == [("c.1", "one two", "ann")]
+
+
+def test_data_and_label_files_are_audio_and_text(tmp_path):
+    tar = shards.write_tar(tmp_path / "s.tar", [("a.wav.data", WAV), ("a.wav.label", b"one")])
+    (found,) = shards.read(tar, cache=tmp_path / "cache")
+    assert found.text == "one"
+    np.testing.assert_allclose(read_screened(found, 16000), SPEECH, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ([("a.pcm", WAV), ("a.txt", b"one")], "has audio. Its files have the suffixes .pcm, .txt"),
+        ([("a.wav", WAV), ("a.wrd", b"one")], "has a text. Its files have the suffixes .wav, .wrd"),
+    ],
+)
+def test_an_unknown_layout_gets_one_message(tmp_path, members, message):
+    tar = shards.write_tar(tmp_path / "s.tar", members)
+    with pytest.raises(InputError, match=f"{message}. Expected are .*KEY.flac.* .txt"):
+        shards.read(tar, cache=tmp_path / "cache")[0].reject_for_empty_text()
 
 
 def test_a_folder_of_audio_with_an_archive_in_it_is_still_a_folder_of_audio(tmp_path):

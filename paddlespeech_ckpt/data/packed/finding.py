@@ -1,13 +1,17 @@
 """Tells whether a source is a set of tar files, and which."""
 
 import fnmatch
+import functools
 import os
 import re
 from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
 from ...audio.io import SUFFIXES
 from ...errors import InputError
 from ...storage import Location, is_url
+from .layouts import NEMO_MANIFEST, NEMO_SHARD_MANIFEST, NEMO_TAR, SHAR_CUTS, Listing, listing_name
 
 WORK_FOLDER = ".packing"  # holds each finished shard's index, until all are joined
 
@@ -17,12 +21,68 @@ _OTHER_SOURCES = ("wav.scp*", "metadata.*", "cuts.jsonl*", "supervisions.jsonl*"
 _HEAD_BYTES = 4096
 
 
-def find_tars(source: Location) -> dict[Location, int]:
-    """Return the tar files that `source` names, with their sizes. It may name none.
+class Tar(NamedTuple):
+    shard: Location
+    version: object  # changes with the file's content
+    listing: Listing | None  # has its texts, if they are not in the shard
 
-    It may be a tar file, a pattern with `*` or `{000..099}`, a folder of tar files, or a list with
-    one on each line, as WeNet's `data.list` is. Raises OSError if one of them is not there.
+
+def find_tars(source: Location) -> list[Tar]:
+    """Return the tar files that `source` names. It may name none.
+
+    It may be a tar file, a pattern with `*` or `{000..099}`, a folder of tar files, a list with
+    one on each line, as WeNet's `data.list` is, or the manifest of a tarred set of NeMo or Lhotse.
+    Raises OSError if one of them is not there.
     """
+    if sizes := _described_by(source):
+        listing = Listing(source, _version(source, source.size()))
+        return [Tar(shard, _version(shard, size), listing) for shard, size in sizes.items()]
+    files_in = functools.cache(_files_in)
+
+    def listing_of(shard: Location) -> Listing | None:
+        folder, name = split_name(shard)
+        if not name.startswith(("audio_", "recording")):  # A store may forbid listing a folder.
+            return None
+        found = listing_name(name, files_in(folder))
+        if not found:
+            return None
+        return Listing(folder / found, _version(folder / found, files_in(folder)[found]))
+
+    sizes = _sizes_of_tars(source)
+    return [Tar(shard, _version(shard, size), listing_of(shard)) for shard, size in sizes.items()]
+
+
+def version_of(path: str | Path) -> tuple[int, int] | None:
+    """Return what changes when a local file does, or None if it is not there."""
+    with suppress(OSError, ValueError):
+        status = os.stat(path)
+        return status.st_size, status.st_mtime_ns
+    return None
+
+
+def _version(file: Location, size: int) -> object:
+    return version_of(file.local_path) if file.local_path else size
+
+
+def _described_by(source: Location) -> dict[Location, int]:
+    """The tar files whose texts are in `source`, if that is a manifest of NeMo or Lhotse."""
+    folder, name = split_name(source)
+    if match := NEMO_SHARD_MANIFEST.fullmatch(source.url):
+        folder = Location(match[1])
+        wanted = re.compile(rf"audio_{match[2]}\.tar")
+    elif NEMO_MANIFEST.fullmatch(name):
+        wanted = NEMO_TAR
+    elif match := SHAR_CUTS.fullmatch(name):
+        wanted = re.compile(re.escape(f"recording{match[1]}.tar"))
+    else:
+        return {}
+    if folder.local_path and not folder.local_path.is_dir():
+        return {}
+    sizes = _files_in(folder)
+    return {folder / name: size for name, size in sizes.items() if wanted.fullmatch(name)}
+
+
+def _sizes_of_tars(source: Location) -> dict[Location, int]:
     if str(source).endswith(_ENDINGS):
         return _matching(source)
     path = source.local_path
@@ -31,6 +91,9 @@ def find_tars(source: Location) -> dict[Location, int]:
     if not (sizes := _files_in(source)):
         with suppress(FileNotFoundError):
             return {} if path else _listed(source)
+    described = {source / name: size for name, size in sizes.items() if listing_name(name, sizes)}
+    if described:
+        return described
     holds_more = any(
         name.lower().endswith(("/", *SUFFIXES))
         or any(fnmatch.fnmatch(name, pattern) for pattern in _OTHER_SOURCES)

@@ -88,6 +88,7 @@ class ShardIndex(Sequence[Utterance]):
             channels=channels,
             language=language,
             packed=Packed(shard, offset, size, suffix, int(number)),
+            textless_error=self._header["notes"].get("textless_error"),
         )
 
     @property

@@ -35,7 +35,7 @@ def open_shards(source: Location, rules: Rules, max_dropped: float) -> ShardInde
         return None
     if (path / WORK_FOLDER).is_dir() if path else (source / WORK_FOLDER).files():
         raise InputError(f"{source} is only partly packed. Run the same `data pack` again.")
-    key = key_of([fingerprint_of(shard, size, rules) for shard, size in tars.items()])
+    key = key_of([fingerprint_of(tar, rules) for tar in tars])
     folder = rules.cache / _INDEXES / f"{key:016x}"
     if not (folder / INDEX).is_file():
         log.info(
@@ -46,7 +46,7 @@ def open_shards(source: Location, rules: Rules, max_dropped: float) -> ShardInde
         folder.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(folder / ".lock"):
             Packer(Location(str(folder)), cores(), max_dropped).index(tars, rules)
-    return ShardIndex(folder / INDEX, Location(str(folder)), known=tars)
+    return ShardIndex(folder / INDEX, Location(str(folder)), known=[tar.shard for tar in tars])
 
 
 def _open_copy(source: Location, cache: Path) -> ShardIndex:

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 import numpy as np
 import xxhash
 
-from ...audio.decoder import DecodingError
+from ...audio.decoder import DecodingError, check_format
 from ...audio.io import open_audio, read_mono, segment_of
 from ...audio.sndfile import SndfileDecoder
 from ...storage import Location
@@ -64,6 +64,7 @@ def fetch(utterances: Sequence[Utterance], timeout: float) -> list[bytes | None]
 def decode(utterance: Utterance, content: bytes) -> np.ndarray:
     """Return the mono samples of a packed utterance's audio file, at the file's own rate."""
     assert utterance.packed
+    check_format(f"{utterance.audio}: {utterance.id}", utterance.rate, utterance.channels)
     frames = round(utterance.seconds * utterance.rate)
     if utterance.packed.suffix in _DECODED_IN_MEMORY:
         with suppress(DecodingError), closing(SndfileDecoder(io.BytesIO(content))) as fast:

@@ -1,7 +1,7 @@
 """One tar shard: writes it from a listing's utterances, or finds the utterances in it.
 
 As in WebDataset and WeNet, a sample's files follow each other and share a name, such as
-`0001.flac`, `0001.txt` and `0001.json`.
+`0001.flac`, `0001.txt` and `0001.json`. The texts may also be in a listing: see `layouts`.
 """
 
 import dataclasses
@@ -11,6 +11,7 @@ import json
 import os
 import tarfile
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ import numpy as np
 import soundfile
 
 from ...audio.io import SUFFIXES, NoSuchChannelError
-from ...errors import InputError
+from ...errors import InputError, abridge
 from ...storage import Location
 from ..probe import PROBLEMS, Decoded, decode_and_judge
 from ..screening import Dropped, Split, locate
@@ -27,23 +28,30 @@ from ..sources.columns import roles_among
 from ..sources.rows import RowReader
 from ..sources.rules import Rules
 from ..utterance import Packed, Utterance
+from .finding import Tar
+from .layouts import Entry, entries_of
 from .reading import as_file, digest_of
 
 _UNCOMPRESSED = (".wav", ".wave", ".sph", ".nist", ".aif", ".aiff", ".au", ".w64", ".rf64")
 _KEPT_ROLES = ("id", "text", "speaker", "language", "phones", "durations")
-_TEXT_SUFFIXES = (".txt", ".text", ".transcript", ".lab")
+_TEXT_SUFFIXES = (".txt", ".text", ".transcript", ".lab", ".label")
 _COMPRESSED_MARKS = (b"\x1f\x8b", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 _READ_AHEAD_BYTES = 16 << 20
+_LARGEST_AUDIO = 1 << 30  # holds an hour of stereo at 48 kHz and 24 bits
+_LARGEST_TEXT = 16 << 20
+_ROUNDING_SECONDS = 0.5  # by which a listed duration may be shorter than its whole file
+_PART_OF_A_FILE = "part of a file: a shard's files are read whole, so pack the original manifest"
 
 
 class _Member(NamedTuple):
     name: str
     offset: int
-    content: bytes
+    content: bytes  # empty if it is of no use, or too large
+    is_too_large: bool = False
 
     @property
     def suffix(self) -> str:
-        return os.path.splitext(self.name)[1].lower()
+        return _suffix_of(self.name)
 
 
 def write_tar(shard: Location, listed: Sequence[Utterance]) -> Split:
@@ -71,32 +79,83 @@ def write_tar(shard: Location, listed: Sequence[Utterance]) -> Split:
     return split
 
 
-def scan_tar(shard: Location, rules: Rules) -> Split:
+def scan_tar(tar: Tar, rules: Rules) -> Split:
     """Return the utterances in an existing shard. Each is decoded, to measure and to check it."""
+    shard = tar.shard
     if shard.read(0, 8).startswith(_COMPRESSED_MARKS):
         raise InputError(
             f"{shard} is compressed, so it cannot be read from the middle. Decompress it to a "
             "plain .tar file; its audio is compressed already."
         )
-    split, faults = Split(str(shard)), list[str]()
+    split = Split(str(shard))
+    faults: list[str] = []
+    suffixes: set[str] = set()
+    entries = entries_of(shard, tar.listing, rules.encoding) if tar.listing else []
+    unseen = defaultdict(list)
+    for entry in entries:
+        unseen[entry.key].append(entry)
     for key, members in _samples(_members(shard, faults)):
-        utterance = Utterance(key, str(shard), "", source=str(shard))
-        audio = next((member for member in members if member.suffix in SUFFIXES), None)
-        try:
-            utterance = _read_description(utterance, members, rules)
-            decoded: Decoded | str = "missing audio"
-        except (ValueError, RecursionError):
-            audio, decoded = None, "unreadable text"
-        if audio:
-            with as_file(audio.content, audio.suffix) as path:
-                decoded = _decode(dataclasses.replace(utterance, audio=path))
-        if audio and isinstance(decoded, Decoded):
-            split.utterances.append(_in_shard(utterance, shard, audio, decoded))
-        else:
-            split.dropped.append(Dropped(utterance, str(decoded)))
-    rest = Utterance("its end", str(shard), "", source=str(shard))
-    split.dropped += [Dropped(rest, f"damaged shard: {fault}") for fault in faults]
+        suffixes.update(member.suffix or "none" for member in members)
+        # As in NeMo, a sample that the listing leaves out is not used.
+        for listed in unseen.pop(key, []) if tar.listing else [None]:
+            found = _read_sample(shard, key, members, listed, rules)
+            if isinstance(found, Dropped):
+                split.dropped.append(found)
+            else:
+                split.utterances.append(found)
+    for entry in itertools.chain.from_iterable(unseen.values()):
+        if not entry.may_be_elsewhere:
+            reason = _PART_OF_A_FILE if entry.start else "missing audio"
+            split.dropped.append(Dropped(_bare(shard, entry.key), reason))
+    split.dropped += [Dropped(_bare(shard, "its end"), f"damaged shard: {f}") for f in faults]
+    if suffixes and not faults and suffixes.isdisjoint(SUFFIXES):
+        raise InputError(_explain_layout(shard, "audio", suffixes))
+    if not any(utterance.text for utterance in split.utterances):
+        error = _explain_layout(shard, "a text", suffixes)
+        if tar.listing:
+            error = f"{tar.listing.file}: no row has a text. Name a manifest with texts."
+        split.utterances = [dataclasses.replace(u, textless_error=error) for u in split.utterances]
     return split
+
+
+def _explain_layout(shard: Location, lacking: str, suffixes: set[str]) -> str:
+    return (
+        f"{shard}: no sample has {lacking}. Its files have the suffixes "
+        f"{abridge(sorted(suffixes))}. Expected are audio files, such as KEY.wav or KEY.flac, each "
+        f"with its text in one of {', '.join(_TEXT_SUFFIXES)} or .json, or the manifests of NeMo "
+        "or Lhotse beside the shards. Rename the files, or set data.columns.text to the JSON's key."
+    )
+
+
+def _bare(shard: Location, key: str) -> Utterance:
+    return Utterance(key, str(shard), "", source=str(shard))
+
+
+def _read_sample(
+    shard: Location, key: str, members: list[_Member], entry: Entry | None, rules: Rules
+) -> Utterance | Dropped:
+    """Return one sample as an utterance. `entry` describes it if the shard has a listing."""
+    utterance = _bare(shard, key)
+    if too_large := [member.name for member in members if member.is_too_large]:
+        limits = f"{_LARGEST_AUDIO >> 30} GiB of audio, or {_LARGEST_TEXT >> 20} MiB of text"
+        return Dropped(utterance, f"too large: {too_large[0]} is over the limit of {limits}")
+    try:
+        row = _kept_roles(entry.row, rules) if entry else _read_description(members, rules)
+    except (ValueError, RecursionError):
+        return Dropped(utterance, "unreadable text")
+    described = RowReader(Path())({"id": key} | row | {"audio": key}, 0)
+    utterance = dataclasses.replace(described, audio=utterance.audio, source=utterance.source)
+    audio = next((member for member in members if member.suffix in SUFFIXES), None)
+    if not audio:
+        return Dropped(utterance, "missing audio")
+    with as_file(audio.content, audio.suffix) as path:
+        decoded = _decode(dataclasses.replace(utterance, audio=path))
+    if isinstance(decoded, str):
+        return Dropped(utterance, decoded)
+    utterance = _in_shard(utterance, shard, audio, decoded)
+    if entry and (entry.start or 0 < entry.seconds < utterance.seconds - _ROUNDING_SECONDS):
+        return Dropped(utterance, _PART_OF_A_FILE)
+    return utterance
 
 
 def _decode(utterance: Utterance) -> Decoded | str:
@@ -157,10 +216,29 @@ def _members(shard: Location, faults: list[str]) -> Iterator[_Member]:
             with tarfile.open(fileobj=file, mode="r:", ignore_zeros=True) as tar:
                 for member in tar:
                     is_hidden = os.path.basename(member.name).startswith(".")
-                    if member.isfile() and not is_hidden and (content := tar.extractfile(member)):
-                        yield _Member(member.name, member.offset_data, content.read())
+                    if member.isfile() and not is_hidden:
+                        yield _read_member(tar, member)
         except tarfile.TarError as error:
             faults.append(str(error))
+
+
+def _read_member(tar: tarfile.TarFile, header: tarfile.TarInfo) -> _Member:
+    member = _Member(header.name, header.offset_data, b"")
+    if member.suffix not in (*SUFFIXES, *_TEXT_SUFFIXES, ".json"):
+        return member
+    if header.size > (_LARGEST_AUDIO if member.suffix in SUFFIXES else _LARGEST_TEXT):
+        return member._replace(is_too_large=True)
+    file = tar.extractfile(header)
+    assert file
+    return member._replace(content=file.read())
+
+
+def _suffix_of(name: str) -> str:
+    """`KEY.wav.data` is a WAV file."""
+    stem, suffix = os.path.splitext(name.lower())
+    if suffix == ".data" and stem.endswith(SUFFIXES):
+        return os.path.splitext(stem)[1]
+    return suffix
 
 
 def _samples(members: Iterable[_Member]) -> Iterator[tuple[str, list[_Member]]]:
@@ -181,16 +259,19 @@ def _samples(members: Iterable[_Member]) -> Iterator[tuple[str, list[_Member]]]:
         yield from parts if is_wenet or has_several else [(key, files)]
 
 
-def _read_description(bare: Utterance, members: list[_Member], rules: Rules) -> Utterance:
-    """Return `bare` with what the sample's JSON and text files say. Raises ValueError."""
-    row: dict[str, Any] = {"id": bare.id}
+def _read_description(members: list[_Member], rules: Rules) -> dict[str, Any]:
+    """Return what a sample's JSON and text files say, by role. Raises ValueError."""
+    row: dict[str, Any] = {}
     for member in members:
         if member.suffix == ".json" and isinstance(values := json.loads(member.content), dict):
-            # Its times and its path tell where the sample was cut from, and no longer apply.
-            roles = roles_among(tuple(values), rules)
-            row |= {role: values[name] for role, name in roles.items() if role in _KEPT_ROLES}
+            row |= _kept_roles(values, rules)
     texts = [member.content for member in members if member.suffix in _TEXT_SUFFIXES]
     if texts and not (rules.columns.get("text") and "text" in row):
         row["text"] = texts[0].decode(rules.encoding or "utf-8-sig")
-    described = RowReader(Path())(row | {"audio": bare.id}, 0)
-    return dataclasses.replace(described, audio=bare.audio, source=bare.source)
+    return row
+
+
+def _kept_roles(values: dict[str, Any], rules: Rules) -> dict[str, Any]:
+    """A sample's times and path tell where it was cut from, and no longer apply."""
+    roles = roles_among(tuple(values), rules)
+    return {role: values[name] for role, name in roles.items() if role in _KEPT_ROLES}
