@@ -2,13 +2,26 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from .errors import InputError
 from .frontends.base import Frontend
 from .tokenizers.table import Tokenizer, write_table
 
 SPEAKERS = "speakers.txt"
 UNNAMED_SPEAKER = "default"
 BANDWIDTH = "bandwidth.txt"  # one number, in Hz
+
+
+class StoredFiles(dict[str, bytes]):
+    """The files of the stored model in `folder`. Asking for one that it lacks is an InputError."""
+
+    def __init__(self, files: Mapping[str, bytes], folder: Path) -> None:
+        super().__init__(files)
+        self._folder = folder
+
+    def __missing__(self, name: str) -> bytes:
+        raise InputError(f"the model in {self._folder} lacks {name}. Copy or export it again.")
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..assets import BANDWIDTH, SPEAKERS, UNNAMED_SPEAKER, Assets
+from ..assets import BANDWIDTH, SPEAKERS, UNNAMED_SPEAKER, Assets, StoredFiles
 from ..config.section import Section
 from ..data.settings import DataSettings
 from ..data.utterance import Utterance
@@ -70,6 +70,8 @@ class ModelSpec:
 
     def load_assets(self, recipe: Recipe, files: Mapping[str, bytes]) -> Assets:
         """The assets in a checkpoint's or a bundle's `files`."""
+        folder = Path(recipe.document.name).parent
+        files = StoredFiles(files, folder)
         frontend = self.frontend.load(recipe.data, files)
         speakers = tuple(read_table(files[SPEAKERS])) if self.has_speakers else ()
         return Assets(
@@ -77,7 +79,7 @@ class ModelSpec:
             self.tokenizer.load(recipe, files),
             speakers,
             files,
-            pretrained_files(files),
+            StoredFiles(pretrained_files(files), folder),
             bandwidth=float(files[BANDWIDTH]) if BANDWIDTH in files else None,
         )
 

@@ -61,6 +61,8 @@ class PaddleSpeechSource:
         `file` is a path as the YAML gives it, or a pattern such as `*_stats.npy`. The folder in it
         may be one of the machine that trained the model, so the name alone is tried too.
         """
+        if not isinstance(file, str):
+            raise InputError(f"{self.config_file}: {file!r:.60} is no file name. Write a path.")
         named = Path(os.path.normpath(self._root / file))
         # An archive may come from anybody, so it cannot name this machine's files.
         if os.path.isfile(named) and (not self._unpacked or named.is_relative_to(self._unpacked)):

@@ -14,6 +14,9 @@ U2 = "PaddleSpeech U2 Conformer"
 FASTSPEECH2 = "PaddleSpeech FastSpeech2"
 HIFIGAN = "PaddleSpeech HiFi-GAN"
 
+_MOST_VALUES = 1_000_000
+_DEEPEST = 50
+
 # Its files do not name their model, so a key that only this model has does. The first match counts.
 _MODELS_BY_KEY = {
     "model_conf.asr_weight": "U2 for speech translation",
@@ -46,7 +49,27 @@ def read_config(path: Path) -> dict[str, Any]:
     except (yaml.YAMLError, RecursionError) as error:
         problem = " ".join(str(error).split())[:200]
         raise InputError(f"{path} is not plain YAML ({problem}). Repair or replace it.") from None
+    if not _is_small(values):
+        raise InputError(
+            f"{path} has more than {_MOST_VALUES:,} values with its aliases written out, or is "
+            f"nested more than {_DEEPEST} deep. Repair or replace it."
+        )
     return values if isinstance(values, dict) else {}
+
+
+def _is_small(values: Any) -> bool:
+    """With aliases, a few lines can stand for endless values."""
+    level = [values]
+    count = 0
+    for _ in range(_DEEPEST):
+        nested = [value for value in level if isinstance(value, dict | list)]
+        count += sum(map(len, nested))
+        if count > _MOST_VALUES:
+            return False
+        level = []
+        for value in nested:
+            level += value.values() if isinstance(value, dict) else value
+    return not level
 
 
 def model_type_of(config: Mapping[str, Any]) -> str | None:

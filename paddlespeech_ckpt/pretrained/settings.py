@@ -12,7 +12,7 @@ from ..schema import Recipe
 from ..terminal import log
 from .paddlespeech import PaddleSpeechSource, is_paddlespeech_model
 from .piper import PiperSource, is_piper_voice
-from .source import CONFIG, Source
+from .source import CONFIG, Source, read_json
 
 PREFIX = "pretrained/"  # of those files in a checkpoint or a bundle
 ORIGIN = "pretrained.json"  # the name and the revision that they came from
@@ -59,11 +59,10 @@ class PretrainedFormat:
     def read_files(self, source: Any) -> dict[str, bytes]:
         paths = {name: source.require(name) for name in (CONFIG, *self.required)}
         paths |= {name: path for name in self.optional if (path := source.find(name))}
-        files = {PREFIX + name: path.read_bytes() for name, path in paths.items()}
         for name, path in paths.items():
-            if name.endswith(".json") and not _is_json(files[PREFIX + name]):
-                raise InputError(f"{path.resolve()} is cut off. Delete it, and download it again.")
-        return files
+            if name.endswith(".json"):
+                read_json(path)
+        return {PREFIX + name: path.read_bytes() for name, path in paths.items()}
 
 
 class ConvertedFormat(PretrainedFormat):
@@ -126,11 +125,3 @@ def open_source(recipe: Recipe, files: Mapping[str, bytes] | None = None) -> Any
 def pretrained_files(files: Mapping[str, bytes]) -> dict[str, bytes]:
     """Of a checkpoint's or a bundle's files, those that `fetch` gave."""
     return {name: data for name, data in files.items() if name.startswith(PREFIX) or name == ORIGIN}
-
-
-def _is_json(content: bytes) -> bool:
-    try:
-        json.loads(content)
-    except ValueError:
-        return False
-    return True

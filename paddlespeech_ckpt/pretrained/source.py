@@ -48,8 +48,8 @@ class Source:
                 "Face such as openai/whisper-tiny, or a voice such as en_US-ljspeech-medium."
             )
         self.config_file = self.require(config)
-        self.config = _read_json(self.config_file)
-        self.model_type = self.config.get("model_type")
+        self.config = read_json(self.config_file)
+        self.model_type = str(self.config.get("model_type"))
         # The cache names a snapshot's folder by its commit. All later files come from that commit.
         snapshot = self.config_file.parents[config.count("/")]
         self.revision = None if self._folder else snapshot.name
@@ -104,8 +104,13 @@ class Source:
         return cached is not None and not isinstance(cached, str)
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
+    """Return the keys in one of a model's JSON files."""
+    cure = "Delete it, and download it again."
     try:
-        return dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{path} is not a model's JSON ({error}). Download it again.") from None
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError):
+        raise InputError(f"{path.resolve()} is cut off, or is not a model's JSON. {cure}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path.resolve()} holds no keys, so it is not a model's JSON. {cure}")
+    return content

@@ -23,10 +23,31 @@ _DAMAGE = (
     zlib.error,
     lzma.LZMAError,
 )
+# Audio and weights shrink to about a half, and texts to a tenth.
+_LARGEST_GROWTH = 100
+_ALWAYS_ALLOWED_BYTES = 256 << 20
 
 
 class DamagedArchive(Exception):
     """The file is not an archive, is cut short, or has a member with an unsafe name."""
+
+
+class _Allowance:
+    """Counts the bytes that an archive unpacks to, and refuses too many."""
+
+    def __init__(self, archive: Path) -> None:
+        self._archive = archive
+        self._limit = max(_ALWAYS_ALLOWED_BYTES, _LARGEST_GROWTH * archive.stat().st_size)
+        self._used = 0
+
+    def take(self, size: int) -> None:
+        self._used += size
+        if self._used > self._limit:
+            raise InputError(
+                f"{self._archive} unpacks to more than {self._limit >> 20:,} MiB, over "
+                f"{_LARGEST_GROWTH} times its size. If you trust it, unpack it yourself and name "
+                "the folder."
+            )
 
 
 def build_once(destination: Path, build: Callable[[Path], None]) -> Path:
@@ -50,8 +71,11 @@ def build_once(destination: Path, build: Callable[[Path], None]) -> Path:
                 unpacked = work / "unpacked"
                 shutil.rmtree(unpacked, ignore_errors=True)
                 unpacked.mkdir(parents=True)
-                build(unpacked)
-                unpacked.rename(destination)
+                try:
+                    build(unpacked)
+                    unpacked.rename(destination)
+                finally:
+                    shutil.rmtree(unpacked, ignore_errors=True)
                 shutil.rmtree(work)
     except OSError as error:
         raise RunError(
@@ -83,7 +107,10 @@ def unpack_into_cache(archive: Path, cache: Path) -> Path:
 
 
 def unpack(archive: Path, folder: Path) -> None:
-    """Write the plain files of `archive` inside `folder`, or raise `DamagedArchive`."""
+    """Write the plain files of `archive` inside `folder`, or raise `DamagedArchive`.
+
+    Raises InputError if they are far larger than the archive.
+    """
     try:
         (_unpack_zip if archive.suffix == ".zip" else _unpack_tar)(archive, folder)
     except _DAMAGE as error:
@@ -96,16 +123,19 @@ def unpack(archive: Path, folder: Path) -> None:
 
 
 def _unpack_tar(archive: Path, folder: Path) -> None:
+    allowance = _Allowance(archive)
     with tarfile.open(archive) as tar:
         for member in tar:
+            allowance.take(tarfile.BLOCKSIZE + member.size)
             _write(folder, member.name, tar.extractfile(member) if member.isfile() else None)
         # gzip compares its own checksum only at the end, which tarfile does not reach.
         while tar.fileobj and tar.fileobj.read(1 << 16):
-            pass
+            allowance.take(1 << 16)
 
 
 def _unpack_zip(archive: Path, folder: Path) -> None:
     with zipfile.ZipFile(archive) as members:
+        _Allowance(archive).take(sum(member.file_size for member in members.infolist()))
         for member in members.infolist():
             try:
                 content = None if member.is_dir() else members.open(member)

@@ -15,7 +15,13 @@ VARIANCE_FLOOR = 1e-7  # as in transformers
 
 def preprocessor_keys(files: Mapping[str, bytes]) -> dict[str, Any]:
     """What the pretrained model says about its input."""
-    return read_json(files, PROCESSOR).get("feature_extractor") or read_json(files, PREPROCESSOR)
+    keys = read_json(files, PROCESSOR).get("feature_extractor") or read_json(files, PREPROCESSOR)
+    if not isinstance(keys, dict):
+        raise InputError(
+            f"feature_extractor in {PROCESSOR} of {model_name(files)} holds no keys. Download the "
+            "file again."
+        )
+    return keys
 
 
 class WaveformFrontend(Frontend):

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 
 from ...data.utterance import Utterance
-from ...errors import abridge
+from ...errors import InputError, abridge
 from ...schema import Recipe
 from ...terminal import log
 from ...text.pronunciation import SPACE, characters
@@ -41,7 +41,14 @@ def pretrained_symbols(files: Mapping[str, bytes]) -> list[str]:
     ours = {" ": SPACE}
     for symbol, (key, usual) in _ROLES.items():
         token = keys.get(key) or usual
-        ours[token["content"] if isinstance(token, dict) else token] = symbol
+        if isinstance(token, dict):
+            token = token.get("content")
+        if not isinstance(token, str):
+            raise InputError(
+                f"{key} in {TOKENIZER_CONFIG} or {SPECIAL_TOKENS} of model.pretrained is not a "
+                "token. Download those files again."
+            )
+        ours[token] = symbol
     # The layer may have more rows than vocab.json has tokens, for tokens that were added later.
     rows = range(architecture.vocab_size or len(tokens))
     symbols = [ours.get(tokens[n], tokens[n]) if n in tokens else f"<unused{n}>" for n in rows]

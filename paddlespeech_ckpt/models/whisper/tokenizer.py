@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from pydantic import BaseModel, ConfigDict, StrictInt, ValidationError
+
 from ...data.utterance import Utterance
 from ...errors import InputError, abridge
 from ...extras import import_extra
@@ -31,27 +33,50 @@ _ENGLISH_ONLY_TOKENS = 51864  # Those models have the language tokens, but never
 _USUAL_CODES = {"jv": "jw", "nb": "no", "fil": "tl", "cmn": "zh"}  # where Whisper's code is another
 
 
+class _Generation(BaseModel):
+    """The keys of generation_config.json that decoding reads."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    suppress_tokens: list[StrictInt] | None = None
+    begin_suppress_tokens: list[StrictInt] | None = None
+    alignment_heads: list[tuple[StrictInt, StrictInt]] | None = None
+
+
+def _read_generation(files: Mapping[str, bytes]) -> dict[str, Any]:
+    keys = json.loads(files.get(PREFIX + GENERATION, b"{}"))
+    try:
+        _Generation.model_validate(keys)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(
+            f"the {GENERATION} of model.pretrained is not Whisper's "
+            f"({'.'.join(map(str, first['loc']))}: {first['msg']}). Download it again."
+        ) from None
+    return keys
+
+
 class WhisperTokenizer(Tokenizer):
     """The table is the pretrained model's. It can spell any text, so it never changes."""
 
     def __init__(self, files: Mapping[str, bytes]) -> None:
         library = import_extra("tokenizers", "pretrained", "Whisper")
-        self.generation: dict[str, Any] = json.loads(files.get(PREFIX + GENERATION, b"{}"))
+        self.generation = _read_generation(files)
         try:
             description = json.loads(files[PREFIX + TOKENIZER])
             special = {token["content"]: token["id"] for token in description["added_tokens"]}
             ids = description["model"]["vocab"] | special
+            names = {int(number): symbol for symbol, number in ids.items()}
             self.end, self.start = special["<|endoftext|>"], special["<|startoftranscript|>"]
             self._transcribe = special["<|transcribe|>"]
             self._no_timestamps = special["<|notimestamps|>"]
-        except (LookupError, TypeError) as error:
+        except (LookupError, TypeError, ValueError) as error:
             raise InputError(
                 f"the {TOKENIZER} of model.pretrained is not Whisper's: it lacks {error}. Copy "
                 "that file from the model that this one was tuned from."
             ) from None
         self.no_speech = self._no_timestamps - 1  # Its name differs between the sizes.
         size = Architecture.read(files).vocab_size
-        names = {number: symbol for symbol, number in ids.items()}
         super().__init__([names.get(number, f"<|{number}|>") for number in range(size)])
         is_multilingual = self.generation.get("is_multilingual", size != _ENGLISH_ONLY_TOKENS)
         matches = map(_LANGUAGE_TOKEN.fullmatch, special if is_multilingual else ())
@@ -63,8 +88,13 @@ class WhisperTokenizer(Tokenizer):
             "padding": None,
             "truncation": None,
         }
-        bpe = library.Tokenizer.from_str(json.dumps(description | plain))
-        self._bpe = bpe.compile() if hasattr(bpe, "compile") else bpe  # needed from version 1.0
+        try:
+            bpe = library.Tokenizer.from_str(json.dumps(description | plain))
+            self._bpe = bpe.compile() if hasattr(bpe, "compile") else bpe  # needed from version 1.0
+        except Exception as error:  # The library has no narrower class of errors.
+            raise InputError(
+                f"the {TOKENIZER} of model.pretrained cannot be read ({error}). Download it again."
+            ) from None
 
     @classmethod
     def load(cls, recipe: Recipe, files: Mapping[str, bytes]) -> "WhisperTokenizer":
