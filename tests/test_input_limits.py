@@ -100,7 +100,7 @@ def test_audio_at_the_limits_is_read(rate, channels, tmp_path):
 
 
 def test_an_array_of_one_hertz_is_refused():
-    with pytest.raises(InputError, match="the sample rate is 1. "):
+    with pytest.raises(InputError, match=r"the sample rate is 1\. "):
         load_model(RECOGNISER).transcribe(NOISE[:9].astype("float32"), sample_rate=1)
 
 
@@ -154,8 +154,9 @@ def test_a_value_of_the_wrong_shape_is_refused(kind, name, keys, tmp_path):
     [{"preprocess_config": [1]}, {"preprocess_config": {"process": 5}}, {"vocab_filepath": 5}],
 )
 def test_a_value_of_the_wrong_shape_in_a_u2_yaml_is_refused(keys, tmp_path):
-    u2_releases.write_example(tmp_path, u2_releases.config() | keys)
-    with pytest.raises(InputError):
+    checkpoints = u2_releases.write_example(tmp_path, u2_releases.config() | keys)
+    (checkpoints / "avg_1.pdparams").write_bytes(b"")
+    with pytest.raises(InputError, match=r"no file name|not a list of steps"):
         untuned_task(str(tmp_path))
 
 

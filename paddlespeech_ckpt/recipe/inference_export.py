@@ -20,10 +20,10 @@ def export_for_inference(task: Task, model: Any, files: Mapping[str, bytes], out
     with partial_folder(out) as partial:
         try:
             save_program(model, cases, partial / "model")
-            program = partial / "model.pdmodel"  # of Paddle 2.6, which leaves oneDNN off
+            program = partial / "model.pdmodel"  # as Paddle 2.6 names it
             if not program.exists():
                 program = partial / "model.json"
-                avoid_onednn_faults(program)
+            avoid_onednn_faults(program)
             predictor = load_predictor(program)
         except Exception:
             raise_if_full(partial)

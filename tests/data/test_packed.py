@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import os
 import shutil
 import tarfile
 from pathlib import Path
@@ -103,9 +104,7 @@ def test_packing_replaces_nothing(packed, copy, tmp_path, caplog):
 
 HARMS = {
     "deleted": lambda utterance: utterance.packed.shard.remove(),
-    "cut short": lambda utterance: utterance.packed.shard.write(
-        utterance.packed.shard.read(0, 999)
-    ),
+    "cut short": lambda utterance: os.truncate(utterance.audio, 999),
     "a flipped bit": shards.damage,
 }
 

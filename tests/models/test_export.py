@@ -60,9 +60,13 @@ def test_an_export_gives_the_live_models_output(name, tmp_path):
         np.testing.assert_allclose(actual, expected.numpy(), atol=1e-4)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_every_model_is_right_under_the_default_config(name, tmp_path):
-    task, _ = fitting.prepare(tmp_path, fitting.recipe_of(name, tmp_path))
+VARIANTS = [*((name, "") for name in MODELS), ("vocos", "model.griffin_lim=2")]
+
+
+@pytest.mark.parametrize(("name", "override"), VARIANTS)
+def test_every_model_is_right_under_the_default_config(name, override, tmp_path):
+    recipe = fitting.recipe_of(name, tmp_path)
+    task, _ = fitting.prepare(tmp_path, recipe, overrides=override.split())
     paddle.seed(0)
     network = task.build_model()
     for weight in network.parameters():  # A weight that starts at zero would hide its inputs.
@@ -82,7 +86,7 @@ def test_every_model_is_right_under_the_default_config(name, tmp_path):
 
 
 class Tricky(paddle.nn.Layer):
-    """A user's own layer, with a result that is read twice and with padding."""
+    """A user's own layer, with a result that is read twice, padding, and sums in float64."""
 
     def __init__(self):
         super().__init__()
@@ -90,7 +94,9 @@ class Tricky(paddle.nn.Layer):
 
     def forward(self, x):
         y = self.norm(x)
-        return y.cos(), paddle.nn.functional.pad(y.sin(), [0, 0, 1, 2, 0, 0], value=0.5)
+        padded = paddle.nn.functional.pad(y.sin(), [0, 0, 1, 2, 0, 0], value=0.5)
+        wide = y.astype("float64")
+        return y.cos(), padded, ((wide + wide.exp()) / 4).astype("float32")
 
 
 def test_a_layer_of_ones_own_is_right_under_the_default_config(tmp_path):

@@ -81,7 +81,13 @@ _HINTS = {
 
 def steps_of(preprocessing: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """The options of each step of a `preprocess.yaml`, by its type."""
-    steps = (step for step in preprocessing.get("process") or () if isinstance(step, dict))
+    process = preprocessing.get("process") or []
+    if not isinstance(process, list):
+        raise InputError(
+            f"'process: {process!r:.60}' of the model's preprocess.yaml is not a list of steps. "
+            "Copy the file that the model was trained with."
+        )
+    steps = (step for step in process if isinstance(step, dict))
     return {str(s.get("type")): {k: v for k, v in s.items() if k != "type"} for s in steps}
 
 
@@ -113,7 +119,7 @@ class Translation:
             keys["model.reverse_weight"] = take("model_conf.reverse_weight", 0)
         if size := take("encoder_conf.static_chunk_size", 0):
             keys |= {"model.dynamic_chunks": True, "decode.chunk_size": size}
-        units = take("unit_type", "char")
+        units = str(take("unit_type", "char"))
         return keys | {"data.tokens": _UNITS.get(units, units)} | self.feature_keys()
 
     def feature_keys(self) -> dict[str, Any]:
