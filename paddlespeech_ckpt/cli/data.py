@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import InputError, abridge
 from ..terminal import log, printable
-from .options import add_json, add_overrides, print_json, source, tidy_on_signal
+from .options import add_json, add_overrides, add_trust, print_json, source, tidy_on_signal
 
 _BAR_WIDTH = 40
 
@@ -29,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action.set_defaults(run=run)
     check.add_argument("--recipe", help="apply this recipe's settings and its model's length rule")
     add_json(check)
+    add_trust(check)
     convert.add_argument("--out", type=Path, required=True, metavar="FILE.jsonl")
     pack.add_argument("--out", type=source, required=True, metavar="DIR", help="a folder or a URL")
     pack.add_argument(

@@ -11,7 +11,7 @@ import filelock
 from ..files import partial_path
 from ..storage import Location
 from ..terminal import progress
-from .packed.finding import split_name
+from .packed.finding import split_name, without_query
 from .sources import read_source
 from .sources.rules import Rules
 from .utterance import Utterance
@@ -45,7 +45,7 @@ def read_remote(source: Location, rules: Rules) -> list[Utterance]:
     with filelock.FileLock(copy.with_name(f".{copy.name}.lock")):
         _forget_deleted(copy, sizes)
         _download(folder, filter(is_outdated, names), copy)
-        utterances = read_source(copy / name, rules)
+        utterances = read_source(copy / without_query(name), rules)
         audio = {os.path.relpath(utterance.audio, copy) for utterance in utterances}
         _download(folder, filter(is_outdated, sorted(audio & sizes.keys())), copy)
     return utterances
@@ -60,10 +60,11 @@ def _forget_deleted(copy: Path, present: Container[str]) -> None:
 
 def _download(folder: Location, names: Iterable[str], copy: Path) -> None:
     def download(name: str) -> None:
-        partial = partial_path(copy / name)
+        target = copy / without_query(name)  # The query is a secret.
+        partial = partial_path(target)
         try:
             (folder / name).download(partial)
-            partial.replace(copy / name)
+            partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
 

@@ -1,6 +1,8 @@
 """No output shows a secret, and no name or text forges a row."""
 
 import base64
+import functools
+import http.server
 import io
 import json
 import logging
@@ -104,6 +106,14 @@ def test_a_url_is_refused_where_only_a_path_works(server, recipe, out, tmp_path,
     assert f"{server.address}/a" in ended.refusal()
     assert cure in ended.refusal()
     assert os.listdir(tmp_path) == []
+    assert_nowhere(ended, server, tmp_path)
+
+
+def test_a_signed_listing_is_cached_without_its_signature(server, tmp_path):
+    files = functools.partial(http.server.SimpleHTTPRequestHandler, directory=runs.SAMPLE)
+    with serve(files) as store:
+        ended = cli("data", "check", f"{signed(store, 'dev.jsonl')}/{SECRET}", "--json").expect(0)
+    assert json.loads(ended.stdout)["utterances"] == 30
     assert_nowhere(ended, server, tmp_path)
 
 

@@ -104,9 +104,15 @@ def _sizes_of_tars(source: Location) -> dict[Location, int]:
 
 
 def split_name(location: Location) -> tuple[Location, str]:
-    """Return a file's folder and its name."""
-    folder, _, name = location.url.rpartition("/")
-    return Location(folder or "/"), name
+    """Return a file's folder and its name. The name keeps a signed query, slashes and all."""
+    address = without_query(location.url) if is_url(location.url) else location.url
+    folder, slash, _ = address.rpartition("/")
+    return Location(folder or "/"), location.url.removeprefix(folder + slash)
+
+
+def without_query(name: str) -> str:
+    """Return `name` without an ending such as `?signature=abc`. A bare `?` is a wildcard."""
+    return re.sub(r"\?[^?]*=.*", "", name)
 
 
 def _files_in(folder: Location) -> dict[str, int]:
