@@ -13,8 +13,8 @@ _EXPORTS = {
     "config.rules": ["OnResume"],
     "config.section": ["Section"],
     "errors": ["InputError", "RunError", "Stopped"],
-    "recipe.inference": ["load_model"],
-    "runtime.ranks": ["rank_zero_only"],
+    "inference.loading": ["load_model"],
+    "distributed.ranks": ["rank_zero_only"],
     "tasks.asr": ["AsrTask"],
     "tasks.base": ["Task"],
     "training.extension": [

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .data.frontends.base import Frontend
 from .errors import InputError
-from .frontends.base import Frontend
 from .tokenizers.table import Tokenizer, write_table
 
 SPEAKERS = "speakers.txt"

@@ -27,8 +27,8 @@ from .errors import InputError
 from .files import path_as_text
 from .redaction import without_credentials
 from .storage import is_url
-from .training.step.optimizer_settings import OptimizerSettings
-from .training.step.schedules import Schedule
+from .training.optimizers.schedules import Schedule
+from .training.optimizers.settings import OptimizerSettings
 
 SectionType = TypeVar("SectionType", bound=Section)
 

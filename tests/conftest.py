@@ -5,7 +5,7 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
-from paddlespeech_ckpt.runtime.environment import import_paddle
+from paddlespeech_ckpt.process.environment import import_paddle
 from tests.support import runs
 from tests.support.processes import ROOT, command, on_ranks
 
@@ -35,7 +35,7 @@ def pytest_unconfigure():
 
 
 def pytest_runtest_setup(item):
-    from paddlespeech_ckpt.runtime import device
+    from paddlespeech_ckpt.devices import device
 
     if item.get_closest_marker("gpu") and not device.gpu_count():
         pytest.skip("no CUDA device")

@@ -7,12 +7,12 @@ import paddle
 import pytest
 
 from paddlespeech_ckpt import Snapshot, load_model
+from paddlespeech_ckpt.devices import device
+from paddlespeech_ckpt.devices.staging import Staging
 from paddlespeech_ckpt.models.fastspeech2.aligner import Aligner
-from paddlespeech_ckpt.modules import gpu_forms
 from paddlespeech_ckpt.modules.ctc import ctc_loss
+from paddlespeech_ckpt.modules.kernels import gpu as gpu_forms
 from paddlespeech_ckpt.modules.transformer import Attention, padding_bias
-from paddlespeech_ckpt.runtime import device
-from paddlespeech_ckpt.runtime.staging import Staging
 from tests.support import runs
 from tests.support.processes import ROOT, Launcher, fresh_cli
 from tests.support.scripts import make_updater, run, weights

@@ -11,5 +11,5 @@ def test_the_package_has_no_import_cycles():
         "paddlespeech_ckpt", exclude_type_checking_imports=True, cache_dir=None
     )
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
-    assert "paddlespeech_ckpt.recipe.job" in imports["paddlespeech_ckpt.cli.train"]  # a late import
+    assert "paddlespeech_ckpt.job.train" in imports["paddlespeech_ckpt.cli.train"]  # a late import
     graphlib.TopologicalSorter(imports).prepare()  # Its error lists the modules of a cycle.

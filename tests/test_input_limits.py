@@ -15,9 +15,9 @@ from paddlespeech_ckpt import load_model
 from paddlespeech_ckpt.audio.io import read_audio, wav_bytes
 from paddlespeech_ckpt.audio.live import read_live
 from paddlespeech_ckpt.errors import InputError
+from paddlespeech_ckpt.inference.bundle import read_bundle, task_of
+from paddlespeech_ckpt.inference.pretrained_models import untuned_task
 from paddlespeech_ckpt.models.table import MODELS
-from paddlespeech_ckpt.recipe.bundle import read_bundle, task_of
-from paddlespeech_ckpt.recipe.pretrained_models import untuned_task
 from tests.support import runs, u2_releases
 from tests.support.limits import run_capped
 from tests.support.processes import ROOT

@@ -23,7 +23,7 @@ from paddlespeech_ckpt import load_model
 from paddlespeech_ckpt.checkpoint import folder
 from paddlespeech_ckpt.checkpoint.average import read_weights
 from paddlespeech_ckpt.config.document import flatten
-from paddlespeech_ckpt.text.ngram import NGram
+from paddlespeech_ckpt.decoding.ngram import NGram
 from tests.support import runs, scripts, stored_runs
 from tests.support.faults import StepsTake
 from tests.support.processes import ROOT, cli

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from paddlespeech_ckpt.errors import InputError, RunError
-from paddlespeech_ckpt.runtime.environment import import_paddle
+from paddlespeech_ckpt.process.environment import import_paddle
 
 NAMES = ("u2", "fastspeech2", "loop", "data", "snapshots", "overlap", "ranks", "memory")
 _NEED_THE_PEER = NAMES[:2]

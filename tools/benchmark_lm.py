@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 
 from paddlespeech_ckpt.checkpoint import folder
-from paddlespeech_ckpt.models.ctc.decoding import DecodeSettings
-from paddlespeech_ckpt.recipe.bundle import read_bundle
+from paddlespeech_ckpt.decoding.settings import DecodeSettings
+from paddlespeech_ckpt.inference.bundle import read_bundle
 from paddlespeech_ckpt.recipe.loading import CONFIG, stored_recipe
 
 WORDS = 200_000

@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from paddlespeech_ckpt.data.plan import BatchPlan
+from paddlespeech_ckpt.data.batching.plan import BatchPlan
 from paddlespeech_ckpt.data.sources import read_source
 
 WORDS = ("speech", "of", "the", "recognition", "model", "and", "training", "is", "checkpoint", "a")

@@ -21,7 +21,7 @@ from benchmarks import sides
 from benchmarks.figures import HEADER, alternate, row
 from benchmarks.same_conformer import Ours, Theirs, largest_difference
 
-from paddlespeech_ckpt.runtime import environment
+from paddlespeech_ckpt.process import environment
 
 SIZES = {
     "small": {"width": 144, "layers": 4, "feed_forward": 576},

@@ -26,16 +26,16 @@ import soundfile
 
 from paddlespeech_ckpt.audio.fbank import Fbank
 from paddlespeech_ckpt.audio.io import read_audio
+from paddlespeech_ckpt.checkpoint.run_folder import RunFolder
+from paddlespeech_ckpt.data.batching.epochs import Epochs
+from paddlespeech_ckpt.data.batching.examples import Examples
+from paddlespeech_ckpt.data.batching.loader import StepLoader
 from paddlespeech_ckpt.data.corpora import read_corpus
-from paddlespeech_ckpt.data.epochs import Epochs
-from paddlespeech_ckpt.data.loader import StepLoader
-from paddlespeech_ckpt.data.packed.index import INDEX, ShardIndex, join_parts, write_part
-from paddlespeech_ckpt.data.packed.reading import fetch
+from paddlespeech_ckpt.data.shards.index import INDEX, ShardIndex, join_parts, write_part
+from paddlespeech_ckpt.data.shards.reading import fetch
+from paddlespeech_ckpt.job.preparation import batching_of, extract_features, read_splits
 from paddlespeech_ckpt.recipe.loading import load_recipe
-from paddlespeech_ckpt.recipe.preparation import batching_of, extract_features, read_splits
-from paddlespeech_ckpt.recipe.run_folder import RunFolder
 from paddlespeech_ckpt.storage import Location
-from paddlespeech_ckpt.tasks.examples import Examples
 
 COMMAND = [sys.executable, "-m", "paddlespeech_ckpt"]
 BATCH_SECONDS = 200

@@ -22,7 +22,7 @@ from benchmarks import sides
 
 from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.modules import monotonic
-from paddlespeech_ckpt.runtime.environment import cores, import_paddle
+from paddlespeech_ckpt.process.environment import cores, import_paddle
 
 RATE, HOP = 22050, 256
 RECIPE = f"""\

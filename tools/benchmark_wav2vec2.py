@@ -17,7 +17,7 @@ from typing import Any
 from benchmarks import sides
 
 from paddlespeech_ckpt.audio.io import read_audio
-from paddlespeech_ckpt.runtime.environment import cores, import_paddle
+from paddlespeech_ckpt.process.environment import cores, import_paddle
 
 NAME = "facebook/wav2vec2-base-960h"
 RATE = 16000

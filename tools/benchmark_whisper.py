@@ -21,7 +21,7 @@ from benchmarks import sides
 
 from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.data.corpora.an4 import read_an4
-from paddlespeech_ckpt.runtime.environment import import_paddle
+from paddlespeech_ckpt.process.environment import import_paddle
 
 _RATE, _TRANSCRIBED_TOGETHER = 16000, 16
 
@@ -33,7 +33,7 @@ class Ours:
         import_paddle()
         from benchmarks.assembled import assemble
 
-        from paddlespeech_ckpt.recipe.bundle import open_model
+        from paddlespeech_ckpt.inference.bundle import open_model
 
         task, network = open_model(Path(options.model), "cpu", overrides=["model.language=en"])
         self.recogniser = task.for_inference(network)

@@ -14,8 +14,8 @@ from paddlespeech_ckpt.data.settings import DataSettings
 from paddlespeech_ckpt.models.table import MODELS, settings_by_name
 from paddlespeech_ckpt.schema import CheckpointSettings, Recipe, TrainSettings
 from paddlespeech_ckpt.tasks.tts.settings import JudgeSettings
-from paddlespeech_ckpt.training.step.optimizer_settings import OPTIMIZERS, OptimizerSettings
-from paddlespeech_ckpt.training.step.schedules import SCHEDULES, Schedule
+from paddlespeech_ckpt.training.optimizers.schedules import SCHEDULES, Schedule
+from paddlespeech_ckpt.training.optimizers.settings import OPTIMIZERS, OptimizerSettings
 
 Schema = type[BaseModel]
 

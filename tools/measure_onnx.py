@@ -17,8 +17,8 @@ import numpy as np
 
 from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.data.splits import read_listings
+from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.models.graph import MAIN_GRAPH, STREAMING_GRAPH
-from paddlespeech_ckpt.recipe.bundle import open_model
 from paddlespeech_ckpt.text.scoring import error_rates
 
 Transcriber = Callable[[np.ndarray], str]
@@ -83,8 +83,8 @@ def main() -> None:
     overrides = ["decode.method=greedy"]
     overrides += [f"data.corpus_dir={arguments.corpus}"] if arguments.corpus else []
     task, network = open_model(arguments.run, "cpu", overrides=overrides)
-    from paddlespeech_ckpt.recipe.inference import open_for_inference
-    from paddlespeech_ckpt.recipe.onnx_export import export_to_onnx
+    from paddlespeech_ckpt.export.onnx import export_to_onnx
+    from paddlespeech_ckpt.inference.loading import open_for_inference
 
     rate, bins = task.data.sample_rate, task.data.mel_bins
     utterances = read_listings(task.data)[arguments.split]

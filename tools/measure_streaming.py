@@ -14,7 +14,7 @@ import numpy as np
 from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.cli.options import add_overrides
 from paddlespeech_ckpt.data.splits import read_listings
-from paddlespeech_ckpt.recipe.bundle import open_model
+from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.text.scoring import error_rates
 
 

@@ -19,8 +19,8 @@ from pystoi import stoi
 from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.audio.mel import Mel
 from paddlespeech_ckpt.data.splits import read_listings
-from paddlespeech_ckpt.recipe.bundle import open_model
-from paddlespeech_ckpt.runtime.onnx_session import turn_off_telemetry
+from paddlespeech_ckpt.devices.onnx_session import turn_off_telemetry
+from paddlespeech_ckpt.inference.bundle import open_model
 
 RATE = 16_000  # of the judges
 Clips = Sequence[np.ndarray]

@@ -18,7 +18,7 @@ from paddlespeech_ckpt import load_model
 from paddlespeech_ckpt.audio.io import read_audio, wav_bytes
 from paddlespeech_ckpt.data.splits import read_listings
 from paddlespeech_ckpt.data.utterance import Utterance
-from paddlespeech_ckpt.recipe.bundle import open_model
+from paddlespeech_ckpt.inference.bundle import open_model
 
 MOST_OF_A_SPEAKER = 500  # training recordings that are copied
 

@@ -15,9 +15,9 @@ from typing import Any, NoReturn
 
 from .. import __version__
 from ..errors import InputError, RunError, Stopped
+from ..process import launcher_logs, outcome
 from ..recipe.trust import trusting_code
 from ..redaction import remember_secrets
-from ..runtime import launcher_logs, outcome
 from ..terminal import log, print_error, printable, screen
 from . import (
     cache,

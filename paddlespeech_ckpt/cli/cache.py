@@ -11,7 +11,7 @@ from ..terminal import log, print_table, say
 from .options import add_json, print_json
 
 if TYPE_CHECKING:
-    from ..data.cache_maintenance import CacheFolder
+    from ..data.cache.maintenance import CacheFolder
 
 _SECONDS_PER_DAY = 86400
 _SETTINGS_WIDTH = 120
@@ -45,7 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run_list(arguments: argparse.Namespace) -> None:
     """Show what the cache holds, how large it is and when it was last used."""
-    from ..data.cache_maintenance import list_cache
+    from ..data.cache.maintenance import list_cache
 
     root = _root(arguments.folder)
     _show(root, list_cache(root), "The cache holds", arguments.json)
@@ -53,7 +53,7 @@ def run_list(arguments: argparse.Namespace) -> None:
 
 def run_prune(arguments: argparse.Namespace) -> None:
     """Remove features that have not been used lately. Downloaded corpora stay."""
-    from ..data.cache_maintenance import remove, unused_since
+    from ..data.cache.maintenance import remove, unused_since
 
     if not arguments.unused_days >= 0:  # written this way to refuse NaN too
         raise InputError(f"--unused-days is {arguments.unused_days:g}. Give 0 or more days.")

@@ -164,8 +164,8 @@ def _mean_of(
     from ..checkpoint.live import VanishedError
     from ..checkpoint.maintenance import sound_records
     from ..checkpoint.retention import trusted
-    from ..recipe.bundle import main_weights
-    from ..recipe.run_folder import RunFolder
+    from ..checkpoint.run_folder import RunFolder
+    from ..inference.bundle import main_weights
 
     before, count = store.folders(), best or last or 0
     records = trusted(sound_records(store, weights_only=True))

@@ -12,7 +12,7 @@ from ..terminal import format_score, print_table, say
 from .options import add_json, print_json
 
 if TYPE_CHECKING:
-    from ..recipe.comparison import RunSummary
+    from .analysis.comparison import RunSummary
 
 _LONGEST_VALUE = 24  # characters. A longer setting, such as a path, is listed below the table.
 _NOTES = {
@@ -35,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..recipe.comparison import RunSummary, differing_settings, wer_differences
+    from .analysis.comparison import RunSummary, differing_settings, wer_differences
 
     runs = [RunSummary.read(path) for path in dict.fromkeys(arguments.runs)]
     keys, differences = differing_settings(runs), list(wer_differences(runs))
@@ -55,7 +55,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _report(summary: "RunSummary", keys: Sequence[str]) -> dict[str, Any]:
-    from ..recipe.comparison import SPLITS
+    from .analysis.comparison import SPLITS
 
     validations = {
         name: record and {"step": record.iteration, "value": record.metrics[summary.metric or ""]}

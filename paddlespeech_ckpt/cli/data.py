@@ -40,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run_check(arguments: argparse.Namespace) -> None:
     """Show what a source holds and what training would drop; exit 2 if that is too much."""
     from ..data.summary import summarise
-    from ..recipe.checking import check_source
+    from .analysis.data_check import check_source
 
     try:
         split, overlap, task = check_source(arguments.source, arguments.recipe, arguments.overrides)
@@ -119,8 +119,8 @@ def _as_utf8(row: Any) -> bytes:
 
 def run_pack(arguments: argparse.Namespace) -> None:
     """Write a source as tar shards with an index. Existing shards get only the index."""
-    from ..data.packed.finding import find_tars
-    from ..data.packed.packing import Packer
+    from ..data.shards.finding import find_tars
+    from ..data.shards.packing import Packer
     from ..data.source_keys import location_of
     from ..data.splits import explaining_access, open_source, rules_of, workers_of
     from ..recipe.loading import load_recipe

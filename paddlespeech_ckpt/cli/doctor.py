@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .. import __version__
 from ..errors import InputError, RunError, abridge
-from ..runtime import environment
+from ..process import environment
 from ..terminal import log, print_table
 
 _LIBRARIES = ("numpy", "visualdl", "safetensors", "soundfile")
@@ -55,8 +55,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _test_training(rows: dict[str, str]) -> None:
     """Add a row for each check. Raises at the end if any has failed."""
-    from ..runtime import device
-    from ..self_test.checks import run_checks
+    from ..devices import device
+    from .self_test.checks import run_checks
 
     if not device.on_gpu():
         rows["precisions"] = "a CPU computes all in fp32; fp16 also runs the loss scaler"
@@ -85,7 +85,7 @@ def _installed(names: tuple[str, ...]) -> dict[str, str]:
 def _devices() -> dict[str, str]:
     import paddle
 
-    from ..runtime import device
+    from ..devices import device
 
     place = device.activate("auto")
     if float((paddle.ones([8, 8]) @ paddle.ones([8, 8])).sum()) != 8**3:
@@ -106,7 +106,7 @@ def _devices() -> dict[str, str]:
 def _all_reduce(timeout: float) -> str:
     import paddle
 
-    from ..runtime import ranks, rendezvous
+    from ..distributed import ranks, rendezvous
 
     rendezvous.connect(timeout)
     size = environment.world_size()

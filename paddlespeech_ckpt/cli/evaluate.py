@@ -28,18 +28,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from ..data.batching.examples import Examples
+    from ..data.features import SplitFeatures
     from ..data.splits import FORGET_LISTINGS, read_new_source
-    from ..recipe.bundle import open_model
-    from ..tasks.examples import Examples
-    from ..tasks.features import SplitFeatures
-    from ..tasks.screening import screen_audio, screen_for_task
+    from ..data.task_screening import screen_audio, screen_for_task
+    from ..inference.bundle import open_model
 
     _check_flags(arguments)
     overrides = [*FORGET_LISTINGS, *arguments.overrides]
     task, model = open_model(arguments.model, arguments.device, overrides=overrides)
-    from ..recipe.judging import open_judge
-    from ..recipe.ranking import rank_models, stored_models
+    from ..inference.judging import open_judge
     from ..tasks.evaluation import assess
+    from .analysis.ranking import rank_models, stored_models
 
     folders = stored_models(arguments.model) if arguments.checkpoints else []
     listing = read_new_source(arguments.source, task.data)

@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _bundle(model: Path, out: Path) -> None:
     from ..checkpoint import folder
-    from ..recipe.bundle import read_bundle
+    from ..inference.bundle import read_bundle
 
     folder.write(out, read_bundle(model))
 
@@ -54,7 +54,7 @@ def _bundle(model: Path, out: Path) -> None:
 def _pdz(model: Path, out: Path) -> None:
     from ..checkpoint.paddlespeech import dump_checkpoint
     from ..files import replacing
-    from ..recipe.bundle import read_with_optimizer
+    from ..inference.bundle import read_with_optimizer
 
     checkpoint = read_with_optimizer(model)
     with replacing(out) as file:
@@ -62,26 +62,26 @@ def _pdz(model: Path, out: Path) -> None:
 
 
 def _inference(model: Path, out: Path) -> None:
-    from ..recipe.bundle import build_from, read_bundle
+    from ..inference.bundle import build_from, read_bundle
 
     task, live = build_from(bundle := read_bundle(model), model, "cpu")
-    from ..recipe.inference_export import export_for_inference
+    from ..export.paddle_inference import export_for_inference
 
     export_for_inference(task, live, bundle.files, out)
 
 
 def _onnx(model: Path, out: Path, is_int8: bool = False) -> None:
-    from ..recipe.bundle import open_model
+    from ..inference.bundle import open_model
 
     task, live = open_model(model, "cpu")
-    from ..recipe.onnx_export import export_to_onnx
+    from ..export.onnx import export_to_onnx
 
     export_to_onnx(task, live, out, is_int8)
 
 
 def _transformers(model: Path, out: Path) -> None:
-    from ..recipe.bundle import read_bundle, task_of
-    from ..recipe.pretrained_models import export_for_transformers
+    from ..inference.bundle import read_bundle, task_of
+    from ..inference.pretrained_models import export_for_transformers
 
     bundle = read_bundle(model)
     export_for_transformers(task_of(bundle, model), bundle.models()[0], out)

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ..process import signals
 from ..redaction import without_secrets
-from ..runtime import signals
 from ..storage import was_url
 from ..terminal import printable
 

@@ -15,11 +15,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..recipe import catalog
+    from ..recipe import catalogue as catalog
 
     if arguments.name:
         from ..recipe.loading import load_recipe
-        from ..recipe.translation import translate
+        from ..recipe.paddlespeech_yaml import translate
 
         translated = translate(Path(arguments.name), arguments.overrides)
         text = translated or load_recipe(arguments.name, arguments.overrides).as_yaml()

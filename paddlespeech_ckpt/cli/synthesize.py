@@ -36,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from ..audio.io import wav_bytes
     from ..files import replacing
-    from ..recipe.inference import load_model
+    from ..inference.loading import load_model
 
     texts = _texts(arguments)
     load = functools.partial(load_model, device=arguments.device, trust_code=arguments.trust_code)

@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 
 from ..errors import ReadError, Stopped
-from ..runtime import signals
-from ..runtime.environment import import_paddle, rank
+from ..process import signals
+from ..process.environment import import_paddle, rank
 from ..terminal import describe_scores, log, say
 from .options import add_overrides, add_trust, local_path
 
@@ -69,7 +69,7 @@ def run(arguments: argparse.Namespace) -> None:
         recipe = load_recipe(arguments.recipe, arguments.overrides, arguments.corpus)
         ProfilerOptions.parse(arguments.profiler_options or "")
         import_paddle()
-        from ..recipe.job import Job, Options
+        from ..job.train import Job, Options
 
     def stop_at_once(number: signal.Signals) -> None:
         received.append(number)

@@ -53,7 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from ..data.splits import FORGET_LISTINGS
-    from ..recipe.inference import open_for_inference
+    from ..inference.loading import open_for_inference
     from .transcription import inputs, streaming
 
     _check_options(arguments)
@@ -88,7 +88,7 @@ def _check_options(arguments: argparse.Namespace) -> None:
 
 
 def _transcribe(recogniser: Any, data: Any, arguments: argparse.Namespace) -> None:
-    from ..tasks.asr.recogniser import Recogniser
+    from ..inference.recogniser import Recogniser
     from ..text.subtitles import FORMATS
     from .transcription.inputs import fetched, read_items, transcribed
     from .transcription.outputs import SubtitleFiles, print_result

@@ -10,7 +10,7 @@ from ..terminal import print_table, say
 from .options import add_json, add_model, add_overrides, print_json, source
 
 if TYPE_CHECKING:
-    from ..text.tuning import Trial
+    from ..decoding.weight_search import Trial
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..recipe.tuning import tune_model
+    from .analysis.decoding_weights import tune_model
 
     trials = tune_model(arguments.model, arguments.source, arguments.device, arguments.overrides)
     best = {f"decode.{key}": value for key, value in trials[-1].weights.items()}

@@ -13,10 +13,10 @@ from ..audio.decoder import Decoder
 from ..audio.io import NoSuchChannelError, open_audio, read_mono, resample, segment_of
 from ..errors import InputError
 from ..files import checksum
-from .cache import key_of
-from .cache_filling import Provisional
+from .cache.arrays import key_of
+from .cache.filling import Provisional
 from .outages import UnreadableAudioError
-from .packed.reading import decode, fetch
+from .shards.reading import decode, fetch
 from .utterance import Utterance
 
 MAX_AUDIO_SECONDS = 3600  # of one utterance; a file that is cut into segments may be longer

@@ -11,7 +11,7 @@ import filelock
 from ..files import partial_path
 from ..storage import Location
 from ..terminal import progress
-from .packed.finding import split_name, without_query
+from .shards.finding import split_name, without_query
 from .sources import read_source
 from .sources.rules import Rules
 from .utterance import Utterance

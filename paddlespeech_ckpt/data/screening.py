@@ -14,9 +14,9 @@ from ..errors import InputError
 from ..files import native_path, path_as_text
 from ..redaction import without_secrets
 from ..terminal import log, one_line
-from .cache import CachedArrays, key_of
-from .packed.index import ShardIndex
+from .cache.arrays import CachedArrays, key_of
 from .probe import PROBLEMS, Probe, stamp_of
+from .shards.index import ShardIndex
 from .utterance import Utterance
 
 

@@ -7,16 +7,16 @@ from pathlib import Path
 
 from ..errors import InputError, abridge
 from ..files import cache_home
-from ..runtime.cores import cores
+from ..process.cores import cores
 from ..storage import Location, StoreError, is_url
 from ..terminal import log
-from .cache import key_of
+from .cache.arrays import key_of
 from .corpora import read_corpus
-from .packed.opening import open_shards
-from .packed.reading import DAMAGED, fetch
 from .remote_listings import read_remote
 from .screening import Split, segment_key
 from .settings import DataSettings
+from .shards.opening import open_shards
+from .shards.reading import DAMAGED, fetch
 from .source_keys import Source, WeightedSource, location_of
 from .sources import read_source
 from .sources.rules import Rules

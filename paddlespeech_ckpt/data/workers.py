@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
 from ..errors import RunError
-from ..runtime.children import exit_with_parent
+from ..process.children import exit_with_parent
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

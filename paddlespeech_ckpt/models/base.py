@@ -8,11 +8,11 @@ import paddle
 from paddle import Tensor, nn
 
 from ..assets import Assets
-from ..data.batch import Batch, Example
+from ..data.batching.batch import Batch, Example
 from ..data.utterance import Utterance
+from ..devices.device import input_for
 from ..errors import InputError
 from ..pretrained.settings import ORIGIN, PREFIX
-from ..runtime.device import input_for
 from ..schema import Recipe
 from ..text.transcript import Transcript
 from ..text.transcript import Word as Word

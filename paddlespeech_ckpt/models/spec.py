@@ -8,9 +8,9 @@ from typing import Any
 
 from ..assets import BANDWIDTH, SPEAKERS, UNNAMED_SPEAKER, Assets, StoredFiles
 from ..config.section import Section
+from ..data.frontends.base import Frontend
 from ..data.settings import DataSettings
 from ..data.utterance import Utterance
-from ..frontends.base import Frontend
 from ..pretrained.settings import PREFIX, PretrainedFormat, pretrained_files
 from ..schema import Recipe
 from ..tokenizers.table import TOKENS, Tokenizer, read_table

@@ -1,13 +1,18 @@
 """The built-in models, by `model.name`. The first of each task is that task's default."""
 
 from ..config.section import Section
-from ..frontends.filterbank import FbankFrontend
-from ..frontends.mel import MelFrontend, NormalisingVocoderFrontend, VocoderData, VocoderFrontend
+from ..data.frontends.filterbank import FbankFrontend
+from ..data.frontends.mel import (
+    MelFrontend,
+    NormalisingVocoderFrontend,
+    VocoderData,
+    VocoderFrontend,
+)
+from ..decoding.settings import DecodeSettings, RescoringDecodeSettings
 from ..tokenizers.phonemes import PhonemeTokenizer
 from ..tokenizers.subwords import LearnedTokenizer
 from ..tokenizers.table import NoTokenizer
 from .conformer.settings import ConformerSettings
-from .ctc.decoding import DecodeSettings, RescoringDecodeSettings
 from .ctc.settings import CtcData, ctc_length_rule
 from .deepspeech2.settings import DeepSpeech2Settings
 from .fastspeech2.paddlespeech.conversion import FASTSPEECH2_FORMAT

@@ -4,7 +4,7 @@ import functools
 from typing import cast
 
 from ..assets import UNNAMED_SPEAKER, Assets
-from ..data.batch import Example
+from ..data.batching.batch import Example
 from ..data.utterance import Utterance
 from ..terminal import log
 from ..tokenizers.phonemes import PhonemeTokenizer

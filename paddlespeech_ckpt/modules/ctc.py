@@ -6,8 +6,8 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor
 
-from ..runtime.device import upload
-from . import gpu_forms
+from ..devices.device import upload
+from .kernels import gpu as gpu_forms
 
 _ROUNDING = 1e-2
 _MOST_LABELS_ON_GPU = 639  # warp-ctc's largest GPU kernel holds 1280 states, and n labels need 2n+1

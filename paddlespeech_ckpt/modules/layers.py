@@ -4,8 +4,10 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
-from ..runtime.freezing import layer_norm
-from . import cpu_convolutions, cpu_forms, onednn_forms
+from ..training.step.freezing import layer_norm
+from .kernels import cpu as cpu_forms
+from .kernels import cpu_convolutions
+from .kernels import onednn as onednn_forms
 from .precision import at_least_fp32, cast
 
 _LARGEST_EPSILON = 1e-3  # that Paddle's LayerNorm takes

@@ -11,7 +11,7 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
-from ..runtime.device import default_dtype
+from ..devices.device import default_dtype
 
 _HALF_NAMES = ("float16", "bfloat16")
 

@@ -12,7 +12,7 @@ from typing import Any
 import paddle
 from paddle import Tensor, nn
 
-from ..runtime import device, randomness
+from ..devices import device, randomness
 
 
 def recompute_blocks(network: nn.Layer, precision: str) -> int:

@@ -5,7 +5,8 @@ import math
 import paddle
 from paddle import Tensor, nn
 
-from . import cpu_forms, gpu_forms
+from .kernels import cpu as cpu_forms
+from .kernels import gpu as gpu_forms
 from .layers import Linear, add_constant, rotate, softmax
 from .masks import real_frames
 from .precision import at_least_fp32, cast

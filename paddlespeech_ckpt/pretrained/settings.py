@@ -10,9 +10,9 @@ from ..config.section import Section
 from ..errors import InputError
 from ..schema import Recipe
 from ..terminal import log
-from .paddlespeech import PaddleSpeechSource, is_paddlespeech_model
+from .hub.source import CONFIG, Source, read_json
+from .paddlespeech.source import PaddleSpeechSource, is_paddlespeech_model
 from .piper import PiperSource, is_piper_voice
-from .source import CONFIG, Source, read_json
 
 PREFIX = "pretrained/"  # of those files in a checkpoint or a bundle
 ORIGIN = "pretrained.json"  # the name and the revision that they came from

@@ -1,1 +1,1 @@
-"""From a YAML recipe to a finished run."""
+"""From YAML to settings."""

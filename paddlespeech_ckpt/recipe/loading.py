@@ -14,13 +14,13 @@ from ..config.unknown_keys import describe_unknown_key
 from ..config.yaml_reader import parse_yaml
 from ..errors import InputError
 from ..models.table import MODELS
-from ..pretrained.paddlespeech_types import U2, file_type_of
+from ..pretrained.paddlespeech.model_types import U2, file_type_of
 from ..pretrained.settings import ConvertedFormat
 from ..schema import CheckedSection, Recipe
 from ..tasks.base import Task
-from ..training.step.optimizer_settings import OPTIMIZERS
-from ..training.step.schedules import SCHEDULES
-from . import catalog
+from ..training.optimizers.schedules import SCHEDULES
+from ..training.optimizers.settings import OPTIMIZERS
+from . import catalogue as catalog
 from .task_lookup import TASK_FOLDER, TASKS, find_task
 
 CONFIG = "config.yaml"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..config.document import Document
 from ..errors import InputError, suggest
-from ..runtime.environment import import_paddle
+from ..process.environment import import_paddle
 from ..schema import Recipe
 from ..tasks.base import Task
 from ..terminal import log

@@ -9,15 +9,15 @@ import numpy as np
 
 from ..assets import Assets
 from ..config.section import Section
-from ..data.batch import Batch, Example
+from ..data.batching.batch import Batch, Example
+from ..data.frontends.filterbank import FbankData, FbankFrontend
 from ..data.settings import DataSettings
 from ..data.utterance import Utterance
+from ..devices.onnx_session import Session
 from ..errors import InputError
-from ..frontends.filterbank import FbankData, FbankFrontend
 from ..models.graph import MAIN_GRAPH, Graph
 from ..models.spec import ModelSpec
 from ..models.table import MODELS
-from ..runtime.onnx_session import Session
 from ..schema import Recipe
 from ..tokenizers.table import Tokenizer
 from .scores import Scores, Totals, mean_scores, totals_of

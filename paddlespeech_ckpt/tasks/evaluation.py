@@ -7,14 +7,15 @@ from typing import Any, TypeVar
 
 import paddle
 
-from ..data.batch import Batch
-from ..data.plan import ordered_batches
+from ..data.batching.batch import Batch
+from ..data.batching.examples import Examples
+from ..data.batching.plan import ordered_batches
+from ..devices import device, randomness
+from ..distributed import ranks
 from ..errors import ReadError, Stopped
 from ..fault_points import Point, reach
-from ..runtime import device, randomness, ranks
-from ..runtime.environment import rank, world_size
+from ..process.environment import rank, world_size
 from ..terminal import log
-from .examples import Examples
 from .scores import Scores, Totals, mean_scores, totals_of
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.batch import Batch
+from ..data.batching.batch import Batch
 from ..data.screening import segment_key
 from ..data.utterance import Utterance
 from ..text import scoring

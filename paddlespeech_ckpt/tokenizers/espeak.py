@@ -6,9 +6,9 @@ import unicodedata
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from ..devices.onnx_session import turn_off_telemetry
 from ..errors import InputError
 from ..extras import import_extra
-from ..runtime.onnx_session import turn_off_telemetry
 from ..text.sentences import sentences
 
 _LONGEST = 600  # phonemes in a sentence, which is about half a minute

@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+from ..devices import randomness
+from ..distributed import ranks
 from ..errors import InputError
-from ..runtime import randomness, ranks
 from .extension import PRIORITY_SNAPSHOT, Extension
 from .extensions.divergence import DivergenceMonitor
 from .extensions.graceful_stop import GracefulStop

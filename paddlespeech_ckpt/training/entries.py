@@ -4,8 +4,9 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ..devices import device
+from ..distributed import ranks
 from ..fault_points import Point, reach
-from ..runtime import device, ranks
 from .triggers import Trigger, follows_progress, never
 
 if TYPE_CHECKING:

@@ -3,9 +3,9 @@
 import paddle
 
 from ..errors import Diverged
-from ..runtime.batch_norm import batch_norms
 from ..terminal import log
 from .reporter import report
+from .step.batch_norm import batch_norms
 
 
 class StepGuard:

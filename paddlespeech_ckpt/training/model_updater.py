@@ -6,7 +6,7 @@ from typing import Any
 
 import paddle
 
-from ..runtime.spans import span
+from ..devices.spans import span
 from .guard import StepGuard
 from .state import models_and_optimizers, updater_state
 from .updater import UpdaterBase

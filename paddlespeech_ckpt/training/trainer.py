@@ -10,9 +10,10 @@ from typing import Any
 
 import six
 
+from ..distributed import ranks
 from ..errors import InputError, Stopped, suggest
 from ..fault_points import Point, reach
-from ..runtime import launcher_logs, ranks
+from ..process import launcher_logs
 from ..terminal import log, show_log
 from . import stateful
 from .defaults import add_default_extensions

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..runtime import randomness
+from ..devices import randomness
 from .state import updater_state
 
 

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paddlespeech_ckpt.frontends.mel import MelData
+from paddlespeech_ckpt.data.frontends.mel import MelData
+from paddlespeech_ckpt.job.resume.stored_values import ORIGINS, describe_origins, with_stored_values
 from paddlespeech_ckpt.recipe.loading import load_recipe, parse_recipe
-from paddlespeech_ckpt.recipe.stored_values import ORIGINS, describe_origins, with_stored_values
 from paddlespeech_ckpt.recipe.task_lookup import find_task
 
 

@@ -19,10 +19,10 @@ from paddlespeech_ckpt.checkpoint import folder
 from paddlespeech_ckpt.checkpoint.folder import Checkpoint, Record
 from paddlespeech_ckpt.checkpoint.maintenance import examine_all
 from paddlespeech_ckpt.checkpoint.retention import ALL, Retention
+from paddlespeech_ckpt.checkpoint.run_folder import RunFolder
 from paddlespeech_ckpt.checkpoint.store import Store
 from paddlespeech_ckpt.errors import InputError
-from paddlespeech_ckpt.recipe import bundle
-from paddlespeech_ckpt.recipe.run_folder import RunFolder
+from paddlespeech_ckpt.inference import bundle
 from tests.checkpoint.test_store import Crash, checkpoint, crashing, filled
 from tests.support.runs import contents, flip_bit, read_jsonl, saved_steps
 

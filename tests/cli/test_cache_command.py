@@ -9,7 +9,7 @@ import filelock
 import pytest
 
 from paddlespeech_ckpt.cli import cache as command
-from paddlespeech_ckpt.data import cache
+from paddlespeech_ckpt.data.cache import arrays as cache
 from paddlespeech_ckpt.errors import InputError
 from tests.data.test_cache import counted, values
 
@@ -92,6 +92,6 @@ def test_wrong_arguments_are_named(run, tmp_path):
 
 
 def test_paddle_is_not_imported():
-    modules = "paddlespeech_ckpt.cli.cache, paddlespeech_ckpt.data.cache_maintenance"
+    modules = "paddlespeech_ckpt.cli.cache, paddlespeech_ckpt.data.cache.maintenance"
     code = f"import sys, {modules}; sys.exit('paddle' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from paddlespeech_ckpt.cli.self_test import checks, processes
+from paddlespeech_ckpt.cli.self_test.worker import Training
 from paddlespeech_ckpt.models.table import MODELS
-from paddlespeech_ckpt.self_test import checks, processes
-from paddlespeech_ckpt.self_test.worker import Training
 from tests.support import runs
 from tests.support.processes import Launcher, fresh_cli
 

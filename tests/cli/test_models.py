@@ -10,8 +10,8 @@ import soundfile
 
 from paddlespeech_ckpt import load_model
 from paddlespeech_ckpt.audio.io import read_audio
-from paddlespeech_ckpt.recipe.bundle import open_model
-from paddlespeech_ckpt.text import ngram
+from paddlespeech_ckpt.decoding import ngram
+from paddlespeech_ckpt.inference.bundle import open_model
 from tests.support import runs
 from tests.support.faults import kill_at_step
 from tests.support.processes import cli

@@ -14,10 +14,10 @@ import pytest
 from paddlespeech_ckpt import EMA, Snapshot, Trainer
 from paddlespeech_ckpt.checkpoint import folder
 from paddlespeech_ckpt.checkpoint.folder import Checkpoint, Record
+from paddlespeech_ckpt.checkpoint.run_folder import RunFolder
 from paddlespeech_ckpt.checkpoint.store import Store
 from paddlespeech_ckpt.fault_points import Point
-from paddlespeech_ckpt.recipe.bundle import read_bundle
-from paddlespeech_ckpt.recipe.run_folder import RunFolder
+from paddlespeech_ckpt.inference.bundle import read_bundle
 from tests.support import runs, scripts
 from tests.support.faults import (
     KILL,

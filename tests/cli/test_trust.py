@@ -10,7 +10,7 @@ import pytest
 from paddlespeech_ckpt import load_model
 from paddlespeech_ckpt.checkpoint import folder
 from paddlespeech_ckpt.files import checksum
-from paddlespeech_ckpt.recipe.bundle import read_bundle
+from paddlespeech_ckpt.inference.bundle import read_bundle
 from tests.support import runs
 from tests.support.processes import Process, cli
 from tests.support.speech import EXPORTS, ROWS, TEXTS

@@ -9,7 +9,7 @@ from paddlespeech_ckpt.config.document import flatten
 from paddlespeech_ckpt.config.rules import OnResume, rule_for
 from paddlespeech_ckpt.config.section import Interval
 from paddlespeech_ckpt.errors import InputError
-from paddlespeech_ckpt.recipe import catalog
+from paddlespeech_ckpt.recipe import catalogue as catalog
 from paddlespeech_ckpt.recipe.loading import load_recipe
 
 CLEAN = "# 配方\nextends: sample/asr\noptimizer:\n  lr: 1e-3\ntrain:\n  stop: 3 epochs\n"

@@ -11,18 +11,21 @@ import soundfile
 from safetensors.numpy import save_file
 
 from paddlespeech_ckpt.audio.io import read_audio
-from paddlespeech_ckpt.data import cache, cache_filling, probe, shards
+from paddlespeech_ckpt.data import probe
+from paddlespeech_ckpt.data.batching.examples import Examples
+from paddlespeech_ckpt.data.cache import arrays as cache
+from paddlespeech_ckpt.data.cache import file_format as shards
+from paddlespeech_ckpt.data.cache import filling as cache_filling
+from paddlespeech_ckpt.data.features import SplitFeatures
 from paddlespeech_ckpt.data.screening import screen
 from paddlespeech_ckpt.data.sources import read_source
+from paddlespeech_ckpt.data.task_screening import screen_audio, screen_for_task
 from paddlespeech_ckpt.data.utterance import Utterance
 from paddlespeech_ckpt.errors import InputError, RunError
 from paddlespeech_ckpt.fault_points import Point
+from paddlespeech_ckpt.job.preparation import task_for_screening
 from paddlespeech_ckpt.recipe.loading import load_recipe
-from paddlespeech_ckpt.recipe.preparation import task_for_screening
 from paddlespeech_ckpt.tasks.asr import AsrTask
-from paddlespeech_ckpt.tasks.examples import Examples
-from paddlespeech_ckpt.tasks.features import SplitFeatures
-from paddlespeech_ckpt.tasks.screening import screen_audio, screen_for_task
 from tests.support import runs
 from tests.support.faults import (
     KILL,

@@ -16,6 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paddlespeech_ckpt.audio.io import read_audio
+from paddlespeech_ckpt.cli.analysis.data_check import check_source
 from paddlespeech_ckpt.data.screening import screen
 from paddlespeech_ckpt.data.settings import DataSettings
 from paddlespeech_ckpt.data.sources import read_source
@@ -24,7 +25,6 @@ from paddlespeech_ckpt.data.sources.commands import decoded_file
 from paddlespeech_ckpt.data.sources.rules import Rules
 from paddlespeech_ckpt.data.splits import read_listings, read_new_source
 from paddlespeech_ckpt.errors import InputError
-from paddlespeech_ckpt.recipe.checking import check_source
 
 ONE, TWO = "five eight two five", "three nine five six one"
 PEOPLE = [("u0", "ann", ONE), ("u1", "bob", TWO)]

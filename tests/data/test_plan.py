@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paddlespeech_ckpt.data.epochs import Batching, Epochs
-from paddlespeech_ckpt.data.loader import StepLoader, prefetch
-from paddlespeech_ckpt.data.plan import BatchPlan, ordered_batches
+from paddlespeech_ckpt.data.batching.epochs import Batching, Epochs
+from paddlespeech_ckpt.data.batching.loader import StepLoader, prefetch
+from paddlespeech_ckpt.data.batching.plan import BatchPlan, ordered_batches
 
 DURATIONS = st.lists(st.floats(0.1, 30), min_size=1, max_size=80)
 SPEEDS = st.sampled_from([(1.0,), (0.9, 1.0, 1.1)])

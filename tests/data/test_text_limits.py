@@ -7,9 +7,9 @@ import re
 
 import pytest
 
+from paddlespeech_ckpt.decoding.lm_files import files_of
 from paddlespeech_ckpt.errors import InputError
 from paddlespeech_ckpt.files import read_lines
-from paddlespeech_ckpt.models.ctc.lm_files import files_of
 from tests.support.limits import run_capped
 
 ROW = b'{"audio": "a.wav", "text": "one"}'

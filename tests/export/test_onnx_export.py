@@ -11,12 +11,12 @@ import pytest
 
 from paddlespeech_ckpt import InputError, RunError, load_model
 from paddlespeech_ckpt.audio.fbank import Fbank
+from paddlespeech_ckpt.export.onnx import export_to_onnx
+from paddlespeech_ckpt.inference.bundle import open_model
+from paddlespeech_ckpt.inference.loading import open_for_inference
 from paddlespeech_ckpt.models.ctc import sherpa
 from paddlespeech_ckpt.models.graph import MAIN_GRAPH, Graph
 from paddlespeech_ckpt.models.table import MODELS
-from paddlespeech_ckpt.recipe.bundle import open_model
-from paddlespeech_ckpt.recipe.inference import open_for_inference
-from paddlespeech_ckpt.recipe.onnx_export import export_to_onnx
 from tests.support.processes import ROOT, cli
 from tests.support.speech import BUNDLE, CLIPS, RATE, TEXTS, with_pauses
 

@@ -8,7 +8,7 @@ import pytest
 import sherpa_onnx
 
 from paddlespeech_ckpt import load_model
-from paddlespeech_ckpt.recipe.pretrained_models import untuned_task
+from paddlespeech_ckpt.inference.pretrained_models import untuned_task
 from paddlespeech_ckpt.tokenizers.espeak import phonemize
 from tests.support import runs
 from tests.support.piper import assert_same_speech, copy_sample, piper_says

@@ -5,8 +5,8 @@ import dataclasses
 import paddle
 import pytest
 
+from paddlespeech_ckpt.decoding.ctc_search import Hypothesis
 from paddlespeech_ckpt.models.table import MODELS
-from paddlespeech_ckpt.text.ctc_search import Hypothesis
 from paddlespeech_ckpt.tokenizers.table import Tokenizer
 from tests.models.cases import conformer, deepspeech2
 from tests.support import fitting

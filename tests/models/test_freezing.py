@@ -9,9 +9,9 @@ from paddle import nn
 
 from paddlespeech_ckpt.models.table import MODELS
 from paddlespeech_ckpt.modules.layers import LayerNorm
-from paddlespeech_ckpt.runtime.batch_norm import batch_norms
-from paddlespeech_ckpt.runtime.freezing import freeze
 from paddlespeech_ckpt.tasks.base import named_losses
+from paddlespeech_ckpt.training.step.batch_norm import batch_norms
+from paddlespeech_ckpt.training.step.freezing import freeze
 from tests.support import fitting
 
 

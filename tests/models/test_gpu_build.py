@@ -12,17 +12,17 @@ import pytest
 
 from paddlespeech_ckpt import load_model
 from paddlespeech_ckpt.audio.io import read_audio
+from paddlespeech_ckpt.checkpoint.run_folder import RunFolder
+from paddlespeech_ckpt.devices.device import input_for
+from paddlespeech_ckpt.inference.recogniser import Recogniser
+from paddlespeech_ckpt.inference.voice import Voice
+from paddlespeech_ckpt.job import assembly
+from paddlespeech_ckpt.job.resume.plan import Start
 from paddlespeech_ckpt.models.fastspeech2 import network as fastspeech2
 from paddlespeech_ckpt.models.whisper.network import Whisper
-from paddlespeech_ckpt.modules import gpu_forms
+from paddlespeech_ckpt.modules.kernels import gpu as gpu_forms
 from paddlespeech_ckpt.modules.transformer import Attention, padding_bias
-from paddlespeech_ckpt.recipe import assembly
 from paddlespeech_ckpt.recipe.loading import load_recipe
-from paddlespeech_ckpt.recipe.run_folder import RunFolder
-from paddlespeech_ckpt.recipe.start import Start
-from paddlespeech_ckpt.runtime.device import input_for
-from paddlespeech_ckpt.tasks.asr.recogniser import Recogniser
-from paddlespeech_ckpt.tasks.tts.voice import Voice
 from tests.support import runs
 from tests.support.simulated_gpu import DTYPE_NAMES, autocast, simulated_gpu
 

@@ -5,9 +5,9 @@ import paddle
 import pytest
 
 from paddlespeech_ckpt import load_model
+from paddlespeech_ckpt.export.onnx import export_to_onnx
 from paddlespeech_ckpt.models.fastspeech2.network import Prosody, prosody_losses
 from paddlespeech_ckpt.models.fastspeech2.settings import duration_length_rule
-from paddlespeech_ckpt.recipe.onnx_export import export_to_onnx
 from paddlespeech_ckpt.text.pronunciation import SPACE
 from tests.models.cases import fastspeech2 as case
 from tests.support import fitting

@@ -10,15 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paddlespeech_ckpt import InputError
+from paddlespeech_ckpt.devices import device
+from paddlespeech_ckpt.devices.device import upload
+from paddlespeech_ckpt.devices.weights import load_weights
 from paddlespeech_ckpt.models.vits.alignment import align, expand
 from paddlespeech_ckpt.models.vits.layers import Gaussian
 from paddlespeech_ckpt.models.vits.losses import kl_divergence
 from paddlespeech_ckpt.models.vits.spline import PARAMETERS, Spline
-from paddlespeech_ckpt.modules import cpu_forms
+from paddlespeech_ckpt.modules.kernels import cpu as cpu_forms
 from paddlespeech_ckpt.recipe.loading import load_recipe
-from paddlespeech_ckpt.runtime import device
-from paddlespeech_ckpt.runtime.device import upload
-from paddlespeech_ckpt.runtime.weights import load_weights
 from tests.support import fitting, runs
 
 RECIPE = runs.TINY_BY_TASK["vits"].replace("test: test.jsonl, ", "")

@@ -6,11 +6,11 @@ import pytest
 
 from paddlespeech_ckpt import InputError, load_model
 from paddlespeech_ckpt.audio.mel import Mel
+from paddlespeech_ckpt.export.onnx import export_to_onnx
+from paddlespeech_ckpt.export.paddle_inference import export_for_inference
 from paddlespeech_ckpt.models.vocos.phase import PhaseEstimator
-from paddlespeech_ckpt.modules import cpu_forms
+from paddlespeech_ckpt.modules.kernels import cpu as cpu_forms
 from paddlespeech_ckpt.modules.spectra import InverseStft
-from paddlespeech_ckpt.recipe.inference_export import export_for_inference
-from paddlespeech_ckpt.recipe.onnx_export import export_to_onnx
 from tests.support import fitting
 
 RECIPE = """\

@@ -9,15 +9,15 @@ from safetensors.numpy import load_file, save_file
 
 from paddlespeech_ckpt import InputError, load_model
 from paddlespeech_ckpt.data.utterance import Utterance
-from paddlespeech_ckpt.models.table import MODELS
-from paddlespeech_ckpt.models.wav2vec2.sample import write_sample
-from paddlespeech_ckpt.modules import cpu_forms
-from paddlespeech_ckpt.recipe.bundle import open_model
-from paddlespeech_ckpt.recipe.loading import load_recipe
-from paddlespeech_ckpt.recipe.pretrained_models import (
+from paddlespeech_ckpt.inference.bundle import open_model
+from paddlespeech_ckpt.inference.pretrained_models import (
     export_for_transformers,
     load_pretrained_weights,
 )
+from paddlespeech_ckpt.models.table import MODELS
+from paddlespeech_ckpt.models.wav2vec2.sample import write_sample
+from paddlespeech_ckpt.modules.kernels import cpu as cpu_forms
+from paddlespeech_ckpt.recipe.loading import load_recipe
 from paddlespeech_ckpt.tasks.asr import AsrTask
 from tests.support import runs
 

@@ -7,19 +7,19 @@ import numpy as np
 import pytest
 import soundfile
 
-from paddlespeech_ckpt.data.batch import collate
+from paddlespeech_ckpt.checkpoint.run_folder import RunFolder
+from paddlespeech_ckpt.data.batching.batch import collate
 from paddlespeech_ckpt.data.utterance import Utterance
+from paddlespeech_ckpt.devices.device import upload
 from paddlespeech_ckpt.errors import InputError
+from paddlespeech_ckpt.inference.bundle import open_model
+from paddlespeech_ckpt.job.preparation import read_splits
 from paddlespeech_ckpt.models.whisper import attention, timing
 from paddlespeech_ckpt.models.whisper.sample import write_sample
 from paddlespeech_ckpt.modules.recompute import recompute_blocks
-from paddlespeech_ckpt.pretrained.source import Source
-from paddlespeech_ckpt.pretrained.weights import read_weights
-from paddlespeech_ckpt.recipe.bundle import open_model
+from paddlespeech_ckpt.pretrained.hub.source import Source
+from paddlespeech_ckpt.pretrained.hub.weights import read_weights
 from paddlespeech_ckpt.recipe.loading import load_recipe
-from paddlespeech_ckpt.recipe.preparation import read_splits
-from paddlespeech_ckpt.recipe.run_folder import RunFolder
-from paddlespeech_ckpt.runtime.device import upload
 from tests.support import runs
 
 

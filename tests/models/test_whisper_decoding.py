@@ -10,13 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paddlespeech_ckpt.audio.io import read_audio
-from paddlespeech_ckpt.data.batch import collate
+from paddlespeech_ckpt.data.batching.batch import collate
+from paddlespeech_ckpt.devices.device import upload
+from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.models.whisper import decoding, guards, timing
 from paddlespeech_ckpt.models.whisper.frontend import split_at_pauses, to_window
 from paddlespeech_ckpt.models.whisper.sample import write_sample
 from paddlespeech_ckpt.models.whisper.search import SearchRules, search
-from paddlespeech_ckpt.recipe.bundle import open_model
-from paddlespeech_ckpt.runtime.device import upload
 from tests.support import runs
 
 NONE = np.array([], int)

@@ -7,12 +7,12 @@ import pytest
 from paddlespeech_ckpt import load_model
 from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.audio.mel import PaddleSpeechMel
-from paddlespeech_ckpt.frontends.mel import ENERGY, PITCH, VoiceFeatures
+from paddlespeech_ckpt.data.frontends.mel import ENERGY, PITCH, VoiceFeatures
+from paddlespeech_ckpt.devices.weights import load_weights
+from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.models.fastspeech2.paddlespeech.network import losses
 from paddlespeech_ckpt.models.hifigan.conversion import convert_weights
-from paddlespeech_ckpt.pretrained.paddlespeech import PaddleSpeechSource
-from paddlespeech_ckpt.recipe.bundle import open_model
-from paddlespeech_ckpt.runtime.weights import load_weights
+from paddlespeech_ckpt.pretrained.paddlespeech.source import PaddleSpeechSource
 from tests.paddlespeech import tts_configs, tts_releases
 from tests.support import runs
 

@@ -10,10 +10,10 @@ import soundfile
 
 from paddlespeech_ckpt import load_model
 from paddlespeech_ckpt.audio.io import read_audio
-from paddlespeech_ckpt.data.batch import collate
+from paddlespeech_ckpt.data.batching.batch import collate
+from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.models.u2.chunks import Chunks
 from paddlespeech_ckpt.models.u2.conversion import from_paddlespeech
-from paddlespeech_ckpt.recipe.bundle import open_model
 from paddlespeech_ckpt.tokenizers.subwords import train_subwords
 from tests.support import fitting, runs, u2_releases
 from tests.support.u2_releases import LETTERS, STREAMING, config

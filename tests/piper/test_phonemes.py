@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from paddlespeech_ckpt import InputError
 from paddlespeech_ckpt.data.splits import read_listings
+from paddlespeech_ckpt.inference.pretrained_models import untuned_task
 from paddlespeech_ckpt.recipe.loading import load_recipe
-from paddlespeech_ckpt.recipe.pretrained_models import untuned_task
 from paddlespeech_ckpt.tasks.tts import TtsTask
 from paddlespeech_ckpt.tokenizers import espeak
 from tests.support import runs

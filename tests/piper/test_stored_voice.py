@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from paddlespeech_ckpt import load_model
-from paddlespeech_ckpt.recipe.bundle import open_model
+from paddlespeech_ckpt.inference.bundle import open_model
 from tests.support.processes import ROOT
 
 SAMPLE = ROOT / "tests/formats/v1_tuning"

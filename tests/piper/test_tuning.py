@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paddlespeech_ckpt import load_model
+from paddlespeech_ckpt.job.fine_tuning import prepare_for_training
 from paddlespeech_ckpt.models.vits.layers import Gaussian
 from paddlespeech_ckpt.models.vits.tuning.encoder import negative_log_likelihood
 from paddlespeech_ckpt.models.vits.tuning.own_speech import coloured
-from paddlespeech_ckpt.recipe.fine_tuning import prepare_for_training
 from tests.support import fitting, runs
 from tests.support.faults import kill_at_step
 from tests.support.processes import ROOT, cli, command, on_ranks

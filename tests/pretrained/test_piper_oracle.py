@@ -11,11 +11,11 @@ import pytest
 
 from paddlespeech_ckpt import InputError
 from paddlespeech_ckpt.checkpoint.torch_files import TorchFile
+from paddlespeech_ckpt.inference.bundle import open_model
+from paddlespeech_ckpt.inference.pretrained_models import load_pretrained_weights
 from paddlespeech_ckpt.models.table import MODELS
 from paddlespeech_ckpt.pretrained.piper import PiperSource
-from paddlespeech_ckpt.recipe.bundle import open_model
 from paddlespeech_ckpt.recipe.loading import load_recipe
-from paddlespeech_ckpt.recipe.pretrained_models import load_pretrained_weights
 from paddlespeech_ckpt.tasks.tts import TtsTask
 from tests.support.piper import SAMPLE, assert_same_speech, piper_says
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from paddlespeech_ckpt.audio.io import read_audio
+from paddlespeech_ckpt.devices.weights import load_weights
 from paddlespeech_ckpt.models.vits.piper.weights import convert_discriminators, convert_generator
-from paddlespeech_ckpt.runtime.weights import load_weights
 from tests.support import fitting
 
 pytestmark = [pytest.mark.pretrained, pytest.mark.filterwarnings("ignore")]

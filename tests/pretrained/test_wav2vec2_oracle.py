@@ -9,17 +9,17 @@ import pytest
 
 from paddlespeech_ckpt import load_model
 from paddlespeech_ckpt.audio.io import read_audio
-from paddlespeech_ckpt.data.batch import collate
+from paddlespeech_ckpt.data.batching.batch import collate
 from paddlespeech_ckpt.data.splits import read_listings
-from paddlespeech_ckpt.models.wav2vec2 import conversion
-from paddlespeech_ckpt.recipe.bundle import open_model
-from paddlespeech_ckpt.recipe.loading import load_recipe
-from paddlespeech_ckpt.recipe.pretrained_models import (
+from paddlespeech_ckpt.decoding import ctc_search
+from paddlespeech_ckpt.devices.device import default_dtype, upload
+from paddlespeech_ckpt.inference.bundle import open_model
+from paddlespeech_ckpt.inference.pretrained_models import (
     export_for_transformers,
     load_pretrained_weights,
 )
-from paddlespeech_ckpt.runtime.device import default_dtype, upload
-from paddlespeech_ckpt.text import ctc_search
+from paddlespeech_ckpt.models.wav2vec2 import conversion
+from paddlespeech_ckpt.recipe.loading import load_recipe
 from tests.support import fitting, hub, runs
 
 pytestmark = pytest.mark.pretrained

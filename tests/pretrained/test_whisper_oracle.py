@@ -8,14 +8,14 @@ import paddle
 import pytest
 
 from paddlespeech_ckpt.audio.io import read_audio
-from paddlespeech_ckpt.data.batch import collate
+from paddlespeech_ckpt.data.batching.batch import collate
 from paddlespeech_ckpt.data.corpora.an4 import read_an4
 from paddlespeech_ckpt.data.utterance import Utterance
+from paddlespeech_ckpt.devices.device import upload
+from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.models.whisper.conversion import tensor_names
 from paddlespeech_ckpt.models.whisper.frontend import LogMel, to_window
 from paddlespeech_ckpt.models.whisper.sample import write_sample
-from paddlespeech_ckpt.recipe.bundle import open_model
-from paddlespeech_ckpt.runtime.device import upload
 from tests.support import hub, runs
 from tests.support.processes import cli
 

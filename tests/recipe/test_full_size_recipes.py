@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from paddlespeech_ckpt.data.epochs import Epochs
-from paddlespeech_ckpt.data.loader import StepLoader
+from paddlespeech_ckpt.data.batching.epochs import Epochs
+from paddlespeech_ckpt.data.batching.loader import StepLoader
+from paddlespeech_ckpt.job.preparation import batching_of
 from paddlespeech_ckpt.recipe.loading import load_recipe
-from paddlespeech_ckpt.recipe.preparation import batching_of
 
 # The training sets: utterances, hours, and the shape of a beta distribution that roughly
 # resembles their lengths.

@@ -4,12 +4,12 @@ import importlib
 
 import paddle
 
+from paddlespeech_ckpt.checkpoint.run_folder import RunFolder
+from paddlespeech_ckpt.data.batching.examples import Examples
+from paddlespeech_ckpt.devices.device import upload
+from paddlespeech_ckpt.job.preparation import extract_features, fit_assets, read_splits
 from paddlespeech_ckpt.recipe.loading import load_recipe
-from paddlespeech_ckpt.recipe.preparation import extract_features, fit_assets, read_splits
-from paddlespeech_ckpt.recipe.run_folder import RunFolder
-from paddlespeech_ckpt.runtime.device import upload
 from paddlespeech_ckpt.tasks.base import named_losses
-from paddlespeech_ckpt.tasks.examples import Examples
 
 from . import runs
 

@@ -15,10 +15,10 @@ from paddlespeech_ckpt.checkpoint.mirror.lineage import Keys
 from paddlespeech_ckpt.checkpoint.mirror.ownership import Claim
 from paddlespeech_ckpt.checkpoint.mirror.upload import Uploader
 from paddlespeech_ckpt.checkpoint.retention import Retention
+from paddlespeech_ckpt.checkpoint.run_folder import RunFolder
 from paddlespeech_ckpt.checkpoint.store import Store
-from paddlespeech_ckpt.recipe import mirroring
+from paddlespeech_ckpt.job.resume import mirroring
 from paddlespeech_ckpt.recipe.loading import load_recipe
-from paddlespeech_ckpt.recipe.run_folder import RunFolder
 from paddlespeech_ckpt.training.state.open_run import OpenRun
 
 POLICY = Retention(latest=2, best=1, metric="loss", milestone=(4, "iteration"))

@@ -22,8 +22,9 @@ from paddle.amp import amp_lists
 from paddle.base import core
 from paddle.base.framework import _dygraph_tracer
 
-from paddlespeech_ckpt.modules import cpu_forms, gpu_forms
-from paddlespeech_ckpt.runtime import device
+from paddlespeech_ckpt.devices import device
+from paddlespeech_ckpt.modules.kernels import cpu as cpu_forms
+from paddlespeech_ckpt.modules.kernels import gpu as gpu_forms
 
 HALF = (paddle.float16, paddle.bfloat16)
 DTYPE_NAMES = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}

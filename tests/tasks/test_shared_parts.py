@@ -8,16 +8,16 @@ import paddle
 import pytest
 
 from paddlespeech_ckpt import load_model
+from paddlespeech_ckpt.data.batching.examples import Examples
+from paddlespeech_ckpt.data.features import SplitFeatures
 from paddlespeech_ckpt.data.splits import read_listings
+from paddlespeech_ckpt.data.task_screening import screen_audio
 from paddlespeech_ckpt.data.utterance import Utterance
+from paddlespeech_ckpt.job.preparation import task_for_screening
 from paddlespeech_ckpt.recipe.loading import load_recipe
-from paddlespeech_ckpt.recipe.preparation import task_for_screening
 from paddlespeech_ckpt.tasks.asr import AsrTask
 from paddlespeech_ckpt.tasks.evaluation import over_batches
-from paddlespeech_ckpt.tasks.examples import Examples
-from paddlespeech_ckpt.tasks.features import SplitFeatures
 from paddlespeech_ckpt.tasks.scores import mean_scores, totals_of
-from paddlespeech_ckpt.tasks.screening import screen_audio
 from tests.support.processes import ROOT, on_ranks
 
 SPEEDS = (0.5, 1.0)

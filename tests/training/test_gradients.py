@@ -4,10 +4,10 @@ import numpy as np
 import paddle
 import pytest
 
+from paddlespeech_ckpt.distributed import ranks, rendezvous
 from paddlespeech_ckpt.errors import RunError
 from paddlespeech_ckpt.modules.recompute import recompute_blocks
-from paddlespeech_ckpt.runtime import ranks, rendezvous
-from paddlespeech_ckpt.runtime.environment import rank
+from paddlespeech_ckpt.process.environment import rank
 from paddlespeech_ckpt.training.step import buckets
 from paddlespeech_ckpt.training.step.gradients import Gradients
 from tests.support.processes import on_ranks

@@ -4,7 +4,7 @@ import paddle
 import pytest
 
 from paddlespeech_ckpt import Snapshot, Trainer
-from paddlespeech_ckpt.runtime import device
+from paddlespeech_ckpt.devices import device
 from paddlespeech_ckpt.training.extensions.profiler_options import ProfilerOptions
 from tests.support import runs
 from tests.support.processes import command, on_ranks

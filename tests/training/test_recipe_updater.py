@@ -5,9 +5,9 @@ import paddle
 import pytest
 
 from paddlespeech_ckpt import StandardUpdater, scope
-from paddlespeech_ckpt.data.loader import Microbatch, Step
-from paddlespeech_ckpt.training.step.optimizer_settings import OPTIMIZERS
-from paddlespeech_ckpt.training.step.schedules import SCHEDULES
+from paddlespeech_ckpt.data.batching.loader import Microbatch, Step
+from paddlespeech_ckpt.training.optimizers.schedules import SCHEDULES
+from paddlespeech_ckpt.training.optimizers.settings import OPTIMIZERS
 from paddlespeech_ckpt.training.step.updater import RecipeUpdater
 from tests.support import scripts
 

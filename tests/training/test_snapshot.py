@@ -322,7 +322,7 @@ def test_a_failing_writer_ends_the_loop_with_a_clear_error(out):
 
 
 def script_on_ranks(out, steps):
-    from paddlespeech_ckpt.runtime.environment import rank
+    from paddlespeech_ckpt.process.environment import rank
 
     paddle.distributed.init_parallel_env()
     seed()

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from paddlespeech_ckpt.recipe.assembly import Assembly, build_models
+from paddlespeech_ckpt.checkpoint.run_folder import RunFolder
+from paddlespeech_ckpt.inference.pretrained_models import load_pretrained_weights
+from paddlespeech_ckpt.job.assembly import Assembly, build_models
+from paddlespeech_ckpt.job.resume.plan import Setup, Start
 from paddlespeech_ckpt.recipe.loading import load_recipe
-from paddlespeech_ckpt.recipe.pretrained_models import load_pretrained_weights
-from paddlespeech_ckpt.recipe.run_folder import RunFolder
-from paddlespeech_ckpt.recipe.start import Setup, Start
 
 
 def assemble(

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from paddlespeech_ckpt.errors import RunError
-from paddlespeech_ckpt.runtime import environment
+from paddlespeech_ckpt.process import environment
 
 _STOPWATCH = Path(__file__).with_name("stopwatch.py")
 _USERS_ENVIRONMENT = dict(os.environ)

@@ -10,11 +10,11 @@ import paddle
 
 from paddlespeech_ckpt import Snapshot, StandardUpdater, Trainer, VisualDL
 from paddlespeech_ckpt.checkpoint.store import Store
+from paddlespeech_ckpt.devices import device
 from paddlespeech_ckpt.models.conformer.network import Conformer
 from paddlespeech_ckpt.models.conformer.settings import ConformerSettings
 from paddlespeech_ckpt.modules.ctc import ctc_loss
-from paddlespeech_ckpt.runtime import device
-from paddlespeech_ckpt.runtime.optimizers import slot_tensors
+from paddlespeech_ckpt.training.optimizers.state import slot_tensors
 
 from .bench import Bench
 from .figures import alternate, row, seconds

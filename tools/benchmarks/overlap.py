@@ -14,11 +14,11 @@ import paddle
 from paddlespeech_ckpt import Snapshot, Trainer
 from paddlespeech_ckpt.checkpoint.folder import read_manifest
 from paddlespeech_ckpt.checkpoint.store import Store
-from paddlespeech_ckpt.recipe.job import Job, Options
+from paddlespeech_ckpt.job.train import Job, Options
+from paddlespeech_ckpt.process.environment import cores, threads
 from paddlespeech_ckpt.recipe.loading import load_recipe
-from paddlespeech_ckpt.runtime.environment import cores, threads
-from paddlespeech_ckpt.runtime.optimizers import slot_tensors
 from paddlespeech_ckpt.terminal import log
+from paddlespeech_ckpt.training.optimizers.state import slot_tensors
 
 from .bench import Bench
 from .figures import row, seconds

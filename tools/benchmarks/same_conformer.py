@@ -8,8 +8,8 @@ import numpy as np
 
 from paddlespeech_ckpt.errors import RunError
 from paddlespeech_ckpt.models.conformer.settings import ConformerSettings
-from paddlespeech_ckpt.runtime.environment import import_paddle
-from paddlespeech_ckpt.training.step.optimizer_settings import AdamW
+from paddlespeech_ckpt.process.environment import import_paddle
+from paddlespeech_ckpt.training.optimizers.settings import AdamW
 
 from .figures import seconds
 

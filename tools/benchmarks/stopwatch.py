@@ -40,10 +40,10 @@ def size_of(model: Any) -> int:
 
 def run_ours(notes: Path, arguments: list[str]) -> None:
     from paddlespeech_ckpt.cli import main
-    from paddlespeech_ckpt.runtime.environment import import_paddle
+    from paddlespeech_ckpt.process.environment import import_paddle
 
     import_paddle()
-    from paddlespeech_ckpt.data.loader import StepLoader
+    from paddlespeech_ckpt.data.batching.loader import StepLoader
     from paddlespeech_ckpt.training.reporter import get_observations
     from paddlespeech_ckpt.training.step.updater import RecipeUpdater
 

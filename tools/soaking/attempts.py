@@ -92,7 +92,7 @@ def _train(
     output: Connection,
 ) -> None:
     from paddlespeech_ckpt.cli import main
-    from paddlespeech_ckpt.recipe.alerts import WEBHOOK_VARIABLE
+    from paddlespeech_ckpt.job.alerts.webhook import WEBHOOK_VARIABLE
 
     for stream in (1, 2):
         os.dup2(output.fileno(), stream)

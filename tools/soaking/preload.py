@@ -7,9 +7,9 @@ import gc
 from contextlib import suppress
 from importlib import import_module
 
-from paddlespeech_ckpt.runtime.environment import import_paddle
+from paddlespeech_ckpt.process.environment import import_paddle
 
-_MODULES = ("numpy.ma", "visualdl", "paddlespeech_ckpt.cli", "paddlespeech_ckpt.recipe.job")
+_MODULES = ("numpy.ma", "visualdl", "paddlespeech_ckpt.cli", "paddlespeech_ckpt.job.train")
 _OPTIONAL_MODULES = ("ml_dtypes", "tokenizers")
 
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from ...audio.io import is_pipe, open_audio
 from ...audio.recordings import Excerpt, Recording, open_recording
-from ...data.packed.reading import DAMAGED, fetch
 from ...data.settings import DataSettings
+from ...data.shards.reading import DAMAGED, fetch
 from ...data.source_keys import as_source
 from ...data.sources.rules import Rules
 from ...data.splits import read_new_source

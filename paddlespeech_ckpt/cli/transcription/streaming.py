@@ -15,7 +15,7 @@ from rich.cells import cell_len
 from ...audio.decoder import Decoder
 from ...audio.io import check_channel, is_pipe, open_audio
 from ...audio.live import read_live
-from ...tasks.asr.recogniser import ENDPOINT_SECONDS, Recogniser
+from ...inference.recogniser import ENDPOINT_SECONDS, Recogniser
 from ...terminal import is_interactive, one_line, printable, say
 from ...text.subtitles import FORMATS, Subtitles
 from ...text.transcript import Transcript

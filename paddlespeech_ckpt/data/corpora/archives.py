@@ -13,7 +13,7 @@ from typing import IO
 import filelock
 
 from ...errors import InputError, RunError
-from ..cache import key_of
+from ..cache.arrays import key_of
 
 _DAMAGE = (
     tarfile.TarError,

@@ -14,7 +14,7 @@ from urllib.parse import unquote, urldefrag, urlsplit
 from ... import __version__
 from ...errors import InputError
 from ...terminal import log, progress
-from ..cache import key_of
+from ..cache.arrays import key_of
 from .archives import DamagedArchive, build_once, unpack
 
 _TRIES = 3

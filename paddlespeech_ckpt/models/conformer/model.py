@@ -6,13 +6,13 @@ from typing import ClassVar
 import numpy as np
 from paddle import nn
 
-from ...data.batch import Batch, collate
-from ...frontends.filterbank import FbankData
-from ...runtime.device import input_for
-from ...text.ctc_search import Hypothesis
+from ...data.batching.batch import Batch, collate
+from ...data.frontends.filterbank import FbankData
+from ...decoding.ctc_search import Hypothesis
+from ...decoding.settings import DecodeSettings
+from ...devices.device import input_for
 from ...tokenizers.table import TOKENS
 from ..base import Losses
-from ..ctc.decoding import DecodeSettings
 from ..ctc.model import CtcModel, Outputs
 from .network import Conformer
 from .settings import ConformerSettings, JointSettings

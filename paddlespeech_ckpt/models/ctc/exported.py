@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ...frontends.base import Frontend
-from ...runtime.onnx_session import Session
+from ...data.frontends.base import Frontend
+from ...devices.onnx_session import Session
 from . import sherpa
 from .chunks import ChunkEncoder, Chunking
 

@@ -8,7 +8,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
-from ...frontends.filterbank import FbankFrontend
+from ...data.frontends.filterbank import FbankFrontend
 from ...modules.masks import zero_padding
 from ...modules.spectra import constant
 from ..graph import Graph

@@ -8,21 +8,21 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from ...data.batch import Batch
-from ...frontends.filterbank import FbankData, FbankFrontend
+from ...data.batching.batch import Batch
+from ...data.frontends.filterbank import FbankData, FbankFrontend
+from ...decoding import ctc_search
+from ...decoding.ctc_decoder import Search
+from ...decoding.ctc_search import Hypothesis
+from ...decoding.settings import SegmentKeys
+from ...decoding.word_times import timed_transcript
+from ...devices.device import input_for
 from ...modules.ctc import ctc_loss
-from ...runtime.device import input_for
-from ...text import ctc_search
-from ...text.ctc_search import Hypothesis
 from ...text.transcript import Transcript
 from ...tokenizers.table import TOKENS
 from ..base import AsrModel, Decoder, Losses
 from ..graph import MAIN_GRAPH, STREAMING_GRAPH, Graph
 from .chunks import ChunkEncoder, Chunking
-from .decoding import SegmentKeys
 from .graphs import filterbank_graph, streaming_graph
-from .search import Search
-from .words import timed_transcript
 
 
 class Outputs(NamedTuple):

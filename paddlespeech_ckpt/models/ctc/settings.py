@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from ...config.rules import OnInitFrom
+from ...data.frontends.filterbank import FbankData
 from ...data.utterance import Utterance
-from ...frontends.filterbank import FbankData
 from ...schema import Recipe
 from ...tokenizers.subwords import TokenKeys
 

@@ -1,6 +1,6 @@
 from paddle import nn
 
-from ...frontends.filterbank import FbankData
+from ...data.frontends.filterbank import FbankData
 from ..ctc.model import CtcModel
 from .network import DeepSpeech2
 from .settings import DeepSpeech2Settings

@@ -11,12 +11,14 @@ import paddle
 from paddle import Tensor, nn
 
 from ...audio.mel import cepstra
-from ...modules import gpu_forms, monotonic, monotonic_gpu
+from ...devices.device import upload
+from ...devices.spans import span
+from ...modules import monotonic
+from ...modules.kernels import gpu as gpu_forms
+from ...modules.kernels import monotonic_gpu
 from ...modules.layers import Linear, TimeConv
 from ...modules.masks import zero_padding
 from ...modules.precision import without_autocast
-from ...runtime.device import upload
-from ...runtime.spans import span
 
 _CEPSTRA = 13
 _WIDTH = 64

@@ -8,9 +8,9 @@ import paddle
 from paddle import Tensor, nn
 
 from ...assets import SPEAKERS, Assets
-from ...data.batch import Batch, Example
+from ...data.batching.batch import Batch, Example
+from ...data.frontends.mel import ENERGY, PITCH, MelFrontend
 from ...data.utterance import Utterance
-from ...frontends.mel import ENERGY, PITCH, MelFrontend
 from ...schema import Recipe
 from ...tokenizers.table import TOKENS
 from ..base import Losses, TtsModel, denormalised

@@ -11,12 +11,12 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
-from ...modules import cpu_forms
+from ...devices.device import host_tensor
+from ...modules.kernels import cpu as cpu_forms
 from ...modules.layers import Dropout, LayerNorm, Linear, TimeConv
 from ...modules.masks import zero_padding
 from ...modules.precision import without_autocast
 from ...modules.transformer import Attention, padding_bias
-from ...runtime.device import host_tensor
 from .aligner import Aligner
 from .settings import FastSpeech2Settings
 

@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import PositiveInt
 
 from ...audio.mel import Mel
+from ...data.frontends.mel import MelData
 from ...data.utterance import Utterance
-from ...frontends.mel import MelData
 from ...modules.settings import Kernel, TransformerSettings
 from ...pretrained.settings import PaddleSpeechKeys
 from ...schema import CheckedSection, Recipe

@@ -6,9 +6,9 @@ import numpy as np
 from paddle import Tensor, nn
 
 from ...assets import Assets
-from ...data.batch import Batch, Example
+from ...data.batching.batch import Batch, Example
+from ...data.frontends.mel import MelData
 from ...data.utterance import Utterance
-from ...frontends.mel import MelData
 from ...modules.discriminators import DiscriminatorGroup
 from ...modules.spectra import LogMel
 from ...schema import Recipe

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ...frontends.base import STATISTICS
-from ...pretrained.paddlespeech import PaddleSpeechSource
-from ...pretrained.paddlespeech_types import HIFIGAN
+from ...data.frontends.base import STATISTICS
+from ...pretrained.paddlespeech import tts
+from ...pretrained.paddlespeech.model_types import HIFIGAN
+from ...pretrained.paddlespeech.source import PaddleSpeechSource
 from ...pretrained.settings import PaddleSpeechFormat
-from .. import paddlespeech_tts as tts
 from .settings import HifiGanDiscriminatorSettings
 
 _FIXED = {

@@ -14,7 +14,8 @@ from paddle import Tensor, nn
 
 from ...audio.mel import Mel
 from ...audio.statistics import Statistics
-from ...modules import cpu_convolutions, cpu_forms
+from ...modules.kernels import cpu as cpu_forms
+from ...modules.kernels import cpu_convolutions
 from ...modules.precision import at_least_fp32, cast
 from ...modules.spectra import constant
 from .settings import GeneratorSettings

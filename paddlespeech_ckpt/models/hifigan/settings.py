@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from ...config.rules import OnInitFrom
 from ...config.section import Section
-from ...frontends.mel import VocoderData
+from ...data.frontends.mel import VocoderData
 from ...modules.settings import Kernel
 from ...pretrained.settings import PaddleSpeechKeys
 from ...schema import CheckedSection, Recipe

@@ -7,8 +7,8 @@ import numpy as np
 import paddle.nn.functional as F
 from paddle import nn
 
-from ...data.batch import Batch
-from ...text.ctc_search import Hypothesis
+from ...data.batching.batch import Batch
+from ...decoding.ctc_search import Hypothesis
 from ...tokenizers.table import TOKENS
 from ..conformer.model import JointModel
 from ..ctc.chunks import Chunking

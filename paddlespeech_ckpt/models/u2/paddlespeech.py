@@ -9,15 +9,15 @@ import sentencepiece
 
 from ...audio.statistics import Statistics
 from ...config.document import unflatten
+from ...data.frontends.base import STATISTICS
 from ...errors import InputError
 from ...files import read_lines
-from ...frontends.base import STATISTICS
-from ...pretrained.paddlespeech import PaddleSpeechSource
-from ...pretrained.paddlespeech_types import U2, read_config
+from ...pretrained.paddlespeech.model_types import U2, read_config
+from ...pretrained.paddlespeech.source import PaddleSpeechSource
+from ...pretrained.paddlespeech.u2_yaml import Translation, steps_of
 from ...pretrained.settings import PaddleSpeechFormat
 from ...tokenizers.table import TOKENS, write_table
 from .tokenizer import PIECES, UNITS, word_symbol
-from .translation import Translation, steps_of
 
 _KNOWN_STEPS = {"fbank_kaldi", "cmvn_json", "time_warp", "freq_mask", "time_mask"}
 _SMALLEST_DEVIATION = 1e-20  # as in PaddleSpeech

@@ -7,11 +7,11 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from ...config.rules import OnInitFrom, OnResume
 from ...data.utterance import Utterance
+from ...decoding.settings import DecodeSettings
 from ...modules.settings import Kernel
 from ...pretrained.settings import PaddleSpeechKeys
 from ...schema import Recipe
 from ..conformer.settings import JointSettings
-from ..ctc.decoding import DecodeSettings
 from ..ctc.settings import CtcData, ctc_length_rule
 
 SUBSAMPLING = 4  # feature frames for each output frame

@@ -6,9 +6,9 @@ import paddle.nn.functional as F
 from numpy.lib.stride_tricks import sliding_window_view
 from paddle import Tensor, nn
 
-from ...modules import cpu_forms
+from ...devices.device import host_tensor
+from ...modules.kernels import cpu as cpu_forms
 from ...modules.layers import Linear
-from ...runtime.device import host_tensor
 
 _TAPS = 9
 _BLOCK_VALUES = 1 << 21  # of the first convolution's output at a time, to stay in the CPU's cache

@@ -3,9 +3,11 @@
 import paddle
 from paddle import Tensor
 
-from ...modules import cpu_forms, monotonic, monotonic_gpu
+from ...devices.device import host_tensor
+from ...modules import monotonic
+from ...modules.kernels import cpu as cpu_forms
+from ...modules.kernels import monotonic_gpu
 from ...modules.precision import without_autocast
-from ...runtime.device import host_tensor
 from .layers import Gaussian
 
 

@@ -6,8 +6,8 @@ from typing import Final
 import numpy as np
 
 from ...audio.statistics import NEUTRAL, Statistics
-from ...frontends.base import Frontend
-from ...frontends.mel import MelData
+from ...data.frontends.base import Frontend
+from ...data.frontends.mel import MelData
 
 PADDING: Final = "reflect"  # of the samples, where a window reaches beyond them
 EPSILON = 1e-6  # added to the squared magnitudes

@@ -7,7 +7,7 @@ import numpy as np
 from paddle import Tensor, nn
 
 from ...assets import SPEAKERS, Assets
-from ...data.batch import Batch, Example
+from ...data.batching.batch import Batch, Example
 from ...data.utterance import Utterance
 from ...modules.spectra import LogMel, Magnitudes
 from ...schema import Recipe

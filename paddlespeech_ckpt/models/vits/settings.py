@@ -8,8 +8,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from ...config.rules import OnInitFrom, OnResume
 from ...config.section import Section
+from ...data.frontends.mel import MelData
 from ...data.utterance import Utterance
-from ...frontends.mel import MelData
 from ...modules.settings import Dropout, Kernel, TransformerSettings
 from ...schema import CheckedSection, Recipe
 from ...tokenizers.phonemes import PhonemeKeys

@@ -5,7 +5,7 @@ import functools
 from paddle import Tensor, nn
 
 from ...assets import Assets
-from ...data.batch import Batch
+from ...data.batching.batch import Batch
 from ...modules.discriminators import Discriminators
 from ...modules.precision import without_autocast
 from ...modules.spectra import Magnitudes

@@ -8,7 +8,7 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from ...audio.mel import MOMENTUM, Mel
-from ...modules import cpu_forms
+from ...modules.kernels import cpu as cpu_forms
 from ...modules.spectra import InverseStft, constant
 
 # A Hann window of n samples is close to the Gaussian exp(-pi t^2 / (_HANN_WIDTH n^2)).

@@ -1,7 +1,7 @@
 from pydantic import Field, PositiveInt
 
 from ...audio.mel import Mel
-from ...frontends.mel import VocoderData
+from ...data.frontends.mel import VocoderData
 from ...modules.settings import DiscriminatorSettings
 from ...schema import CheckedSection, Recipe
 

@@ -8,8 +8,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError, model_validator
 
 from ...errors import InputError
+from ...pretrained.hub.source import CONFIG
 from ...pretrained.settings import ORIGIN, PREFIX, PretrainedFormat
-from ...pretrained.source import CONFIG
 
 VOCABULARY = "vocab.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"

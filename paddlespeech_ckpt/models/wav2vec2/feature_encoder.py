@@ -5,12 +5,12 @@ import paddle.nn.functional as F
 from numpy.lib.stride_tricks import sliding_window_view
 from paddle import Tensor, nn
 
-from ...modules import cpu_forms
+from ...devices.device import host_tensor
+from ...modules.kernels import cpu as cpu_forms
 from ...modules.layers import LayerNorm, gelu
 from ...modules.masks import real_frames
 from ...modules.precision import at_least_fp32, cast, without_autocast
-from ...runtime.device import host_tensor
-from ...runtime.threads import map_without_gradients
+from ...process.threads import map_without_gradients
 from .architecture import Architecture
 
 _EPSILON = 1e-5  # of the norms here, whatever layer_norm_eps says

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ...data.frontends.base import Frontend
 from ...errors import InputError
-from ...frontends.base import Frontend
 from .architecture import PREPROCESSOR, PROCESSOR, Architecture, model_name, read_json
 from .settings import Wav2Vec2Data
 

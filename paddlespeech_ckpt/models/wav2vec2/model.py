@@ -7,9 +7,9 @@ import numpy as np
 from paddle import nn
 
 from ...assets import Assets
-from ...data.batch import Batch, Example
+from ...data.batching.batch import Batch, Example
 from ...data.utterance import Utterance
-from ...pretrained.source import CONFIG
+from ...pretrained.hub.source import CONFIG
 from ...schema import Recipe
 from ..ctc.graphs import waveform_graph
 from ..ctc.model import CtcModel, Outputs

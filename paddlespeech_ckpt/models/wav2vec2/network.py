@@ -4,12 +4,12 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
-from ...modules import cpu_forms
+from ...modules.kernels import cpu as cpu_forms
 from ...modules.layers import Dropout, LayerNorm, Linear, gelu
 from ...modules.masks import zero_padding
 from ...modules.precision import cast
 from ...modules.transformer import Attention, padding_bias
-from ...runtime.threads import map_without_gradients
+from ...process.threads import map_without_gradients
 from .architecture import Architecture
 from .feature_encoder import FeatureEncoder
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import save_file
 
-from ...pretrained.source import CONFIG
-from ...pretrained.weights import WEIGHTS
+from ...pretrained.hub.source import CONFIG
+from ...pretrained.hub.weights import WEIGHTS
 from .architecture import CTC_CLASS, VOCABULARY, Architecture
 from .conversion import to_transformers
 from .network import Wav2Vec2

@@ -6,8 +6,8 @@ from pydantic import Field, PositiveInt
 
 from ...config.rules import OnResume
 from ...config.section import Section
+from ...data.frontends.filterbank import Speed
 from ...data.settings import DataSettings
-from ...frontends.filterbank import Speed
 from ...modules.settings import Dropout
 from ...pretrained.settings import PretrainedKeys
 

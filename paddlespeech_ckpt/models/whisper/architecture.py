@@ -7,8 +7,8 @@ from typing import Literal
 from pydantic import BaseModel, PositiveInt, ValidationError
 
 from ...errors import InputError
+from ...pretrained.hub.source import CONFIG
 from ...pretrained.settings import PREFIX
-from ...pretrained.source import CONFIG
 
 SAMPLE_RATE = 16000
 WINDOW_SECONDS = 30

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import paddle
 from paddle import Tensor, nn
 
-from ...modules import cpu_forms
+from ...modules.kernels import cpu as cpu_forms
 from ...modules.layers import Linear
 from ...modules.lora import has_adapter
 from ...modules.transformer import attend, swap_heads

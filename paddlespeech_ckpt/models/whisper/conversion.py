@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...pretrained.source import CONFIG
+from ...pretrained.hub.source import CONFIG
 from .architecture import SAMPLE_RATE, WINDOW_FRAMES, WINDOW_SECONDS, Architecture
 from .frontend import HOP, N_FFT
 from .settings import GENERATION

@@ -7,11 +7,11 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from ...data.batch import Batch, collate
-from ...modules import cpu_forms
+from ...data.batching.batch import Batch, collate
+from ...devices.device import input_for
+from ...modules.kernels import cpu as cpu_forms
 from ...modules.precision import at_least_fp32
-from ...runtime.device import input_for
-from ...runtime.threads import map_without_gradients
+from ...process.threads import map_without_gradients
 from ...text.transcript import Transcript, Word
 from . import guards, timing
 from .architecture import FRAMES_PER_SECOND, MAX_TEXT_TOKENS, WINDOW_FRAMES

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ...audio.mel import Mel
-from ...frontends.base import Frontend
+from ...data.frontends.base import Frontend
 from .architecture import FRAMES_PER_SECOND, SAMPLE_RATE, WINDOW_FRAMES, Architecture
 from .settings import WhisperData
 

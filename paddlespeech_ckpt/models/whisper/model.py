@@ -8,12 +8,12 @@ import paddle
 from paddle import Tensor, nn
 
 from ...assets import Assets
-from ...data.batch import Batch, Example
+from ...data.batching.batch import Batch, Example
 from ...data.utterance import Utterance
-from ...modules import cpu_forms
+from ...devices.device import upload
+from ...modules.kernels import cpu as cpu_forms
 from ...modules.layers import cross_entropy
 from ...modules.masks import real_frames
-from ...runtime.device import upload
 from ...schema import Recipe
 from ..base import AsrModel, Losses
 from . import conversion

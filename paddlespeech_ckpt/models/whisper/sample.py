@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import save_file
 
-from ...pretrained.source import CONFIG
-from ...pretrained.weights import WEIGHTS
+from ...pretrained.hub.source import CONFIG
+from ...pretrained.hub.weights import WEIGHTS
 from .architecture import Architecture
 from .conversion import tensor_names
 from .settings import GENERATION, TOKENIZER

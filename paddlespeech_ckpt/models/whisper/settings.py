@@ -7,13 +7,13 @@ from pydantic import Field, PositiveInt, field_validator
 
 from ...audio.augment import SpecAugment
 from ...config.rules import OnResume
+from ...data.frontends.filterbank import Speed
 from ...data.settings import DataSettings
 from ...data.utterance import Utterance
-from ...frontends.filterbank import Speed
+from ...decoding.settings import SegmentKeys
 from ...modules.settings import Dropout
 from ...pretrained.settings import PretrainedFormat, PretrainedKeys
 from ...schema import CheckedSection, Recipe
-from ..ctc.decoding import SegmentKeys
 from .architecture import FRAMES_PER_SECOND, MAX_TEXT_TOKENS, SAMPLE_RATE, WINDOW_SECONDS
 
 TOKENIZER = "tokenizer.json"

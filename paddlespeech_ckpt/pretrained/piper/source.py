@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import InputError
-from ..source import Source
+from ..hub.source import Source
 from .checkpoint_file import DISCRIMINATOR, read_checkpoint
 from .config import read_config
 from .contents import Contents

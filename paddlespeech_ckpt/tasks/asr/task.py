@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ...config.section import Section
-from ...data.batch import Batch
+from ...data.batching.batch import Batch
 from ...data.utterance import Utterance
+from ...devices.onnx_session import Session
 from ...models.ctc import sherpa
 from ...models.ctc.settings import CtcData
 from ...models.graph import Graph
 from ...models.table import MODELS, settings_by_name
-from ...runtime.onnx_session import Session
 from ...text import scoring
 from ...text.normal_form import normalise
 from ...text.normaliser import normalise_text
@@ -81,7 +81,7 @@ class AsrTask(Task):
         return recognition_scores((u, u.text, text) for batch in results for u, text in batch)
 
     def for_inference(self, model: Any) -> Any:
-        from .paddle_recogniser import paddle_recogniser
+        from ...inference.paddle_recogniser import paddle_recogniser
 
         return paddle_recogniser(self.definition, model, self.decoder)
 
@@ -92,7 +92,7 @@ class AsrTask(Task):
         return {TOKENS: sherpa.token_table(self.tokens.symbols)}
 
     def for_onnx(self, graphs: Mapping[str, Session]) -> Any:
-        from .onnx_recogniser import onnx_recogniser
+        from ...inference.onnx_recogniser import onnx_recogniser
 
         return onnx_recogniser(self.recipe, self.assets, graphs)
 

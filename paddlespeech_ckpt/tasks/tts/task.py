@@ -9,20 +9,20 @@ import numpy as np
 
 from ...audio.cepstral import mel_cepstral_distortion
 from ...config.section import Section
-from ...data.batch import Batch, Example
+from ...data.batching.batch import Batch, Example
 from ...data.utterance import Utterance
+from ...devices.onnx_session import Session
+from ...inference.judge import METRIC, read_aloud
+from ...inference.voice import Voice, WaveformVoice
 from ...models.graph import MAIN_GRAPH, Graph
 from ...models.spec import ModelSpec
 from ...models.table import MODELS, settings_by_name
-from ...runtime.onnx_session import Session
 from ...schema import Recipe
 from ...text.pronunciation import UnknownWords
 from ..base import Task
 from ..previews import alignment_picture, speech_preview
 from ..scores import Scores
-from .judge import METRIC, read_aloud
 from .settings import JudgeSettings
-from .voice import Voice, WaveformVoice
 
 if TYPE_CHECKING:
     from ...models.base import TtsModel

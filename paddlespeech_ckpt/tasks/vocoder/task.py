@@ -6,15 +6,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ...config.section import Section
-from ...data.batch import Batch
+from ...data.batching.batch import Batch
 from ...data.utterance import Utterance
+from ...devices.onnx_session import Session
+from ...inference.vocoder import Vocoder
 from ...models.graph import MAIN_GRAPH, Graph
 from ...models.table import MODELS, settings_by_name
-from ...runtime.onnx_session import Session
 from ..base import Task
 from ..previews import speech_preview
 from ..scores import Scores
-from .vocoder import Vocoder
 
 
 class VocoderTask(Task):
@@ -51,7 +51,7 @@ class VocoderTask(Task):
     def for_inference(self, model: Any) -> Any:
         import paddle
 
-        from ...runtime.device import input_for
+        from ...devices.device import input_for
 
         @paddle.no_grad()
         def generate(log_mel: np.ndarray) -> np.ndarray:

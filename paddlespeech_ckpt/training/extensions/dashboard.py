@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...runtime.environment import rank
+from ...process.environment import rank
 from ..media import Picture, Sound
 from ..reporter import as_number
 from .averages import Averages

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import paddle
 
+from ...devices.weights import assign, weights_of
 from ...errors import InputError
-from ...runtime.weights import assign, weights_of
 from ..extension import PRIORITY_WRITER, Extension
 
 if TYPE_CHECKING:

@@ -5,8 +5,9 @@ import time
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
+from ...distributed import ranks
 from ...errors import Stopped
-from ...runtime import environment, ranks, signals
+from ...process import environment, signals
 from ...terminal import log
 from ..extension import PRIORITY_SNAPSHOT, Extension
 

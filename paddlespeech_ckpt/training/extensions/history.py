@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from ...errors import RunError
 from ...files import clear_leftovers, replacing
-from ...runtime.environment import rank
+from ...process.environment import rank
 from ..extension import Extension
 
 if TYPE_CHECKING:

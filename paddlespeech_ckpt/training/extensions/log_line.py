@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ...runtime.environment import rank
+from ...process.environment import rank
 from ...terminal import log
 from ..extension import Extension
 from ..reporter import numbers_in

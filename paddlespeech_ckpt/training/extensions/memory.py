@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from ...runtime import device, ranks
+from ...devices import device
+from ...distributed import ranks
 from ..extension import PRIORITY_WRITER, Extension
 from ..reporter import report
 

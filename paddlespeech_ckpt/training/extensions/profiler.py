@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 from paddle import profiler as tracing
 
+from ...devices import device, spans
 from ...errors import InputError, Stopped
-from ...runtime import device, spans
-from ...runtime.environment import rank
+from ...process.environment import rank
 from ...terminal import log
 from ..extension import PRIORITY_SNAPSHOT, Extension
 from .profiler_options import ProfilerOptions

@@ -18,11 +18,11 @@ from ...checkpoint.frozen import FrozenWeights
 from ...checkpoint.retention import Retention
 from ...checkpoint.store import Store
 from ...checkpoint.writer import Writer
+from ...devices.spans import span
+from ...devices.staging import Staging
+from ...distributed import ranks
 from ...errors import Diverged
-from ...runtime import ranks
-from ...runtime.environment import rank, threads, world_size
-from ...runtime.spans import span
-from ...runtime.staging import Staging
+from ...process.environment import rank, threads, world_size
 from ...terminal import log
 from .. import stateful
 from ..extension import PRIORITY_SNAPSHOT, Extension

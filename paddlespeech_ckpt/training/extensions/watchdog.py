@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ...runtime.environment import rank
+from ...process.environment import rank
 from ...terminal import log
 from ..extension import PRIORITY_SNAPSHOT, Extension
 

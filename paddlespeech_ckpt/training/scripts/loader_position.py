@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 import paddle
 
+from ...devices import randomness
 from ...errors import InputError
-from ...runtime import randomness
 from ...terminal import log
 from .. import stateful
 from ..updater import UpdaterState

@@ -8,7 +8,7 @@ from typing import Any
 import paddle
 from paddle.io.dataloader import worker as paddle_worker
 
-from ...runtime.children import exit_with_parent
+from ...process.children import exit_with_parent
 
 
 def detach_process_group(iterator: Any) -> None:

@@ -9,7 +9,7 @@ import paddle
 
 from ...checkpoint import folder, tree
 from ...checkpoint.folder import TRAINER, Checkpoint, Record
-from ...runtime.staging import Staging
+from ...devices.staging import Staging
 from ..state import updater_state
 from ..state.attachments import Attachments
 from .updater import StandardUpdater, call_on

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import paddle
 
+from ...devices import host_memory, randomness
+from ...devices.spans import span
+from ...distributed import ranks
 from ...errors import InputError, abridge
-from ...runtime import host_memory, randomness, ranks
-from ...runtime.spans import span
 from ..model_updater import ModelUpdater
 from ..reporter import report, to_float
 from ..state import updater_state

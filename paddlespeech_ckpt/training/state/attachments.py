@@ -9,15 +9,15 @@ from typing import Any
 import paddle
 from paddle.optimizer.lr import LRScheduler
 
-from ...runtime.optimizers import (
+from ...devices.weights import assign, weights_of
+from ...terminal import log
+from ..optimizers.state import (
     describe_rate,
     fast_forward,
     parameters_of,
     rate_of,
     restore_scheduler,
 )
-from ...runtime.weights import assign, weights_of
-from ...terminal import log
 from ..updater import UpdaterBase
 from .updater_state import optimizers_of, parts_of, slot_names
 

@@ -6,8 +6,8 @@ Finding the paths of two thousand tensors takes about as long as copying half a 
 from typing import Any
 
 from ...checkpoint import tree
-from ...runtime.optimizers import slot_identities
 from ..model_updater import ModelUpdater
+from ..optimizers.state import slot_identities
 from . import models_and_optimizers, updater_state
 
 

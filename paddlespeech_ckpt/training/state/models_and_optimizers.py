@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ...devices.weights import assign, assign_all, load_weights, weights_of
 from ...errors import InputError, abridge
-from ...runtime.optimizers import rate_of, slot_tensors
-from ...runtime.weights import assign, assign_all, load_weights, weights_of
+from ..optimizers.state import rate_of, slot_tensors
 
 
 def state_of(models: Mapping[str, Any], optimizers: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,8 +7,8 @@ from ...checkpoint.folder import Checkpoint, Record
 from ...checkpoint.mirror import Mirror
 from ...checkpoint.mirror.lineage import LINEAGE, note_start
 from ...checkpoint.store import ABANDONED, Store, step_of
+from ...distributed import ranks
 from ...errors import InputError, abridge
-from ...runtime import ranks
 from ...terminal import log
 
 

@@ -11,7 +11,7 @@ from ...checkpoint import folder, paddlespeech
 from ...checkpoint.folder import Checkpoint, Record
 from ...checkpoint.tree import Tensor, transform
 from ...files import replacing
-from ...runtime.optimizers import SlotNames
+from ..optimizers.state import SlotNames
 
 T = TypeVar("T")
 Method = TypeVar("Method", bound=Callable[..., Any])

@@ -16,8 +16,9 @@ from dataclasses import dataclass
 import paddle
 from paddle import Tensor
 
+from ...devices import device
+from ...distributed import ranks
 from ...errors import RunError
-from ...runtime import device, ranks
 from .buckets import Bucket, into_buckets
 
 

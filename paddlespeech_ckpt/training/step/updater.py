@@ -8,21 +8,23 @@ from typing import Any
 
 import paddle
 
-from ...data.loader import Microbatch, Step, StepLoader
+from ...data.batching.loader import Microbatch, Step, StepLoader
+from ...devices import device, randomness
+from ...devices.spans import span
+from ...distributed import ranks
 from ...errors import InputError
 from ...fault_points import Point, reach
-from ...runtime import device, fused_adam, randomness, ranks
-from ...runtime.batch_norm import RunningStatistics
-from ...runtime.environment import world_size
-from ...runtime.freezing import freeze
-from ...runtime.spans import span
+from ...process.environment import world_size
 from ..guard import StepGuard
 from ..model_updater import ModelUpdater
+from ..optimizers import fused_adam
+from ..optimizers.settings import OptimizerSettings
 from ..reporter import report
 from ..state import updater_state
+from .batch_norm import RunningStatistics
+from .freezing import freeze
 from .gradients import Gradients, Totals
 from .loss_scaler import LossScaler
-from .optimizer_settings import OptimizerSettings
 
 Losses = dict[str, paddle.Tensor]
 

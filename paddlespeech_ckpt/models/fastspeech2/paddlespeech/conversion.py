@@ -9,14 +9,14 @@ import numpy as np
 from ....assets import SPEAKERS, UNNAMED_SPEAKER
 from ....audio.statistics import Statistics
 from ....config.document import unflatten
+from ....data.frontends.base import STATISTICS
+from ....data.frontends.mel import TYPICAL_PROSODY
 from ....errors import InputError
-from ....frontends.base import STATISTICS
-from ....frontends.mel import TYPICAL_PROSODY
-from ....pretrained.paddlespeech import PaddleSpeechSource
-from ....pretrained.paddlespeech_types import FASTSPEECH2
+from ....pretrained.paddlespeech import tts
+from ....pretrained.paddlespeech.model_types import FASTSPEECH2
+from ....pretrained.paddlespeech.source import PaddleSpeechSource
 from ....pretrained.settings import PaddleSpeechFormat
 from ....tokenizers.table import TOKENS, write_table
-from ... import paddlespeech_tts as tts
 
 _PHONES, _SPEAKERS = "phone_id_map.txt", "speaker_id_map.txt"
 _FIXED = {

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...paddlespeech_tts import rename
+from ....pretrained.paddlespeech.tts import rename
 
 OWN = "network."  # how the paths begin in an export of this package
 

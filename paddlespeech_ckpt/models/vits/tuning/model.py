@@ -18,7 +18,7 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from ....assets import Assets
-from ....data.batch import Batch, Example
+from ....data.batching.batch import Batch, Example
 from ....data.utterance import Utterance
 from ....errors import abridge
 from ....modules.masks import zero_padding

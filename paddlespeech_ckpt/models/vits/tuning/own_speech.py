@@ -6,8 +6,8 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from ....data.batch import Batch, collate
-from ....runtime.device import upload
+from ....data.batching.batch import Batch, collate
+from ....devices.device import upload
 from ..frontend import VitsFrontend
 from .encoder import EncoderInput
 

@@ -1,0 +1,1 @@
+"""The work behind `compare`, `tune`, `data check` and `evaluate --checkpoints`."""

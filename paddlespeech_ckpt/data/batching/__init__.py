@@ -1,0 +1,1 @@
+"""From screened utterances to each step's padded batches."""

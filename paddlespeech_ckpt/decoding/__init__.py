@@ -1,0 +1,1 @@
+"""From a network's outputs to text: searches, language models and hotwords."""

@@ -1,0 +1,149 @@
+"""The search that the keys under `decode:` describe."""
+
+import copy
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import InputError, abridge
+from ..schema import Recipe
+from ..text.normal_form import normalise
+from ..text.scoring import words
+from ..tokenizers.table import Tokenizer
+from . import ctc_search, lm_files
+from .ctc_search import Hypothesis
+from .hotwords import Hotwords
+from .ngram import NGram
+from .settings import LISTS, SOURCES, DecodeSettings
+from .word_scorer import UnknownCost, WordScorer
+
+
+class Search:
+    """Finds the best token sequences, with the word lists and the language model in `files`."""
+
+    def __init__(self, recipe: Recipe, tokenizer: Tokenizer, files: Mapping[str, bytes]) -> None:
+        self._recipe, self._files, self._tokenizer = recipe, files, tokenizer
+        self._settings = recipe.section("decode", DecodeSettings)
+        self._reading = recipe.data.reading
+        self._spellings = [tokenizer.spelling(token) for token in range(len(tokenizer))]
+        self._vocabulary = [word for line in self._lines("words") for word in line.split()]
+        self._check_words("words", self._vocabulary)
+        self._hotwords = self._read_hotwords()
+        if self._vocabulary:
+            self._vocabulary += [word for phrase in self._hotwords for word in words(phrase)]
+        self._model = self._read_model()
+        self._unknown_cost = None
+        if self._model and self._can_join_words() and not self._keeps_first_costs():
+            self._unknown_cost = UnknownCost.for_model(self._model)
+        self._scorer = self._build_scorer()
+
+    def __call__(self, log_probabilities: np.ndarray) -> list[Hypothesis]:
+        blank, width = self._tokenizer.blank, self._settings.beam_size
+        if self._settings.is_greedy:
+            return [Hypothesis(ctc_search.greedy(log_probabilities, blank), 0, 0)]
+        return ctc_search.beam_search(
+            log_probabilities, width, self._spellings, self._scorer, blank=blank
+        )
+
+    def weights_in_use(self) -> list[str]:
+        """Return the keys under `decode:` of the weights that have an effect on the result."""
+        is_used = {
+            "lm_weight": self._model is not None,
+            "word_bonus": not self._settings.is_greedy,
+            "unknown_weight": self._unknown_cost is not None,
+            "hotword_bonus": bool(self._hotwords),
+            "attention_weight": self._settings.method == "rescore",
+        }
+        return [key for key in is_used if is_used[key]]
+
+    def with_weights(self, weights: Mapping[str, float]) -> "Search":
+        """Return a search with other `weights`, by key. It shares this one's language model."""
+        search = copy.copy(self)
+        search._settings = self._settings.model_copy(update=weights)
+        search._scorer = search._build_scorer()
+        return search
+
+    def _build_scorer(self) -> WordScorer:
+        settings, cost = self._settings, self._unknown_cost
+        return WordScorer(
+            self._vocabulary or None,
+            self._model,
+            settings.lm_weight,
+            settings.word_bonus,
+            unknown=cost.scaled(settings.unknown_weight) if cost else None,
+            hotwords=Hotwords(self._hotwords, settings.hotword_bonus) if self._hotwords else None,
+        )
+
+    def _can_join_words(self) -> bool:
+        """Neither a word list nor tokens that are whole words allow a made-up word."""
+        has_word_tokens = all(text.startswith(" ") for text in self._spellings if text)
+        return not (self._vocabulary or has_word_tokens)
+
+    def _keeps_first_costs(self) -> bool:
+        """A model of reading 1 decodes with its own language model as it did, unless asked."""
+        is_asked = self._recipe.is_set_by_user("decode.unknown_weight")
+        return self._reading == 1 and self._is_stored("lm") and not is_asked
+
+    def _is_stored(self, key: str) -> bool:
+        sources = json.loads(self._files.get(SOURCES, b"{}"))
+        return sources.get(key) == self._settings.source_of(key)
+
+    def _read_model(self) -> NGram | None:
+        if not self._is_used("lm"):
+            return None
+        model = lm_files.load(self._files_of("lm"), str(self._settings.lm), self._reading)
+        self._check_words("lm", model.vocabulary)
+        return model
+
+    def _read_hotwords(self) -> list[str]:
+        phrases, tokenizer = self._lines("hotwords"), self._tokenizer
+        spelled = {phrase: tokenizer.decode(tokenizer.encode(phrase)) for phrase in phrases}
+        if wrong := [phrase for phrase in phrases if words(spelled[phrase]) != words(phrase)]:
+            raise self._recipe.error(
+                "decode.hotwords",
+                f"the model's tokens cannot spell {abridge(wrong, 3)}. Write each hotword with "
+                "the letters and the case of the model's output.",
+            )
+        return phrases
+
+    def _check_words(self, key: str, entries: Sequence[str]) -> None:
+        source = getattr(self._settings, key)
+        if compounds := [word for word in entries if len(words(word)) > 1]:
+            raise InputError(
+                f"decode.{key}: Chinese is decoded character by character, and {source} has "
+                f"{abridge(compounds, 3)}. Use a file whose entries are single characters."
+            )
+        letters = set("".join(self._spellings))
+        if self._is_used(key) and not any(letters.issuperset(word) for word in entries):
+            raise InputError(
+                f"decode.{key}: the model's tokens can spell none of the words in {source} "
+                f"({abridge(entries, 3)}). Check their case."
+            )
+
+    def _is_used(self, key: str) -> bool:
+        return not self._settings.is_greedy and bool(getattr(self._settings, key))
+
+    def _lines(self, key: str) -> list[str]:
+        """Return the entries of the word list or of the hotwords, in the model's normal form."""
+        if not self._is_used(key):
+            return []
+        lines = getattr(self._settings, key)
+        if not isinstance(lines, tuple):
+            lines = self._files_of(key)[LISTS[key]].decode().splitlines()
+        return [text for line in lines if (text := normalise(line, self._reading))]
+
+    def _files_of(self, key: str) -> Mapping[str, bytes]:
+        """Return the stored files if they are what `key` names, and else read the named file."""
+        # A file that the user names now may have been edited since it was stored.
+        is_file = isinstance(getattr(self._settings, key), Path)
+        is_reread = is_file and self._recipe.is_set_by_user(f"decode.{key}")
+        if self._is_stored(key) and not is_reread:
+            return self._files
+        if not is_file:
+            raise InputError(
+                f"decode.{key} asks for the training text, which this model does not carry in that "
+                "form. Name a file or null, or run 'train' again with the setting."
+            )
+        return self._settings.files_of(key, (), self._reading)

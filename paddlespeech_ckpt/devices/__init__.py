@@ -1,0 +1,1 @@
+"""The device that a rank computes on, and how tensors get there and back."""

@@ -1,0 +1,1 @@
+"""Several ranks: how they meet, agree, and notice that one is lost."""

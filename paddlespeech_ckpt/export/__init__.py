@@ -1,0 +1,1 @@
+"""Writes a model for other programs, and checks the result."""

@@ -1,0 +1,1 @@
+"""A trained model in use: how it is opened, and what `load_model` returns."""

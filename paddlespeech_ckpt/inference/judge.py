@@ -1,0 +1,135 @@
+"""Scores a voice by the errors of a recogniser that listens to it."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..assets import UNNAMED_SPEAKER
+from ..data.frontends.mel import MelData
+from ..data.outages import wait_out
+from ..data.probe import read_screened
+from ..data.utterance import Utterance
+from ..errors import InputError
+from ..tasks.scores import Scores, recognition_scores
+from ..terminal import log
+from ..text import scoring
+from ..text.normal_form import normalise
+from ..text.normaliser import normalise_text
+from ..text.spoken_forms import spoken_form
+from .recogniser import Recogniser
+from .vocoder import Vocoder
+from .voice import Voice
+
+METRIC = "cer"  # It ranks checkpoints: on a few sentences, it is steadier than WER.
+
+_MARGIN_SECONDS = 0.1  # of silence. Recognisers miss a word that begins on the first sample.
+_LANGUAGES = {"english": "en", "mandarin": "zh"}  # by `data.text`
+_warn_once = functools.cache(log.warning)
+
+
+class Heard(NamedTuple):
+    """One utterance's texts, all in their comparable form."""
+
+    utterance: Utterance
+    reference: str
+    from_voice: str
+    from_recording: str
+
+
+class Judge:
+    """Utterances that have phones but no text are not judged.
+
+    Args:
+        recogniser_for: gives the recogniser for a language's code, or for None if it is unknown.
+        vocoder: makes the samples of a voice that makes log mels. None stands for Griffin-Lim.
+        data: the voice's `data` section.
+    """
+
+    def __init__(
+        self,
+        recogniser_for: Callable[[str | None], Recogniser],
+        vocoder: Vocoder | None,
+        data: MelData,
+    ) -> None:
+        self._recogniser_for, self._vocoder, self._data = recogniser_for, vocoder, data
+        self._recordings: dict[tuple[str, str], str] = {}  # They are the same for all checkpoints.
+
+    def score(self, voice: Voice, utterances: Sequence[Utterance]) -> Scores:
+        """The voice's `wer` and `cer`, each as (errors, reference length)."""
+        if not (judged := [u for u in utterances if u.text]):
+            return {"wer": (0, 0), "cer": (0, 0)}
+        return scoring.error_rates(self._references(voice, judged), self._hear_voice(voice, judged))
+
+    def test(self, voice: Voice, utterances: Sequence[Utterance]) -> list[Heard]:
+        """What the recogniser hears from the voice and from the recordings, for `summarise`."""
+        judged = [u for u in utterances if u.text]
+        references, spoken = self._references(voice, judged), self._hear_voice(voice, judged)
+        return list(map(Heard, judged, references, spoken, self._hear_recordings(voice, judged)))
+
+    def summarise(self, results: Sequence[list[Heard]]) -> dict[str, Any]:
+        """A recogniser's scores for the voice, and under "recordings" its WER and CER on those."""
+        if not (rows := [row for batch in results for row in batch]):
+            return {}
+        spoken = recognition_scores((r.utterance, r.reference, r.from_voice) for r in rows)
+        recorded = recognition_scores((r.utterance, r.reference, r.from_recording) for r in rows)
+        return spoken | {"recordings": {name: recorded[name] for name in ("wer", "cer")}}
+
+    def _references(self, voice: Voice, utterances: list[Utterance]) -> list[str]:
+        return [comparable(u.text, self._language(voice, u)) for u in utterances]
+
+    def _hear_voice(self, voice: Voice, utterances: list[Utterance]) -> list[str]:
+        clips = [read_aloud(voice, utterance, self._vocoder) for utterance in utterances]
+        return self._hear(voice, utterances, clips)
+
+    def _hear_recordings(self, voice: Voice, utterances: list[Utterance]) -> list[str]:
+        new = [u for u in utterances if (u.source, u.id) not in self._recordings]
+        reads = (functools.partial(read_screened, u, voice.sample_rate) for u in new)
+        clips = [wait_out(read, self._data.read_timeout.seconds) for read in reads]
+        for u, text in zip(new, self._hear(voice, new, clips), strict=True):
+            self._recordings[u.source, u.id] = text
+        return [self._recordings[u.source, u.id] for u in utterances]
+
+    def _hear(
+        self, voice: Voice, utterances: list[Utterance], clips: list[np.ndarray]
+    ) -> list[str]:
+        rate, texts = voice.sample_rate, {}
+        # A voice that is diverging gets a bad score. It must not end the run.
+        clips = [np.pad(np.nan_to_num(c).clip(-1, 1), round(_MARGIN_SECONDS * rate)) for c in clips]
+        languages = [self._language(voice, utterance) for utterance in utterances]
+        for language in dict.fromkeys(languages):
+            numbers = [n for n, own in enumerate(languages) if own == language]
+            transcripts = self._recogniser_for(language).transcribe_all(
+                [clips[n] for n in numbers], sample_rate=rate, with_words=False
+            )
+            for number, transcript in zip(numbers, transcripts, strict=True):
+                texts[number] = comparable(transcript.text, language)
+        return [texts[number] for number in range(len(clips))]
+
+    def _language(self, voice: Voice, utterance: Utterance) -> str | None:
+        tokenizer = voice.tokenizer
+        if language := utterance.language or self._data.language:
+            return language
+        if tokenizer.kind == "espeak":
+            return tokenizer.espeak_voice()
+        return _LANGUAGES.get(tokenizer.kind)
+
+
+def read_aloud(voice: Voice, utterance: Utterance, vocoder: Vocoder | None = None) -> np.ndarray:
+    """The voice's samples for an utterance. An unknown speaker is replaced by the first."""
+    speaker = utterance.speaker or UNNAMED_SPEAKER
+    speaker_id = voice.speakers.index(speaker) if speaker in voice.speakers else 0
+    return voice.say(voice.tokenizer.symbols_of(utterance), speaker_id, vocoder=vocoder)
+
+
+def comparable(text: str, language: str | None) -> str:
+    """Return `text` without what cannot be heard: case, punctuation, tags, and figures."""
+    text = normalise_text(normalise(text), ["tags"])
+    try:
+        text = spoken_form(text, language)
+    except InputError as error:
+        cure = error if language else "Set data.language to a code such as en."
+        _warn_once(f"the judge compares numbers as they are written, so 2 is not 'two'. {cure}")
+    # Russian is written with or without the dots on this letter.
+    return normalise_text(text, ["lower", "punctuation"], language).replace("\u0451", "\u0435")

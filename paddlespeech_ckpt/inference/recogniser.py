@@ -1,0 +1,134 @@
+"""A trained recogniser, ready to use. Paddle or ONNX Runtime runs its network."""
+
+import io
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..audio.activity import may_hold_speech
+from ..audio.recordings import Recording
+from ..audio.segments import segments
+from ..data.batching.plan import ordered_batches
+from ..data.frontends.base import Frontend
+from ..data.probe import is_silent
+from ..decoding.settings import SegmentKeys
+from ..errors import InputError
+from ..schema import Recipe
+from ..text.transcript import Transcript
+from .stream import Stream, StreamingModel
+
+# The extracted features of a batch of segments, and whether to time words -> their transcripts.
+BatchDecoder = Callable[[Sequence[np.ndarray], bool], list[Transcript]]
+
+ENDPOINT_SECONDS = 1.0
+_SORTED_BATCHES = 8  # how many batches of audio are held at once, to be sorted by length
+
+
+@dataclass(frozen=True)
+class _Segment:
+    recording: int
+    start: float
+    seconds: float
+    features: np.ndarray
+
+
+class Recogniser:
+    """Cuts recordings into segments at their pauses, and decodes those in batches."""
+
+    def __init__(
+        self,
+        model: Any,
+        recipe: Recipe,
+        frontend: Frontend,
+        decoder: BatchDecoder,
+        streaming: StreamingModel | None = None,
+    ) -> None:
+        self.model = model
+        self.frontend = frontend
+        self.sample_rate = recipe.data.sample_rate
+        self._decoder, self._streaming = decoder, streaming
+        self._settings = decode = recipe.section("decode", SegmentKeys)
+        # A decoder with a `batch_size` needs several of the longest segments at once to be fast.
+        wanted_seconds = getattr(decode, "batch_size", 0) * decode.segment_seconds
+        self._batch_seconds = max(recipe.data.batch_seconds, wanted_seconds)
+
+    def transcribe(self, audio: Recording, sample_rate: int | None = None) -> str:
+        """Return the text of one recording of any length.
+
+        Args:
+            audio: a path, the bytes of an audio file, a file that is open for binary reading, or
+                an array of samples.
+            sample_rate: that of an array. Default: the model's.
+        """
+        return self.transcribe_all([audio], sample_rate=sample_rate, with_words=False)[0].text
+
+    def transcribe_all(
+        self,
+        files: Iterable[Recording],
+        channel: int | None = None,
+        sample_rate: int | None = None,
+        with_words: bool = True,
+    ) -> list[Transcript]:
+        """Return each recording's text and timed words. The recordings share batches.
+
+        Args:
+            files: recordings in any of the forms that `transcribe` takes.
+            channel: the channel to hear, from 0. Without it the channels are averaged.
+            sample_rate: that of the arrays. Default: the model's.
+            with_words: False leaves `words` empty, which saves the time to place them.
+        """
+        if isinstance(files, str | bytes | os.PathLike | io.IOBase):
+            raise InputError("transcribe_all takes a list of recordings. Put this one in a list.")
+        recordings = list(files)
+        transcripts = [Transcript() for _ in recordings]
+        for group in self._groups_of_segments(recordings, channel, sample_rate):
+            for segment, part in zip(group, self._decode(group, with_words), strict=True):
+                whole = transcripts[segment.recording]
+                transcripts[segment.recording] = whole.followed_by(part, segment.start)
+        return transcripts
+
+    def stream(
+        self, sample_rate: int | None = None, endpoint_seconds: float = ENDPOINT_SECONDS
+    ) -> Stream:
+        """Return a new stream, which transcribes audio while it arrives.
+
+        Args:
+            sample_rate: that of the audio. Default: the model's.
+            endpoint_seconds: an utterance ends after so long without a new token.
+        """
+        if not self._streaming:
+            raise InputError(
+                "this model needs whole utterances, and cannot stream. Use a U2 model that was "
+                "trained for streaming, as the recipe an4/u2_streaming is."
+            )
+        rate = self.sample_rate if sample_rate is None else sample_rate
+        return Stream(self._streaming, rate, endpoint_seconds)
+
+    def _decode(self, group: list[_Segment], with_words: bool) -> list[Transcript]:
+        decoded: dict[int, Transcript] = {}
+        for numbers in ordered_batches([s.seconds for s in group], self._batch_seconds):
+            parts = self._decoder([group[number].features for number in numbers], with_words)
+            decoded.update(zip(numbers, parts, strict=True))
+        return [decoded[number] for number in range(len(group))]
+
+    def _groups_of_segments(
+        self, recordings: list[Recording], channel: int | None, array_rate: int | None
+    ) -> Iterator[list[_Segment]]:
+        rate, longest = self.sample_rate, self._settings.segment_seconds
+        group, held_seconds = [], 0.0
+        for number, recording in enumerate(recordings):
+            for start, samples in segments(recording, rate, longest, channel, array_rate):
+                if is_silent(samples):
+                    continue
+                if self._settings.silence_guard and not may_hold_speech(samples, rate):
+                    continue
+                features = self.frontend.extract(samples)
+                group.append(_Segment(number, start, len(samples) / rate, features))
+                held_seconds += group[-1].seconds
+                if held_seconds >= _SORTED_BATCHES * self._batch_seconds:
+                    yield group
+                    group, held_seconds = [], 0.0
+        yield group

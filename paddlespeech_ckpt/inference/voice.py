@@ -1,0 +1,139 @@
+"""A trained voice, ready to use."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from ..assets import Assets
+from ..data.frontends.mel import MelData
+from ..errors import InputError, abridge, suggest
+from ..terminal import log
+from ..text.normal_form import normalise
+from ..text.pronunciation import UnknownWords, is_punctuation
+from ..tokenizers.phonemes import PhonemeTokenizer
+from .vocoder import Vocoder
+
+_PAUSE_SECONDS = 0.2
+_SLOWEST, _FASTEST = 0.25, 4.0
+
+
+class Voice:
+    """`speak` gives the log mel for symbols, a speaker, a speed and a pitch."""
+
+    def __init__(
+        self,
+        model: Any,
+        speak: Callable[[Sequence[str], int, float, float], np.ndarray],
+        assets: Assets,
+        data: MelData,
+    ) -> None:
+        self.model = model
+        self.mel = data.mel()
+        self.sample_rate = self.mel.sample_rate
+        self.tokenizer = cast(PhonemeTokenizer, assets.tokenizer)
+        self.speakers = list(assets.speakers)
+        self._speak, self._data = speak, data
+
+    def synthesize(
+        self,
+        text: str,
+        speaker: str | None = None,
+        speed: float = 1.0,
+        pitch: float = 1.0,
+        vocoder: Vocoder | None = None,
+    ) -> np.ndarray:
+        """Return the speech for `text` as float32 samples at `sample_rate`.
+
+        `speaker` is one of `speakers`, by default the first. `speed` and `pitch` are factors from
+        0.25 to 4. Without a `vocoder`, Griffin-Lim makes the waveform.
+        """
+        for name, factor in (("speed", speed), ("pitch", pitch)):
+            if not _SLOWEST <= factor <= _FASTEST:
+                raise InputError(f"{name} is a factor from {_SLOWEST} to {_FASTEST}, not {factor}.")
+        if speaker is not None and normalise(speaker, self._data.reading) not in self.speakers:
+            raise InputError(
+                f"the voice has no speaker '{speaker}'. {suggest(speaker, self.speakers)}"
+            )
+        speaker_id = self.speakers.index(normalise(speaker, self._data.reading)) if speaker else 0
+        pause = np.zeros(round(_PAUSE_SECONDS / speed * self.sample_rate), np.float32)
+        parts = []
+        for symbols in self.read(text):
+            parts += [pause, self.say(symbols, speaker_id, speed, pitch, vocoder)]
+        return np.concatenate(parts[1:])
+
+    def say(
+        self,
+        symbols: Sequence[str],
+        speaker_id: int = 0,
+        speed: float = 1.0,
+        pitch: float = 1.0,
+        vocoder: Vocoder | None = None,
+    ) -> np.ndarray:
+        """Return the samples of one sentence's `symbols`, as `speakers[speaker_id]` says them."""
+        to_samples = self._check_vocoder(vocoder) if vocoder else self.mel.griffin_lim
+        return to_samples(self._speak(symbols, speaker_id, speed, pitch))
+
+    def read(self, text: str) -> list[list[str]]:
+        """Return each sentence's symbols. Raises InputError if the voice cannot say the text."""
+        try:
+            read = self.tokenizer.sentences(text)
+        except UnknownWords as error:
+            raise InputError(f"{error}. Use other words, or train with a larger lexicon.") from None
+        known = self.tokenizer.ids
+        unknown = sorted({symbol for symbols in read for symbol in symbols} - known.keys())
+        unsupported = [repr(symbol) for symbol in unknown if not is_punctuation(symbol)]
+        # A writer cannot foresee eSpeak NG's phonemes, so a rare one is left out, as in Piper.
+        if unsupported and self.tokenizer.kind != "espeak":
+            raise InputError(
+                f"the voice was not trained on {abridge(unsupported, 10)}. Write the text with "
+                f"what it knows: {abridge(self.tokenizer.spoken_symbols(), 100)}."
+            )
+        if unknown:
+            log.warning(
+                "the voice was not trained on %s, and leaves it out.",
+                abridge([repr(symbol) for symbol in unknown]),
+            )
+        read = [[symbol for symbol in symbols if symbol in known] for symbols in read]
+        read = [symbols for symbols in read if symbols]
+        if not read:
+            raise InputError("there is nothing to say. Give some text.")
+        return read
+
+    def _check_vocoder(self, vocoder: Vocoder) -> Vocoder:
+        if not isinstance(vocoder, Vocoder):
+            raise InputError("that model is not a vocoder. Name one of the task 'vocoder'.")
+        ours, theirs = self.mel.data_keys(), vocoder.mel.data_keys()
+        differences = [
+            f"data.{key} is {_shown(value)} and {_shown(theirs[key])}"
+            for key, value in ours.items()
+            if value != theirs.get(key, value)
+        ]
+        if differences:
+            raise InputError(
+                f"the voice and the vocoder use different features: {'; '.join(differences)}. "
+                "Train a vocoder with the voice's settings, or use none."
+            )
+        return vocoder
+
+
+class WaveformVoice(Voice):
+    """A voice whose `speak` gives samples. It takes no vocoder, and has no control of pitch."""
+
+    def say(
+        self,
+        symbols: Sequence[str],
+        speaker_id: int = 0,
+        speed: float = 1.0,
+        pitch: float = 1.0,
+        vocoder: Vocoder | None = None,
+    ) -> np.ndarray:
+        if vocoder:
+            raise InputError("this voice makes its samples itself. Leave out the vocoder.")
+        if pitch != 1:
+            raise InputError("this voice has no control of its pitch. Leave out the pitch.")
+        return self._speak(symbols, speaker_id, speed, pitch)
+
+
+def _shown(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:g}"

@@ -1,0 +1,1 @@
+"""The `train` command. `train.py` has it from top to bottom."""

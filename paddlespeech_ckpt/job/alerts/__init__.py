@@ -1,0 +1,1 @@
+"""Tells a chat how a run has ended."""

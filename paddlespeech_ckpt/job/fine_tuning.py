@@ -1,0 +1,146 @@
+"""Starting from another model's weights, and choosing which of them to train."""
+
+import fnmatch
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import paddle
+
+from ..checkpoint.folder import Checkpoint
+from ..config.document import flatten
+from ..config.rules import OnInitFrom, rule_for
+from ..devices import randomness
+from ..devices.weights import load_weights, weights_of
+from ..errors import InputError, abridge
+from ..models.spec import TABLES
+from ..modules.lora import add_adapter
+from ..modules.recompute import recompute_blocks
+from ..recipe.loading import CONFIG, stored_values
+from ..schema import LoraSettings, Recipe
+from ..tasks.base import Task
+from ..terminal import log
+from ..tokenizers.table import TOKENS, read_table
+
+_CURE = "Give the recipe the same settings."
+
+
+def initialise(
+    models: Mapping[str, Any],
+    task: Task,
+    source: Checkpoint,
+    path: Path,
+) -> None:
+    """Load the weights of `source`. Rows for tokens and speakers follow their names."""
+    _compare_settings(task, source)
+    saved, tables = source.models(), changed_tables(source.files, task)
+    for (role, model), weights in zip(models.items(), saved, strict=False):
+        resized = follow_names(model, weights, task, tables)
+        load_weights(model, weights, f"--init-from {path} does not fit the model", _CURE)
+        log.info("From %s: loaded %d tensors of %s.", path, len(weights) - len(resized), role)
+        if resized:
+            log.info("Resized, with rows following their names: %s.", ", ".join(resized))
+    for name, (old, new) in tables.items():
+        added = abridge([symbol for symbol in new if symbol not in old], 20) or "none"
+        log.info(
+            "%s: %d of %d rows kept; left new: %s.", name, len({*old} & {*new}), len(new), added
+        )
+    for role in list(models)[len(saved) :]:
+        log.info("Left new: all of %s, which %s does not hold.", role, path)
+
+
+def changed_tables(old: Mapping[str, bytes], task: Task) -> dict[str, tuple[list[str], list[str]]]:
+    """The old and the new symbols of each table that differs between `old` and the task."""
+    new = task.assets.files()
+    return {
+        name: (read_table(old[name]), read_table(new[name]))
+        for name in TABLES
+        if name in new and old.get(name, new[name]) != new[name]
+    }
+
+
+def follow_names(
+    model: Any, weights: dict[str, np.ndarray], task: Task, tables: Mapping[str, Any]
+) -> list[str]:
+    """Rebuild, in `weights`, the tensors whose table has changed, and return their names."""
+    live, resized = weights_of(model), {}
+    named_rows = task.named_rows or task.definition.named_rows
+    for name, (table, axis) in named_rows.items():
+        if table in tables and name in weights and name in live:
+            old, new = tables[table]
+            rows, fresh = weights[name].swapaxes(0, axis), live[name].numpy().swapaxes(0, axis)
+            if rows.shape != (len(old), *fresh.shape[1:]):
+                continue  # reported with the other mismatches
+            known = dict(zip(old, rows, strict=True))
+            merged = [known.get(symbol, row) for symbol, row in zip(new, fresh, strict=True)]
+            weights[name] = np.ascontiguousarray(np.stack(merged).swapaxes(0, axis))
+            resized[name] = table
+    if TOKENS in tables and not any(name in live for name in named_rows):
+        raise InputError(
+            "--init-from has other tokens, and the task does not say which tensors have a row for "
+            "each. List them in its named_rows."
+        )
+    return list(resized)
+
+
+def _compare_settings(task: Task, source: Checkpoint) -> None:
+    then = dict(flatten(stored_values(source.files))) if CONFIG in source.files else {}
+    now = dict(flatten(task.recipe.as_dict()))
+    for key in now:
+        rule = rule_for(task.recipe, key, OnInitFrom.IGNORE)
+        if rule is not OnInitFrom.IGNORE and then.get(key, now[key]) != now[key]:
+            difference = f"--init-from was trained with {key}: {then[key]}, not {now.get(key)}."
+            if rule is OnInitFrom.REFUSE:
+                raise InputError(f"{difference} {_CURE}")
+            log.warning("%s", difference)
+
+
+def prepare_for_training(network: Any, task: Task) -> list[Any]:
+    """Add LoRA and recomputation as the recipe asks, and return the parameters to freeze."""
+    recipe = task.recipe
+    paths = [path for path, _ in network.named_parameters()]
+    frozen = {
+        path for layer in task.definition.frozen_layers() for path in matching_paths(paths, layer)
+    }
+    for pattern in recipe.train.freeze:
+        if not (matches := matching_paths(paths, pattern)):
+            layers = ", ".join(dict.fromkeys(path.partition(".")[0] for path in paths))
+            raise recipe.error("train.freeze", f"'{pattern}' matches nothing in: {layers}.")
+        frozen |= matches
+        log.info("Froze %d tensors that match '%s'.", len(matches), pattern)
+    if frozen == set(paths):
+        raise recipe.error("train.freeze", "nothing is left to train. Freeze less.")
+    if recipe.train.lora:
+        # An output layer over the tokens may be new, so it is trained in full.
+        kept = {*(task.named_rows or task.definition.named_rows)} - frozen
+        _add_lora(network, recipe, recipe.train.lora, skipped=frozen | kept)
+        frozen = set(paths) - kept
+    if recipe.train.recompute and not recompute_blocks(network, recipe.train.precision):
+        problem = "the model has no list of layers named 'blocks' to recompute. Set it to false."
+        raise recipe.error("train.recompute", problem)
+    return [parameter for path, parameter in network.named_parameters() if path in frozen]
+
+
+def matching_paths(paths: Sequence[str], pattern: str) -> set[str]:
+    """A pattern matches a path, or the path of a layer that holds it."""
+    return {*fnmatch.filter(paths, pattern), *fnmatch.filter(paths, f"{pattern}.*")}
+
+
+def _add_lora(network: Any, recipe: Recipe, lora: LoraSettings, skipped: set[str]) -> None:
+    linear = {
+        path: layer
+        for path, layer in network.named_sublayers()
+        if isinstance(layer, paddle.nn.Linear) and f"{path}.weight" not in skipped
+    }
+    chosen: set[str] = set()
+    for pattern in lora.layers:
+        if not (matches := matching_paths(list(linear), pattern)):
+            choices = abridge(list(linear), 8) or "none"
+            problem = f"'{pattern}' matches no linear layer that is trained. There are: {choices}."
+            raise recipe.error("train.lora.layers", problem)
+        chosen |= matches
+    randomness.reseed(recipe.seed, "lora")
+    for path in sorted(chosen):
+        add_adapter(linear[path], lora.rank, lora.alpha or 2 * lora.rank)
+    log.info("Added LoRA of rank %d to %d layers, and froze the rest.", lora.rank, len(chosen))

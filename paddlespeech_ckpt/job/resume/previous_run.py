@@ -1,0 +1,167 @@
+"""What may differ when a run is resumed. Every change is applied or refused, and none ignored."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ...assets import SPEAKERS
+from ...checkpoint.folder import TRAINER, Checkpoint
+from ...config.document import flatten
+from ...config.rules import OnResume, describe_change, is_node_local, rule_for
+from ...errors import InputError, abridge
+from ...files import native_path, read_lines
+from ...recipe.loading import CONFIG, parse_recipe, stored_recipe, stored_values
+from ...recipe.task_lookup import find_task
+from ...schema import Recipe
+from ...terminal import log
+from ...tokenizers.phonemes import LEXICON
+from ...tokenizers.table import TOKENS, read_table
+from ..preparation import DATA, Splits, batching_of
+from ..time_budget import in_steps
+from .history import Course
+from .stored_values import with_stored_values
+
+# These keys say when to end, and how to log, save and score. No step computes anything else.
+_OUTSIDE_THE_STEP = (
+    *("train.stop", "train.patience", "train.log_every", "train.tensorboard"),
+    *("train.hang_timeout", "train.startup_timeout", "train.score_untuned"),
+    *("checkpoint.", "decode.", "judge"),
+)
+
+
+def affects_steps(recipe: Recipe, key: str) -> bool:
+    """Whether another value of a dotted key gives other weights."""
+    return not (key.startswith(_OUTSIDE_THE_STEP) or is_node_local(recipe, key))
+
+
+class PreviousRun:
+    """The recipe and the data that a checkpoint was trained with."""
+
+    def __init__(self, checkpoint: Checkpoint, run: Path, task_name: str) -> None:
+        self.record, self.files, self._run = checkpoint.record, checkpoint.files, run
+        self._trainer = checkpoint.skeleton.get(TRAINER, {})
+        if CONFIG not in self.files or DATA not in self.files:
+            raise InputError(f"{run} holds checkpoints that no recipe wrote. Choose another --out.")
+        if (name := stored_values(self.files)["task"]) != task_name:
+            raise self._refusal([f"task was {name}, and is now {task_name}"])
+        # Parsed again, so that keys added by a later release have their defaults.
+        self.recipe: Recipe = stored_recipe(self.files, run)
+        self.course = Course.stored_in(self.files, batching_of(self.recipe))
+
+    def resolve(self, recipe: Recipe) -> Recipe:
+        """`recipe` with the run's values for the keys that the user does not set.
+
+        Raises for the changes that would make it another run.
+        """
+        document = with_stored_values(recipe, self.recipe, self.files)
+        recipe = parse_recipe(document, find_task(document))
+        # These two are settled at the first start, and `null` stands for what was settled.
+        microbatches = recipe.train.microbatches or self.recipe.train.microbatches
+        recipe = recipe.with_values("train", microbatches=microbatches)
+        recipe = recipe.with_values(
+            "schedule", total=recipe.schedule.total or self.recipe.schedule.total
+        )
+        if speed := self.course.measured_speed:
+            recipe = in_steps(recipe, speed)
+        self._check(recipe)
+        return recipe
+
+    def changes(self, recipe: Recipe) -> dict[str, str]:
+        """Each key that has another value in `recipe`, with the change in words.
+
+        The mirror is left out: where the run is copied to changes nothing in the run.
+        """
+        then, now = dict(flatten(self.recipe.as_dict())), dict(flatten(recipe.as_dict()))
+        return {
+            key: describe_change(key, then.get(key), now.get(key))
+            for key in then | now
+            if then.get(key) != now.get(key) and not key.startswith("checkpoint.mirror")
+        }
+
+    def has_ended(self, recipe: Recipe, may_stop_early: bool = True) -> bool:
+        """Whether `recipe` leaves no step to train after this checkpoint."""
+        stop, patience = recipe.train.stop, recipe.train.patience
+        best = self._trainer.get("stop_trigger") or {}
+        ranking = recipe.checkpoint.retention()
+        is_same_metric = (best.get("key"), best.get("mode")) == (ranking.metric, ranking.mode)
+        if may_stop_early and patience and is_same_metric and best["misses"] >= patience:
+            return True
+        if stop.unit == "second":
+            return self._trainer["elapsed"][1] >= stop.seconds
+        return getattr(self.record, stop.unit) >= stop.count
+
+    def with_trained_value(self, recipe: Recipe, key: str) -> Recipe:
+        """`recipe` with a dotted key as it was in training."""
+        section, _, rest = key.partition(".")
+        stored = getattr(self.recipe, section)
+        if section not in ("train", "data"):  # Other sections may have changed their class.
+            return recipe.model_copy(update={section: stored})
+        name = rest.partition(".")[0]
+        return recipe.with_values(section, **{name: getattr(stored, name)})
+
+    def _check(self, recipe: Recipe) -> None:
+        changes = self.changes(recipe)
+        fixed = [
+            text
+            for key, text in changes.items()
+            if rule_for(recipe, key, OnResume.APPLY) is OnResume.REFUSE
+        ]
+        if path := getattr(recipe.data, "lexicon", None):
+            entries = "".join(read_lines(Path(native_path(str(path))), recipe.data.encoding))
+            if entries.encode() != self.files.get(LEXICON):
+                fixed.append(f"{path} has other entries")
+        elif "data.lexicon" in changes:
+            fixed.append(changes["data.lexicon"])
+        if fixed:
+            raise self._refusal(fixed)
+
+    def changed_splits(self, splits: Splits, is_allowed: bool) -> set[str]:
+        """Which of train and dev are not what they were. Raises unless that `is_allowed`."""
+        then = json.loads(self.files[DATA])
+        found = {name: _differences(name, then[name], splits.identity[name]) for name in then}
+        changed = {name for name, differences in found.items() if differences}
+        differences = [text for texts in found.values() for text in texts]
+        if changed and not is_allowed:
+            dropped = [f"not usable now: {d}" for d in splits.newly_dropped(changed)]
+            raise self._refusal(
+                differences + dropped[:10], "pass --allow-changed-data to go on with the new data, "
+            )
+        for difference in differences:
+            log.warning("going on with changed data: %s.", difference)
+        return changed
+
+    def check_tables(self, files: Mapping[str, bytes]) -> None:
+        """Raise if the `files` of new data hold a token or a speaker that the model lacks."""
+        for name in {TOKENS, SPEAKERS} & files.keys():
+            known = set(read_table(self.files[name]))
+            if new := [repr(s) for s in read_table(files[name]) if s not in known]:
+                raise InputError(
+                    f"the new data has {abridge(new, 10)}, which the run's {name} lacks. Take "
+                    f"them out, or train a new run with --init-from {self._run}."
+                )
+
+    def _refusal(self, differences: list[str], other_cure: str = "") -> InputError:
+        listed = "".join(f"\n  {difference}" for difference in differences)
+        return InputError(
+            f"the run in {self._run} cannot go on with these changes:{listed}\nUndo them to resume "
+            f"(its recipe is {self._run / CONFIG}), {other_cure}or train a new run with another "
+            "--out."
+        )
+
+
+def _differences(split: str, then: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    found = []
+    if then["utterances"] != now["utterances"]:
+        found.append(
+            f"the {split} data had {then['utterances']} utterances, and has {now['utterances']}"
+        )
+    elif aspects := [name for name in ("audio", "texts", "speakers") if then[name] != now[name]]:
+        found.append(f"the {split} data differs in its {' and '.join(aspects)}")
+    elif then.get("sources") != now.get("sources"):
+        found.append(f"the {split} data differs in its shards, its weights or its sets")
+    for verb, have, lack in (("gain", now, then), ("lose", then, now)):
+        symbols = [repr(c) for c in have["characters"] if c not in lack["characters"]]
+        if symbols and split == "train":
+            found.append(f"the tokens would {verb} {abridge(symbols, 10)}")
+    return found

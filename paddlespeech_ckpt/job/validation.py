@@ -1,0 +1,54 @@
+"""A recipe's validation."""
+
+from contextlib import nullcontext
+from typing import Any
+
+from ..data.batching.examples import Examples
+from ..distributed.ranks import rank_zero_only
+from ..tasks import evaluation
+from ..training.extension import PRIORITY_WRITER, Extension
+from ..training.extensions.ema import EMA
+from ..training.extensions.graceful_stop import GracefulStop
+from ..training.extensions.watchdog import Watchdog
+from ..training.reporter import report
+from ..training.trainer import Trainer
+
+
+def was_validated(trainer: Trainer) -> bool:
+    return any(name.startswith("dev/") for name in trainer.observation)
+
+
+class Validation(Extension):
+    """Reports `dev/NAME`. A request to stop cuts it short, and the resumed run does it again."""
+
+    priority = PRIORITY_WRITER
+    name = "validation"
+
+    def __init__(
+        self,
+        model: Any,
+        dev: Examples,
+        stop: GracefulStop,
+        ema: EMA | None,
+        watchdog: Watchdog | None,
+    ) -> None:
+        self._model, self._dev = model, dev
+        self._stop, self._ema, self._watchdog = stop, ema, watchdog
+
+    def __call__(self, trainer: Trainer) -> None:
+        if trainer.updater.state.iteration <= self._dev.task.definition.first_stage_steps:
+            return  # Such a score is the untrained model's, and must not become the best.
+        with self._ema.applied() if self._ema else nullcontext():
+            scores = evaluation.validate(self._model, self._dev, self._between_batches)
+            preview = rank_zero_only(lambda: evaluation.preview(self._model, self._dev))
+            shown = evaluation.on_each_rank(preview) or {}
+        for name, value in (
+            {f"dev/{name}": score for name, score in scores.items()} | shown
+        ).items():
+            report(name, value)
+
+    def _between_batches(self) -> None:
+        if self._watchdog:
+            self._watchdog.beat()
+        if request := self._stop.agreed_request():
+            raise request

@@ -1,0 +1,1 @@
+"""Faster forms of some operations, each for one kind of device."""

@@ -1,0 +1,191 @@
+"""Faster CPU implementations of some operations, with hand-written gradients.
+
+Paddle's CPU kernels broadcast and reduce one element at a time, which is slow. Each rule here
+returns its result and a backward function, which maps the result's gradient to the gradients of the
+inputs. Matrix products stay in Paddle, because NumPy would start a second thread pool. `layers.py`
+has the standard implementations and chooses between them.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import paddle
+from numpy.lib.stride_tricks import sliding_window_view
+from paddle import Tensor
+
+from ...devices.device import host_tensor
+from ...devices.host_memory import can_view, empty, empty_like, view
+
+Result = tuple[Any, Callable[[Tensor], Sequence[Any]]]
+
+_DROPOUT_LEVELS = 1 << 16
+
+
+def applies_to(x: Tensor) -> bool:
+    """Whether to use these forms for `x`. They are not used on a GPU or during export."""
+    return paddle.in_dynamic_mode() and can_view(x)
+
+
+def _tensor(value: Tensor | np.ndarray) -> Tensor:
+    return value if isinstance(value, Tensor) else host_tensor(value)
+
+
+def _compute(function: np.ufunc, x: Tensor, other: Any) -> Tensor:
+    """`function(x, other)`, written straight into a new tensor. `other` is broadcast to `x`."""
+    result = empty_like(x)
+    function(view(x), other, out=view(result))
+    return result
+
+
+class _Rule(paddle.autograd.PyLayer):
+    @staticmethod
+    def forward(context: Any, rule: Callable[..., Result], *inputs: Tensor) -> Tensor:
+        context.wanted = [not tensor.stop_gradient for tensor in inputs]
+        # The training step checks for NaN and infinity itself.
+        with np.errstate(all="ignore"):
+            result, context.gradients = rule(*inputs)
+        return _tensor(result)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        with np.errstate(all="ignore"):
+            pairs = zip(context.gradients(gradient), context.wanted, strict=True)
+        return tuple(_tensor(value) if is_wanted else None for value, is_wanted in pairs)
+
+
+def differentiable(rule: Callable[..., Result]) -> Callable[..., Tensor]:
+    """Make a rule an autograd operation. Only its positional arguments get gradients."""
+
+    @functools.wraps(rule)
+    def operation(*inputs: Tensor, **constants: Any) -> Tensor:
+        return _Rule.apply(functools.partial(rule, **constants), *inputs)
+
+    return operation
+
+
+@functools.lru_cache(8)
+def _ones(count: int, dtype: Any) -> Tensor:
+    ones = empty([count], dtype)
+    view(ones)[...] = 1
+    return ones
+
+
+@differentiable
+def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Result:
+    shape, rows = x.shape, x.flatten(0, -2)
+    needs_x_grad, needs_weight_grad = not x.stop_gradient, not weight.stop_gradient
+
+    def gradients(gradient: Tensor) -> Sequence[Any]:
+        gradient = gradient.flatten(0, -2)
+        x_grad = weight_grad = None
+        if needs_x_grad:
+            x_grad = paddle.matmul(gradient, weight, transpose_y=True).reshape_(shape)
+        if needs_weight_grad:
+            weight_grad = paddle.matmul(rows, gradient, transpose_x=True)
+        bias_grad = paddle.matmul(_ones(gradient.shape[0], gradient.dtype), gradient)
+        return (x_grad, weight_grad, bias_grad)
+
+    return paddle.addmm(bias.unsqueeze(0), rows, weight).reshape_([*shape[:-1], -1]), gradients
+
+
+def dropout(x: Tensor, share: float) -> Tensor:
+    """Apply dropout. Paddle's generator seeds the mask, so restoring it repeats the mask."""
+    seed = paddle.randint(0, 2**31 - 1, [2]).tolist()
+    count = math.prod(x.shape)
+    # Each 64-bit draw gives four 16-bit numbers.
+    levels = np.random.SFC64(seed).random_raw(-(-count // 4)).view(np.uint16)[:count]
+    dropped = min(round(share * _DROPOUT_LEVELS), _DROPOUT_LEVELS - 1)
+    mask = (levels >= dropped).astype("float32" if x.dtype == paddle.float32 else "float64")
+    mask *= _DROPOUT_LEVELS / (_DROPOUT_LEVELS - dropped)
+    return x * _tensor(mask.reshape(x.shape))
+
+
+def zero_padded(x: np.ndarray, before: int, length: int) -> np.ndarray:
+    """[batch, frames, channels] -> [batch, length, channels], with `before` zeros first."""
+    padded = np.empty((len(x), length, x.shape[2]), x.dtype)
+    padded[:, :before] = padded[:, before + x.shape[1] :] = 0
+    padded[:, before : before + x.shape[1]] = x
+    return padded
+
+
+def padded_windows(x: np.ndarray, kernel: int, dilation: int = 1) -> np.ndarray:
+    """[batch, frames, channels] -> a view [batch, frames, kernel, channels], padded with zeros."""
+    reach = (kernel - 1) * dilation
+    padded = zero_padded(x, reach // 2, x.shape[1] + reach)
+    return sliding_window_view(padded, reach + 1, axis=1).swapaxes(2, 3)[:, :, ::dilation]
+
+
+@differentiable
+def depthwise(x: Tensor, weight: Tensor, bias: Tensor, *, dilation: int = 1) -> Result:
+    taps = view(weight)[:, 0].T.copy()
+    windows = padded_windows(view(x), len(taps), dilation)
+
+    def gradients(gradient: Tensor) -> Sequence[Any]:
+        grad = view(gradient)
+        return (
+            np.einsum("btkc,kc->btc", padded_windows(grad, len(taps), dilation), taps[::-1].copy()),
+            np.einsum("btkc,btc->kc", windows, grad).T[:, None],
+            grad.sum((0, 1)),
+        )
+
+    return np.einsum("btkc,kc->btc", windows, taps) + bias.numpy(), gradients
+
+
+@differentiable
+def _unfold(x: Tensor, *, kernel: int, stride: int) -> Result:
+    """Return the window around every `stride`-th frame as one flat vector (im2col)."""
+    batch, frames, channels = x.shape
+    windows = padded_windows(view(x), kernel)[:, ::stride]
+
+    def gradients(gradient: Tensor) -> Sequence[Any]:
+        grad = view(gradient).reshape(batch, -1, kernel, channels)
+        padded = np.zeros((batch, frames + kernel - 1, channels), grad.dtype)
+        for tap in range(kernel):
+            padded[:, tap : tap + frames : stride] += grad[:, :, tap]
+        return [padded[:, kernel // 2 : kernel // 2 + frames]]
+
+    return windows.reshape(batch, -1, kernel * channels), gradients
+
+
+def convolution(x: Tensor, weight: Tensor, bias: Tensor, stride: int) -> Tensor:
+    """Convolve the batch with one matrix product. Paddle uses one for each utterance."""
+    outputs, _, kernel = weight.shape
+    matrix = weight.transpose([2, 1, 0]).reshape([-1, outputs])
+    return linear(_unfold(x, kernel=kernel, stride=stride), matrix, bias)
+
+
+@differentiable
+def swap_axes(x: Tensor, *, axes: tuple[int, int]) -> Result:
+    """NumPy copies whole rows, and Paddle's `transpose` single elements, ten times as slowly."""
+
+    def swapped(tensor: Tensor) -> Tensor:
+        source = view(tensor).swapaxes(*axes)
+        result = empty_like(tensor, source.shape)
+        view(result)[...] = source
+        return result
+
+    return swapped(x), lambda gradient: [swapped(gradient)]
+
+
+@differentiable
+def add_constant(x: Tensor, *, constant: Tensor) -> Result:
+    return _compute(np.add, x, constant.numpy()), lambda gradient: [gradient]
+
+
+@differentiable
+def rotate(x: Tensor, *, angles: Tensor) -> Result:
+    table = angles.numpy()
+    half, cos, sin = table.shape[1], np.cos(table), np.sin(table)
+    cos, sin = np.concatenate([cos, cos], axis=1), np.concatenate([-sin, sin], axis=1)
+
+    def rotated(tensor: Tensor, sin: np.ndarray) -> Tensor:
+        result, vectors = _compute(np.multiply, tensor, cos), view(tensor)
+        swapped = np.concatenate([vectors[..., half:], vectors[..., :half]], axis=-1)
+        swapped *= sin
+        view(result)[...] += swapped
+        return result
+
+    return rotated(x, sin), lambda gradient: [rotated(gradient, -sin)]

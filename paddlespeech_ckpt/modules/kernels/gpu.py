@@ -1,0 +1,87 @@
+"""Decides when to use the GPU implementations, and provides fused attention."""
+
+import functools
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+from paddle import Tensor
+
+from ...devices.device import upload
+from ...terminal import log
+from ..precision import cast, is_half, matmul_dtype, without_autocast
+
+_AMPERE = (8, 0)  # the oldest compute capability that FlashAttention-2 runs on
+_LARGEST_HEAD = 192  # above this, only some of those cards have the backward pass
+_TRIAL_TOLERANCE = 0.1  # of the largest value; bf16 alone accounts for up to about 0.02
+
+
+def applies_to(x: Tensor) -> bool:
+    """Whether `x` is on a GPU, and the model is not being traced for export."""
+    return paddle.in_dynamic_mode() and x.place.is_gpu_place()
+
+
+def can_fuse_attention(query: Tensor) -> bool:
+    """Whether `fused_attention` can take `query` [batch, heads, n, size] on this device."""
+    if not applies_to(query):
+        return False
+    dtype, size = matmul_dtype(query), query.shape[-1]
+    if not is_half(dtype) or size % 8 or size > _LARGEST_HEAD:
+        return False
+    # The fused backward pass is not deterministic: it sums in a different order in each run.
+    if paddle.get_flags("FLAGS_cudnn_deterministic")["FLAGS_cudnn_deterministic"]:
+        return False
+    return _fused_attention_works(dtype, size)
+
+
+def fused_attention(query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
+    """FlashAttention, which stores no scores for the backward pass.
+
+    `query` is [batch, heads, n, size], and `key` and `value` are [batch, heads, m, size]. `bias`
+    is added to the scores, and broadcasts to [batch, 1, n, m]. The result is shaped like `query`.
+    """
+    dtype, (batch, _, queries, _) = matmul_dtype(query), query.shape
+    # The kernel wants a row of the mask for every query, and all four tensors in one type.
+    mask = cast(bias, dtype).expand([batch, 1, queries, key.shape[2]])
+    by_position = [cast(x, dtype).transpose([0, 2, 1, 3]) for x in (query, key, value)]
+    return F.scaled_dot_product_attention(*by_position, mask).transpose([0, 2, 1, 3])
+
+
+@functools.cache
+def _fused_attention_works(dtype: paddle.dtype, size: int) -> bool:
+    """Test the kernel once. A build without FlashAttention lists it, but fails when it runs."""
+    if paddle.device.cuda.get_device_capability() < _AMPERE:
+        return False
+    random_state = paddle.get_cuda_rng_state()  # the kernel advances it, even without dropout
+    try:
+        with paddle.set_grad_enabled(True), without_autocast():
+            error = _trial_error(dtype, size)
+    except (NotImplementedError, OSError, RuntimeError, ValueError):
+        log.debug("The trial of fused attention has failed.", exc_info=True)
+        log.warning(
+            "this build of Paddle has no fused attention for this GPU. Using the plain one."
+        )
+        return False
+    finally:
+        paddle.set_cuda_rng_state(random_state)
+    if error < _TRIAL_TOLERANCE:
+        return True
+    log.warning("Paddle's fused attention gives wrong results on this GPU. Using the plain one.")
+    return False
+
+
+def _trial_error(dtype: paddle.dtype, size: int) -> float:
+    """The largest relative error of the fused result and its gradients on a small padded batch."""
+    rng = np.random.default_rng(0)
+    inputs = [upload(rng.standard_normal((2, 2, n, size), np.float32)) for n in (19, 27, 27)]
+    for tensor in inputs:
+        tensor.stop_gradient = False
+    query, key, value = inputs
+    is_padding = np.arange(27) >= np.array([27, 11]).reshape(2, 1, 1, 1)
+    bias = upload(is_padding * np.float32(-1e4))
+    scores = paddle.matmul(query, key, transpose_y=True) * size**-0.5 + bias
+    plain = paddle.matmul(F.softmax(scores), value)
+    fused = fused_attention(query.astype(dtype), key, value, bias).astype("float32")
+    expected, found = ([y, *paddle.grad((y * y).sum(), inputs)] for y in (plain, fused))
+    errors = [(a - b).abs().max() / a.abs().max() for a, b in zip(expected, found, strict=True)]
+    return float(paddle.stack(errors).numpy().max())

@@ -1,0 +1,1 @@
+"""PaddleSpeech's models, and the conversion of its YAML files."""

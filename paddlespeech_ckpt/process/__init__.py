@@ -1,0 +1,1 @@
+"""This process: its rank, cores, threads and signals, and how it ends."""

@@ -1,0 +1,1 @@
+"""The optimizers and schedules of a recipe, and their state."""

@@ -1,0 +1,100 @@
+"""The optimizers that a recipe can name."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+
+from ...config.rules import OnResume
+from ...config.section import Section
+
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+
+
+class ParameterGroup(Section):
+    layers: tuple[str, ...] = Field(min_length=1)
+    """Patterns as in `train.freeze`. One may begin with a network's name, or be just that."""
+    lr: PositiveFloat
+    """Their peak learning rate."""
+
+    @property
+    def name(self) -> str:
+        """What the logs call it."""
+        return "+".join(self.layers)
+
+
+class OptimizerSettings(Section):
+    name: Annotated[str, OnResume.REFUSE]
+    lr: PositiveFloat = 1e-3
+    """The peak learning rate, which the schedule scales."""
+    groups: tuple[ParameterGroup, ...] = ()
+    """Layers or networks with a rate of their own: `[{layers: [discriminator], lr: 1e-4}]`."""
+    clip_norm: PositiveFloat | None = 5.0
+    """Longer gradients are scaled down to this norm; `null` turns that off."""
+    weight_decay: NonNegativeFloat = 0.0
+    """An L2 penalty on every parameter."""
+
+    state_tensors: ClassVar[int]  # how many the optimizer keeps for each parameter
+
+    def build(self, parameters: Sequence[Any], fused: bool = False) -> Any:
+        """Paddle's optimizer. With `fused`, it updates many tensors in each call of a kernel."""
+        raise NotImplementedError
+
+
+class Adam(OptimizerSettings):
+    betas: tuple[Fraction, Fraction] = (0.9, 0.98)
+    """Decay of the first and the second moment."""
+    epsilon: PositiveFloat = 1e-8
+    """Added to the denominator."""
+
+    state_tensors = 2
+
+    def build(self, parameters: Sequence[Any], fused: bool = False) -> Any:
+        import paddle
+
+        from .fused_adam import FusedAdamW
+
+        common = (self.lr, *self.betas, self.epsilon, parameters)
+        if fused and not self.weight_decay:  # without decay, Adam and AdamW are the same
+            return FusedAdamW(*common, weight_decay=0.0)
+        return paddle.optimizer.Adam(*common, self.weight_decay or None, use_multi_tensor=fused)
+
+
+class AdamW(Adam):
+    weight_decay: NonNegativeFloat = 0.01
+    """Decoupled decay of matrices and kernels; biases and norms are spared."""
+
+    def build(self, parameters: Sequence[Any], fused: bool = False) -> Any:
+        import paddle
+
+        from .fused_adam import FusedAdamW
+
+        optimizer_class = FusedAdamW if fused else paddle.optimizer.AdamW
+        decayed = {parameter.name for parameter in parameters if parameter.ndim > 1}
+        return optimizer_class(
+            learning_rate=self.lr,
+            beta1=self.betas[0],
+            beta2=self.betas[1],
+            epsilon=self.epsilon,
+            parameters=parameters,
+            weight_decay=float(self.weight_decay),
+            apply_decay_param_fun=decayed.__contains__,
+        )
+
+
+class SGD(OptimizerSettings):
+    momentum: Fraction = 0.9
+    """0 gives plain gradient descent."""
+
+    state_tensors = 1
+
+    def build(self, parameters: Sequence[Any], fused: bool = False) -> Any:
+        import paddle
+
+        decay = self.weight_decay or None
+        return paddle.optimizer.Momentum(
+            self.lr, self.momentum, parameters, weight_decay=decay, use_multi_tensor=fused
+        )
+
+
+OPTIMIZERS: dict[str, type[OptimizerSettings]] = {"adamw": AdamW, "adam": Adam, "sgd": SGD}
