@@ -28,7 +28,6 @@ from paddlespeech_ckpt.audio.fbank import Fbank
 from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.checkpoint.run_folder import RunFolder
 from paddlespeech_ckpt.data.batching.epochs import Epochs
-from paddlespeech_ckpt.data.batching.examples import Examples
 from paddlespeech_ckpt.data.batching.loader import StepLoader
 from paddlespeech_ckpt.data.corpora import read_corpus
 from paddlespeech_ckpt.data.shards.index import INDEX, ShardIndex, join_parts, write_part
@@ -36,6 +35,7 @@ from paddlespeech_ckpt.data.shards.reading import fetch
 from paddlespeech_ckpt.job.preparation import batching_of, extract_features, read_splits
 from paddlespeech_ckpt.recipe.loading import load_recipe
 from paddlespeech_ckpt.storage import Location
+from paddlespeech_ckpt.tasks.evaluation import ScoredExamples
 
 COMMAND = [sys.executable, "-m", "paddlespeech_ckpt"]
 BATCH_SECONDS = 200
@@ -129,7 +129,10 @@ def measure_loader(an4: Path, work: Path, lhotse_python: str = "") -> None:
     overrides = [f"data.train={shards}", f"data.batch_seconds={BATCH_SECONDS}", "data.speeds=[1]"]
     recipe = load_recipe("asr/conformer", [*overrides, "data.workers=1"], kinds=("configs",))
     splits, run = read_splits(recipe, RunFolder(work), None), RunFolder(work)
-    train, mixture = Examples(splits.task, extract_features(splits, run)["train"]), splits.mixture
+    train, mixture = (
+        ScoredExamples(splits.task, extract_features(splits, run)["train"]),
+        splits.mixture,
+    )
     assert mixture
     epochs = Epochs(mixture.seconds, 0, batching_of(recipe), sources=mixture.sources)
     loader = StepLoader(epochs, train.training_batch, train.seconds, 0, 1, train.training_batches)

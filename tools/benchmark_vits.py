@@ -49,7 +49,7 @@ class Ours:
     def batch(self, step: int) -> dict[str, Any]:
         """The arrays that the trainer will read for a step of the first epoch, and the samples."""
         (rows,) = self.setup.epochs.next_step(step)[1]
-        batch = self.setup.data.examples["train"].training_batch(rows, 0)
+        batch = self.setup.examples["train"].training_batch(rows, 0)
         samples = np.zeros((len(rows), batch["spectrogram"].shape[1] * HOP), np.float32)
         for row, utterance in zip(samples, batch.pop("utterances"), strict=True):
             clip = read_audio(utterance.audio, RATE)

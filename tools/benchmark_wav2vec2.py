@@ -34,11 +34,11 @@ class Ours:
     def batch(self, step: int) -> dict[str, Any]:
         """The arrays that the trainer will read for a step of the first epoch."""
         (rows,) = self.setup.epochs.next_step(step)[1]
-        return self.setup.data.examples["train"].training_batch(rows, 0)
+        return self.setup.examples["train"].training_batch(rows, 0)
 
     def dev_clips(self, count: int) -> list[tuple[str, float]]:
         """The paths and durations of clips from all over the dev set."""
-        utterances = self.setup.data.examples["dev"].utterances
+        utterances = self.setup.examples["dev"].utterances
         return [(u.audio, u.seconds) for u in utterances[:: len(utterances) // count][:count]]
 
     def train(self, batch: dict[str, Any]) -> None:

@@ -47,7 +47,7 @@ class Ours:
 
     def next_batch(self) -> tuple[dict[str, Any], float]:
         """The arrays that the next step trains on, and their seconds of audio."""
-        train = self.setup.data.examples["train"]
+        train = self.setup.examples["train"]
         epoch, (rows,) = self.setup.epochs.next_step(self.updater.state.iteration)
         batch = train.training_batch(rows, epoch)
         tokenizer: Any = self.setup.task.tokens

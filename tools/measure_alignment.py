@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from paddlespeech_ckpt.data.batching.batch import Batch
-from paddlespeech_ckpt.data.batching.examples import Examples
 from paddlespeech_ckpt.data.corpora.festvox_ru import labels
 from paddlespeech_ckpt.data.features import SplitFeatures
 from paddlespeech_ckpt.data.splits import read_listings
 from paddlespeech_ckpt.data.task_screening import screen_audio, screen_for_task
 from paddlespeech_ckpt.inference.bundle import open_model
+from paddlespeech_ckpt.tasks.evaluation import ScoredExamples
 from paddlespeech_ckpt.tasks.tts import TtsTask
 
 
@@ -39,7 +39,7 @@ def main() -> None:
 
     split = screen_audio(task.data, "test", read_listings(task.data)["test"])
     features = SplitFeatures(task.assets.frontend, screen_for_task(task, split, is_training=False))
-    gaps = 1000 * np.concatenate(over_batches(model, Examples(task, features), errors))
+    gaps = 1000 * np.concatenate(over_batches(model, ScoredExamples(task, features), errors))
     print(f"{len(gaps)} boundaries: median {np.median(gaps):.1f} ms from the labels")
 
 

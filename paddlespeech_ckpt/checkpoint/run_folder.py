@@ -8,11 +8,11 @@ from typing import Any
 
 from ..errors import InputError
 from ..files import write_text
-from ..recipe.loading import CONFIG
 from . import decoding_folder
 from .folder import MANIFEST
 from .store import Store, step_of
 
+CONFIG = "config.yaml"
 _HEADING = "# The recipe of this run, written by paddlespeech-ckpt.\n"
 UNREADABLE = (OSError, ValueError, LookupError, TypeError, RecursionError)
 _RESULT_TYPES = {"step": int, "patience": int, "model": dict, "dev": dict, "test": dict}

@@ -28,11 +28,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..data.batching.examples import Examples
     from ..data.features import SplitFeatures
     from ..data.splits import FORGET_LISTINGS, read_new_source
     from ..data.task_screening import screen_audio, screen_for_task
     from ..inference.bundle import open_model
+    from ..tasks.evaluation import ScoredExamples
 
     _check_flags(arguments)
     overrides = [*FORGET_LISTINGS, *arguments.overrides]
@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     folders = stored_models(arguments.model) if arguments.checkpoints else []
     listing = read_new_source(arguments.source, task.data)
-    split = screen_audio(task.data, str(arguments.source), listing, audio_reading=2)
+    split = screen_audio(task.data, str(arguments.source), listing)
     screen_for_task(task, split, is_training=False)
     split.refuse_if_depleted(task.data.max_dropped)
     for dropped in split.dropped:
@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
     judge = None
     if arguments.recogniser:
         judge = open_judge(task, split.utterances, arguments.recogniser, arguments.vocoder)
-    examples = Examples(task, SplitFeatures(task.assets.frontend, split), judge)
+    examples = ScoredExamples(task, SplitFeatures(task.assets.frontend, split), judge)
     counts = {"utterances": len(split.utterances), "dropped": len(split.dropped)}
     if folders:
         metric, ranked = rank_models(folders, model, examples)

@@ -72,6 +72,10 @@ class DataSettings(TextKeys):
             raise ValueError(f"for your own data set data.train. {suggest(name, CORPORA)[:-1]}")
         return name
 
+    @property
+    def unicode_form(self) -> int:
+        return self.reading
+
     @field_validator("encoding")
     @classmethod
     def _is_an_encoding(cls, name: str | None) -> str | None:

@@ -51,11 +51,13 @@ class Voice:
         for name, factor in (("speed", speed), ("pitch", pitch)):
             if not _SLOWEST <= factor <= _FASTEST:
                 raise InputError(f"{name} is a factor from {_SLOWEST} to {_FASTEST}, not {factor}.")
-        if speaker is not None and normalise(speaker, self._data.reading) not in self.speakers:
+        if speaker is not None and normalise(speaker, self._data.unicode_form) not in self.speakers:
             raise InputError(
                 f"the voice has no speaker '{speaker}'. {suggest(speaker, self.speakers)}"
             )
-        speaker_id = self.speakers.index(normalise(speaker, self._data.reading)) if speaker else 0
+        speaker_id = (
+            self.speakers.index(normalise(speaker, self._data.unicode_form)) if speaker else 0
+        )
         pause = np.zeros(round(_PAUSE_SECONDS / speed * self.sample_rate), np.float32)
         parts = []
         for symbols in self.read(text):

@@ -100,9 +100,7 @@ def prepare_for_training(network: Any, task: Task) -> list[Any]:
     """Add LoRA and recomputation as the recipe asks, and return the parameters to freeze."""
     recipe = task.recipe
     paths = [path for path, _ in network.named_parameters()]
-    frozen = {
-        path for layer in task.definition.frozen_layers() for path in matching_paths(paths, layer)
-    }
+    frozen = {path for layer in task.frozen_layers() for path in matching_paths(paths, layer)}
     for pattern in recipe.train.freeze:
         if not (matches := matching_paths(paths, pattern)):
             layers = ", ".join(dict.fromkeys(path.partition(".")[0] for path in paths))

@@ -11,80 +11,60 @@ from ..checkpoint.direction import direction_of
 from ..checkpoint.folder import Checkpoint
 from ..checkpoint.maintenance import examine
 from ..checkpoint.retention import Retention, badness, trusted
-from ..checkpoint.run_folder import RunFolder
-from ..data.batching.examples import Examples
+from ..checkpoint.run_folder import CONFIG, RunFolder
 from ..distributed import ranks
-from ..errors import DamageError
 from ..inference import bundle
-from ..recipe.loading import stored_recipe
-from ..schema import Recipe
 from ..tasks import evaluation
 from ..tasks.base import Task
+from ..tasks.evaluation import ScoredExamples
 from ..terminal import describe_scores, format_score, log
 from ..text.significance import BY_UTTERANCE
-from .preparation import DATA, Prepared, Splits
-from .resume.history import COURSE
-from .resume.stored_values import ORIGINS
+from .preparation import DATA
+from .run_state import RunState
+from .setup import Setup
 
 _MOST_AVERAGED = 10
-_ENOUGH_FOR_DEV = 20  # utterances
 
 
-def ship(
-    run: RunFolder, model: Any, data: Prepared, files: Mapping[str, bytes], ranking: Retention
-) -> dict[str, Any]:
+def ship(run: RunFolder, model: Any, setup: Setup, state: RunState) -> dict[str, Any]:
     """Write the bundle, and return which steps it is made of and its dev and test scores."""
-    steps, product = _choose(run, model, data.examples["dev"], ranking)
-    product.files = {**files, DATA: json.dumps(data.identity).encode()}
+    steps, product = _choose(run, model, setup.examples["dev"], state.retention())
+    product.files = {
+        **setup.files,
+        **setup.decoding_files,
+        CONFIG: state.recipe.as_yaml().encode(),
+        DATA: json.dumps(setup.data_identity).encode(),
+    }
     ranks.from_rank_zero(lambda: folder.write(run.bundle, product))
     bundle.load_into(model, product)
-    scored = [name for name in ("dev", "test") if name in data.examples]
-    return {"model": {"steps": steps}} | {n: _scores(model, data.examples[n]) for n in scored}
+    results: dict[str, Any] = {"model": {"steps": steps}}
+    for name in ("dev", "test"):
+        if name in setup.examples:
+            results[name] = _scores(model, setup.examples[name])
+    return results
 
 
-def score_untuned(model: Any, data: Prepared, is_pretrained: bool) -> dict[str, Any]:
+def score_untuned(model: Any, setup: Setup, is_pretrained: bool) -> dict[str, Any]:
     """The scores before the first step, by split, of a pretrained model or of `--init-from`."""
-    task = data.examples["dev"].task
+    task = setup.task
     scores: dict[str, Any] = {}
     untuned = task.create(task.recipe, dataclasses.replace(task.assets, is_untuned=is_pretrained))
     for name in task.recipe.train.score_untuned:
-        if name in data.examples:
-            split = data.examples[name]
-            scores[name] = _scores(model, Examples(untuned, split.features, split.judge))
+        if name in setup.examples:
+            split = setup.examples[name]
+            scores[name] = _scores(model, ScoredExamples(untuned, split.features, split.judge))
             scores[name].pop(BY_UTTERANCE, None)
             log.info("Step 0, the untuned model on %s: %s", name, describe_scores(scores[name]))
     return scores
 
 
-def _scores(model: Any, examples: Examples) -> dict[str, Any]:
+def _scores(model: Any, examples: ScoredExamples) -> dict[str, Any]:
     scores = evaluation.assess(model, examples)
     for part in (scores, *scores.get("sets", {}).values()):
         part.pop("errors", None)  # `evaluate` lists them.
         if part is not scores:
             part.pop(BY_UTTERANCE, None)  # `compare` needs those of the bundle's whole sets.
     return scores
-
-
-def model_files(files: Mapping[str, bytes]) -> dict[str, bytes]:
-    """A checkpoint's files, without those that only a resume needs."""
-    return {name: content for name, content in files.items() if name not in (COURSE, ORIGINS)}
-
-
-def results_if_done(run: RunFolder, recipe: Recipe, step: int) -> dict[str, Any] | None:
-    """The run's results, if they are of `step`, and `recipe` chooses and decodes the same model."""
-    results = run.final_results()
-    if not results or results["step"] != step:
-        return None
-    try:
-        bundled = stored_recipe(folder.read(run.bundle).files, run.bundle)
-    except DamageError:  # It is then written again.
-        return None
-    return results if _what_ships(bundled) == _what_ships(recipe) else None
-
-
-def _what_ships(recipe: Recipe) -> tuple[object, ...]:
-    ranking = recipe.checkpoint.retention()
-    return ranking.metric, ranking.mode, recipe.as_dict().get("decode")
 
 
 def warn_if_worse_than_untuned(task: Task, results: Mapping[str, Any]) -> None:
@@ -110,29 +90,8 @@ def warn_if_worse_than_untuned(task: Task, results: Mapping[str, Any]) -> None:
             break
 
 
-def warn_if_dev_is_too_small(recipe: Recipe, utterances: int) -> None:
-    chooses_by_dev = recipe.checkpoint.keep_best and recipe.metric.startswith("dev/")
-    if chooses_by_dev and utterances < _ENOUGH_FOR_DEV:
-        log.warning(
-            "the dev set is too small to choose the best checkpoint by: with %d utterance(s), that "
-            "is mostly chance. Give data.dev at least %d, or set checkpoint.keep_best to 0 to ship "
-            "the last step.",
-            utterances,
-            _ENOUGH_FOR_DEV,
-        )
-
-
-def is_bundle_outdated(run: RunFolder, splits: Splits) -> bool:
-    """Whether the results come from another test set, word list or language model."""
-    files = folder.read(run.bundle, weights_only=True).files
-    if json.loads(files[DATA]).get("test") != splits.identity.get("test"):
-        return True
-    current = splits.decoding_files()
-    return any(files.get(name) != content for name, content in current.items())
-
-
 def _choose(
-    run: RunFolder, model: Any, dev: Examples, ranking: Retention
+    run: RunFolder, model: Any, dev: ScoredExamples, ranking: Retention
 ) -> tuple[list[int], Checkpoint]:
     """The mean of the best checkpoints if it beats the very best on dev, and else that one."""
 

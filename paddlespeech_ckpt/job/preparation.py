@@ -17,7 +17,6 @@ from ..audio.bandwidth import bandwidth
 from ..checkpoint.run_folder import RunFolder
 from ..data.augmentation import Augmentation
 from ..data.batching.epochs import Batching
-from ..data.batching.examples import Examples
 from ..data.batching.mixture import Mixture
 from ..data.features import SplitFeatures
 from ..data.frontends.mel import MelData
@@ -40,14 +39,6 @@ DATA = "data.json"
 _NAMED_IN_LOG = 10
 _MEASURED_FOR_BANDWIDTH = 50  # recordings
 _ENOUGH_BANDWIDTH = 0.85  # of the model's. A recorder's own filter takes up to a tenth.
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """A run's data, ready for training."""
-
-    examples: dict[str, Examples]
-    identity: dict[str, Any]  # of each split's content
 
 
 @dataclass(frozen=True)

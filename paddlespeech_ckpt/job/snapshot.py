@@ -1,44 +1,94 @@
-"""Lets a snapshot's copy run beside the next forward and backward pass."""
+"""A recipe's snapshot. Its copy runs beside the next forward and backward pass."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from paddle.base.framework import EagerParamBase
 
 from ..checkpoint.folder import TRAINER
 from ..recipe.task_lookup import TASKS
-from ..tasks.base import Task
 from ..training.extensions.ema import EMA
 from ..training.extensions.snapshot import Snapshot
 from ..training.state.layout import Layout
+from ..training.state.open_run import OpenRun
 from ..training.step.updater import RecipeUpdater
+from ..training.trainer import Trainer
+from .run_state import RunState
+
+_AVERAGE = f"{TRAINER}/extensions/{EMA.name}/"
 
 
-def overlap_copy(snapshot: Snapshot, updater: RecipeUpdater, task: Task, own: list[Any]) -> None:
-    """Copy in the background what only the optimizer, and the extensions after it, change.
-
-    That is the trained weights, their moving average and the optimizers' state. Everything else is
-    copied at once, because a forward pass may change it, as it does BatchNorm's statistics.
+class RecipeSnapshot(Snapshot):
+    """Saves into a run that is open already.
 
     Args:
-        snapshot: The run's snapshot.
-        updater: It will wait for the copy before its optimizers step.
-        task: A user's task may change weights inside its loss, so its weights are copied at once.
-        own: The task's extensions. One that runs after the snapshot could change anything.
+        run: With the checkpoint to go on from. The job closes it.
+        state: Every checkpoint stores it.
+        files: The assets and the identity of the data.
+        updater: It has to call `wait_for_copy` before its optimizers step.
+        own_extensions: The task's. One that runs after the snapshot could change any tensor.
     """
-    if any(getattr(extension, "priority", 0) < snapshot.priority for extension in own):
-        return
-    is_built_in = task.recipe.task in TASKS
-    optimizers = tuple(f"{name}_optimizer/" for name in updater.optimizers)
-    average = f"{TRAINER}/extensions/{EMA.name}/"
-    buffers = {id(buffer) for model in updater.models.values() for buffer in model.buffers()}
 
-    def can_wait(path: str, tensor: Any) -> bool:
+    def __init__(
+        self,
+        run: OpenRun,
+        state: RunState,
+        files: dict[str, bytes],
+        updater: RecipeUpdater,
+        own_extensions: Sequence[Any],
+    ) -> None:
+        settings = state.recipe.checkpoint
+        retention = state.retention()
+        super().__init__(
+            snapshot_on_error=settings.on_error,
+            keep_every=retention.milestone,
+            pdz=settings.pdz,
+            max_unsaved=settings.max_unsaved.seconds if settings.max_unsaved else None,
+        )
+        self.retention = retention
+        self._opened = run
+        self._state = state
+        self._asset_files = files
+        self._overlaps = all(getattr(own, "priority", 0) >= self.priority for own in own_extensions)
+        # A user's task may change weights inside its loss, or make new tensors in `state_dict`.
+        self._is_built_in = state.recipe.task in TASKS
+        self._layout = Layout(updater) if self._overlaps and self._is_built_in else None
+        self._optimizers = tuple(f"{name}_optimizer/" for name in updater.optimizers)
+        models = updater.models.values()
+        self._buffers = {id(buffer) for model in models for buffer in model.buffers()}
+        self._speed_at_start = state.history.measured_speed
+
+    def is_needed(self, trainer: Trainer) -> bool:
+        """The step that turns a time budget into steps is saved: a resume must not time again."""
+        speed = self._state.history.measured_speed
+        is_measured_now = (
+            speed is not None
+            and speed is not self._speed_at_start
+            and speed.step == trainer.updater.state.iteration
+        )
+        return super().is_needed(trainer) or is_measured_now
+
+    def _open(self, trainer: Trainer) -> None:
+        self.run = self._opened
+
+    def _close(self) -> None:
+        """The job goes on to write the bundle, so the run stays locked."""
+
+    def _files(self) -> dict[str, bytes]:
+        return self._asset_files | self._state.files()
+
+    def _is_copied_later(self, path: str, tensor: Any) -> bool:
+        """Only the optimizer changes the trained weights, their average and its own state.
+
+        Everything else is copied at once, because a forward pass may change it, as it does
+        BatchNorm's statistics.
+        """
+        if not self._overlaps:
+            return False
         if isinstance(tensor, EagerParamBase):
-            return is_built_in and not tensor.stop_gradient
+            return self._is_built_in and not tensor.stop_gradient
         # The moving average holds a model's buffers themselves, not averages of them.
-        return path.startswith((*optimizers, average)) and id(tensor) not in buffers
+        return path.startswith((*self._optimizers, _AVERAGE)) and id(tensor) not in self._buffers
 
-    snapshot.is_copied_later = can_wait
-    updater.before_optimizer = snapshot.wait_for_copy
-    if is_built_in:  # A user's layer may have a `state_dict` that makes new tensors.
-        snapshot.layout = Layout(updater)
+    def _split(self, updater: Any, rest: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        return self._layout.split(rest) if self._layout else super()._split(updater, rest)

@@ -1,8 +1,7 @@
 """`train`, from top to bottom: resume or start, train, write the bundle, score the test set."""
 
-import json
 import math
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,31 +10,31 @@ import paddle
 
 from ..checkpoint.folder import Checkpoint
 from ..checkpoint.run_folder import RunFolder
-from ..config.section import Interval
 from ..devices import device
 from ..distributed import ranks, rendezvous
-from ..errors import Diverged, InputError, OtherRankError, RunError, Stopped
+from ..errors import Diverged, OtherRankError, RunError, Stopped
 from ..fault_points import Point, reach
 from ..inference import bundle
 from ..inference.pretrained_models import load_pretrained_weights
 from ..modules.lora import remove_adapters
 from ..process.environment import rank, threads, world_size
-from ..recipe.loading import CONFIG
-from ..schema import Recipe
+from ..schema import Recipe, TrainSettings
 from ..tasks.base import Task
 from ..terminal import log, log_to_file
-from ..training.extensions.snapshot import Snapshot
+from ..training import triggers
 from ..training.extensions.tensorboard import import_events
 from ..training.state.open_run import OpenRun
-from . import assembly, fine_tuning, finishing
-from .alerts import webhook as alerts
+from ..training.trainer import Trainer
+from . import fine_tuning, finishing
+from .alerts import webhook
+from .assembly import Assembly, build_models
 from .dashboards import show_results
+from .dry_run import dry_run
 from .preparation import DATA
-from .resume.history import COURSE, Course
+from .resume.finished import standing_results
 from .resume.mirroring import Mirroring
-from .resume.plan import Setup, Start
-from .resume.stored_values import ORIGINS, origins_of
-from .time_budget import Speed, TimeBudget, in_steps, needs_measuring
+from .resume.plan import ResumePlan, plan_resume, plan_rollback
+from .setup import Setup, set_up
 
 
 @dataclass(frozen=True)
@@ -52,30 +51,34 @@ class Options:
 
 
 class Job:
-    def __init__(self, recipe: Recipe, options: Options) -> None:
-        self._recipe = recipe  # as the user gave it; each `Start` resolves it against the run
-        self._run = RunFolder(options.out)
+    """One `train` command. Only `resume/` reads its recipe, and resolves it against the run."""
+
+    def __init__(self, given: Recipe, options: Options) -> None:
+        self._given = given
         self._options = options
-        self._built: assembly.Assembly | None = None
+        self._run = RunFolder(options.out)
+        self._assembly: Assembly | None = None  # of the latest start
 
     def execute(self) -> dict[str, Any]:
-        """Returns the run's results. Raises `Stopped` if it ends early and can be resumed."""
+        """Return the run's results. Raises `Stopped` if it ends early and can be resumed."""
+        options = self._options
         with ExitStack() as stack:
             try:
-                self._connect()
-                opened = stack.enter_context(closing(OpenRun(self._run.path)))
-                options = self._options
-                self._mirroring = Mirroring(
-                    self._recipe, opened, options.init_from, options.take_over_mirror
+                _connect(self._given.train)
+                opened = stack.enter_context(closing(OpenRun(options.out)))
+                mirroring = Mirroring(
+                    self._given, opened, options.init_from, options.take_over_mirror
                 )
-                self._mirroring.restore(options.resume_from, self._check_incoming)
-                stack.enter_context(self._mirroring.uploading())
-                start = self._choose_start(opened)
-                if results := start.standing_results():
+                mirroring.restore(options.resume_from, self._check_incoming)
+                stack.enter_context(mirroring.uploading())
+                plan = plan_resume(
+                    self._given, opened, options.resume_from, options.allow_changed_data
+                )
+                if results := standing_results(plan):
                     return results
-                self._run.path.mkdir(parents=True, exist_ok=True)
+                options.out.mkdir(parents=True, exist_ok=True)
                 stack.enter_context(log_to_file(self._run.log_file(rank())))
-                results = self._train_with_rollbacks(opened, start)
+                results = self._train_with_rollbacks(plan, opened, mirroring)
             except Stopped as stop:
                 log.info("Stopped: %s. The same command resumes the run.", stop.reason)
                 self._alert(f"was stopped and can be resumed ({stop.reason})")
@@ -88,208 +91,151 @@ class Job:
         self._alert("has finished")
         return results
 
-    def _connect(self) -> None:
-        settings = self._recipe.train
-        if settings.tensorboard:
-            import_events()  # A missing extra is reported before the data is prepared.
-        device.activate(settings.device)
-        if settings.deterministic:
-            device.use_deterministic_kernels()
-        rendezvous.connect(settings.startup_timeout.seconds)
-
-    def _start_from(self, opened: OpenRun) -> Start:
-        return Start(self._recipe, self._run, opened.checkpoint, self._options.allow_changed_data)
-
     def _check_incoming(self, checkpoint: Checkpoint, is_finished: bool) -> None:
         """Raise unless the job could go on from a checkpoint of the mirror."""
-        start = Start(self._recipe, self._run, checkpoint, self._options.allow_changed_data)
-        start.check_data(may_be_absent=is_finished)
+        plan = ResumePlan(self._given, self._run, checkpoint, self._options.allow_changed_data)
+        plan.check_data(may_be_absent=is_finished)
 
-    def _choose_start(self, opened: OpenRun) -> Start:
-        """`--resume-from` acts once, so that a requeued job does not lose its progress again."""
-        step = self._options.resume_from
-        if step is None:
-            opened.find_healthy()
-            return self._start_from(opened)
-        if any(saved > step for saved in opened.steps()):
-            # Whatever is wrong with the later checkpoints, the user is going back from them.
-            with suppress(InputError):
-                opened.find_healthy()
-                start = self._start_from(opened)
-                if start.continues_from(step):
-                    log.info("The run has gone back to step %d before, and now goes on.", step)
-                    return start
-        opened.find_step(step)
-        start = self._start_from(opened)
-        start.note(resumed_from=step)
-        return start
-
-    def _train_with_rollbacks(self, opened: OpenRun, start: Start) -> dict[str, Any]:
+    def _train_with_rollbacks(
+        self, plan: ResumePlan, opened: OpenRun, mirroring: Mirroring
+    ) -> dict[str, Any]:
         while True:
             reach(Point.PREPARE_DATA)
-            setup = start.set_up()
+            setup = set_up(plan)
             try:
-                return self._train(opened, start, setup)
+                return self._train(plan, setup, opened, mirroring)
             except Diverged as error:
-                course, settings = setup.course, setup.task.recipe.train
-                if course.rollbacks >= settings.max_rollbacks:
+                settings = setup.task.recipe.train
+                if setup.history.rollbacks >= settings.max_rollbacks:
                     raise
-                opened.find_healthy()
-                start = self._start_from(opened)
-                count = course.rollbacks + 1
-                factor = course.rate_factor * settings.rollback_factor
-                start.note(rollbacks=count, rate_factor=factor, resumed_from=course.resumed_from)
+                plan = plan_rollback(
+                    self._given,
+                    opened,
+                    setup.history,
+                    settings.rollback_factor,
+                    self._options.allow_changed_data,
+                )
                 event = (
-                    f"rolls back to step {start.step} and goes on at {factor:g} times the learning "
-                    f"rate (rollback {count} of {settings.max_rollbacks}): {error.cause}"
+                    f"rolls back to step {plan.step} and goes on at {plan.events['rate_factor']:g} "
+                    f"times the learning rate (rollback {plan.events['rollbacks']} of "
+                    f"{settings.max_rollbacks}): {error.cause}"
                 )
                 log.warning("the run %s", event)
                 self._alert(event)
 
-    def _train(self, opened: OpenRun, start: Start, setup: Setup) -> dict[str, Any]:
-        recipe = setup.task.recipe
-        built = self._built = self._assemble(setup, is_resumed=start.previous is not None)
+    def _train(
+        self, plan: ResumePlan, setup: Setup, opened: OpenRun, mirroring: Mirroring
+    ) -> dict[str, Any]:
+        assembly = Assembly(setup, self._initial_models(setup.task, is_resumed=bool(plan.stored)))
+        last_step = triggers.last_iteration(assembly.limit, assembly.updater)
+        dev = setup.examples["dev"]
+        ranks.each(lambda: dry_run(assembly.updater, assembly.model, dev, last_step))
+        self._assembly = assembly
+        plan.log_changes()
+        if not plan.stored:
+            self._score_untuned(assembly, setup)
+        trainer = assembly.build_trainer(
+            opened,
+            self._deadline(setup.task.recipe.train),
+            lambda reason: self._alert(f"hangs: {reason}"),
+            self._options.profiler_options,
+        )
+        ranks.from_rank_zero(lambda: mirroring.claim_if_new(setup.files[DATA]))
+
         # Nothing refuses the input from here on, so the run folder may change.
-        start.log_changes()
-        course = setup.course
-        init_from = self._options.init_from
-        if not start.previous and (init_from or setup.task.assets.pretrained_files):
-            untuned = finishing.score_untuned(built.model, setup.data, is_pretrained=not init_from)
-            course = course.model_copy(update={"untuned": untuned})
-        ranks.from_rank_zero(lambda: self._begin_writing(recipe.as_yaml(), setup))
+        ranks.from_rank_zero(lambda: self._begin_writing(setup))
         log.info(
             "Training %s parameters on %s: %d rank(s) of %d thread(s), %d steps an epoch.",
-            _describe_size(built),
-            *(paddle.get_device(), world_size(), threads(), built.updater.updates_per_epoch),
+            _describe_size(assembly),
+            paddle.get_device(),
+            world_size(),
+            threads(),
+            assembly.updater.updates_per_epoch,
         )
-        if start.step < (first := setup.task.definition.first_stage_steps):
-            log.info("The first %d steps only prepare; the output changes after them.", first)
-        snapshot = assembly.build_snapshot(recipe, setup.course)
-        snapshot.run = opened
-        snapshot.files = setup.files | _describe_run(recipe, course)
-        if needs_measuring(recipe):
-            built.trainer.extend(self._time_budget(built, snapshot, setup.task, course))
-        built.add_extensions(
-            snapshot,
-            self._deadline(),
-            lambda why: self._alert(f"hangs: {why}"),
-            course.untuned.get("dev", {}),
-        )
-        with closing(built.updater):
-            built.trainer.run()
-        results = self._summarise(built, recipe)
-        _warn_if_in_first_stage(setup.task, results["step"])
-        if course.untuned:
-            results["untuned"] = course.untuned
-        remove_adapters(built.model)  # The bundle has them merged into the weights.
-        files = finishing.model_files(snapshot.files) | setup.decoding_files
-        results |= finishing.ship(self._run, built.model, setup.data, files, snapshot.retention)
-        if course.dev_changed_at < 0:
-            finishing.warn_if_worse_than_untuned(setup.task, results)
-        ranks.from_rank_zero(lambda: show_results(built.trainer, results))
-        ranks.from_rank_zero(lambda: self._run.write_results(results))
-        return results
+        with closing(assembly.updater):
+            trainer.run()
+        return self._finish(setup, assembly, trainer)
 
-    def _time_budget(
-        self, built: assembly.Assembly, snapshot: Snapshot, task: Task, course: Course
-    ) -> TimeBudget:
-        """The extension that turns a time in `train.stop` into steps, and stores the result."""
-
-        def apply(speed: Speed) -> None:
-            recipe = in_steps(task.recipe, speed)
-            built.follow(recipe)
-            measured = course.model_copy(update={"measured_speed": speed})
-            snapshot.files |= _describe_run(recipe, measured)
-            snapshot.required_step = speed.step  # A resume must not measure again.
-            ranks.from_rank_zero(lambda: self._run.write_config(recipe.as_yaml()))
-            log.info("train.stop: %s is now %s.", task.recipe.train.stop, recipe.train.stop)
-
-        def trained_at(step: int) -> list[bool]:
-            return [task.definition.is_trained(name, step) for name in built.updater.models]
-
-        def stop_at(step: int) -> None:
-            # Nothing is stored, so that a resume with more time still measures and decays.
-            built.follow(task.recipe.with_values("train", stop=Interval(step, "step")))
-
-        seconds, first_stage = task.recipe.train.stop.seconds, task.definition.first_stage_steps
-        return TimeBudget(seconds, trained_at, apply, first_stage, stop_at)
-
-    def _assemble(self, setup: Setup, is_resumed: bool) -> assembly.Assembly:
-        task, init_from = setup.task, self._options.init_from
-        models = assembly.build_models(task)
+    def _initial_models(self, task: Task, is_resumed: bool) -> dict[str, Any]:
+        """The networks. Those of a resumed run get their weights from its snapshot."""
+        models = build_models(task)
+        init_from = self._options.init_from
         if init_from and is_resumed:
             log.info("The run has a checkpoint of its own, so --init-from is not used.")
         elif init_from:
             source = ranks.from_rank_zero(lambda: bundle.read_all_weights(init_from))
             fine_tuning.initialise(models, task, source, init_from)
         elif task.assets.pretrained_files and not is_resumed:
-            network = next(iter(models.values()))
+            network = models[task.network_name]
             ranks.from_rank_zero(lambda: load_pretrained_weights(task, network))
-        built = assembly.Assembly(setup, self._run, models, self._options.profiler_options)
-        ranks.each(built.dry_run)
-        return built
+        return models
 
-    def _begin_writing(self, config: str, setup: Setup) -> None:
-        self._mirroring.claim_if_new(setup.files[DATA])
+    def _score_untuned(self, assembly: Assembly, setup: Setup) -> None:
+        init_from = self._options.init_from
+        if init_from or setup.task.assets.pretrained_files:
+            scores = finishing.score_untuned(assembly.model, setup, is_pretrained=not init_from)
+            assembly.state.history = setup.history.model_copy(update={"untuned": scores})
+
+    def _begin_writing(self, setup: Setup) -> None:
         self._run.results.unlink(missing_ok=True)
-        self._run.write_config(config)
+        self._run.write_config(setup.task.recipe.as_yaml())
         self._run.write_decoding_files(setup.decoding_files)
 
-    def _deadline(self) -> float | None:
-        """Leaves a twentieth of the time limit, up to two minutes, for the last save."""
-        limit = self._recipe.train.time_limit
-        if limit is None:
-            return None
-        return self._options.started + limit.seconds - min(120, limit.seconds / 20)
-
-    def _summarise(self, built: assembly.Assembly, recipe: Recipe) -> dict[str, Any]:
-        state, skipped = built.updater.state, built.updater.guard.skipped
-        if skipped == state.iteration:
+    def _finish(self, setup: Setup, assembly: Assembly, trainer: Trainer) -> dict[str, Any]:
+        recipe = assembly.state.recipe
+        history = assembly.state.history
+        progress = assembly.updater.state
+        skipped = assembly.updater.guard.skipped
+        if skipped == progress.iteration:
             raise RunError(
                 "every step had a non-finite loss, so nothing was learned. Check the data."
             )
         results: dict[str, Any] = {
-            "step": state.iteration,
-            "epoch": state.epoch,
+            "step": progress.iteration,
+            "epoch": progress.epoch,
             "skipped_steps": skipped,
         }
-        if not ranks.as_on_rank_zero(built.limit(built.trainer)):
-            log.info("Stopped early: %s no longer improves.", recipe.checkpoint.metric)
+        if not assembly.has_reached_limit(trainer):
+            log.info("Stopped early: %s no longer improves.", recipe.metric)
             results["patience"] = recipe.train.patience
+        if history.untuned:
+            results["untuned"] = history.untuned
+        remove_adapters(assembly.model)  # The bundle has them merged into the weights.
+        results |= finishing.ship(self._run, assembly.model, setup, assembly.state)
+        if history.dev_changed_at < 0:
+            finishing.warn_if_worse_than_untuned(setup.task, results)
+        ranks.from_rank_zero(lambda: show_results(trainer, results))
+        ranks.from_rank_zero(lambda: self._run.write_results(results))
         return results
+
+    def _deadline(self, settings: TrainSettings) -> float | None:
+        """Leaves a twentieth of the time limit, up to two minutes, for the last save."""
+        if settings.time_limit is None:
+            return None
+        limit = settings.time_limit.seconds
+        return self._options.started + limit - min(120, limit / 20)
 
     def _began_here(self, error: Exception) -> bool:
         """Rank zero may be killed while it waits for this one, and never learn of the error."""
-        return self._built is not None and not isinstance(error, OtherRankError | Diverged)
+        return self._assembly is not None and not isinstance(error, OtherRankError | Diverged)
 
     def _alert(self, event: str, from_any_rank: bool = False) -> None:
-        if rank() != 0 and not from_any_rank:
-            return
-        step = self._built.updater.state.iteration if self._built else None
-        alerts.announce(self._run.store, self._recipe.checkpoint.retention(), step, event)
+        if rank() == 0 or from_any_rank:
+            step = self._assembly.updater.state.iteration if self._assembly else None
+            webhook.announce(self._run.store, step, event)
 
 
-def _warn_if_in_first_stage(task: Task, step: int) -> None:
-    if step <= task.definition.first_stage_steps:
-        log.warning(
-            "train.stop (%s) ended the run at step %d, and the first %d steps only prepare for "
-            "the training, so the model has learned nothing yet. Raise train.stop, and run the "
-            "same command to go on.",
-            *(task.recipe.train.stop, step, task.definition.first_stage_steps),
-        )
+def _connect(settings: TrainSettings) -> None:
+    if settings.tensorboard:
+        import_events()  # A missing extra is reported before the data is prepared.
+    device.activate(settings.device)
+    if settings.deterministic:
+        device.use_deterministic_kernels()
+    rendezvous.connect(settings.startup_timeout.seconds)
 
 
-def _describe_run(recipe: Recipe, course: Course) -> dict[str, bytes]:
-    """The files of a checkpoint that say how the run is trained."""
-    return {
-        CONFIG: recipe.as_yaml().encode(),
-        ORIGINS: json.dumps(origins_of(recipe)).encode(),
-        COURSE: course.model_dump_json().encode(),
-    }
-
-
-def _describe_size(built: assembly.Assembly) -> str:
+def _describe_size(assembly: Assembly) -> str:
     """The number of parameters that are trained, and of all if some are frozen."""
-    total = sum(math.prod(parameter.shape) for parameter in built.model.parameters())
-    frozen = sum(math.prod(parameter.shape) for parameter in built.updater.frozen_parameters)
+    total = sum(math.prod(parameter.shape) for parameter in assembly.model.parameters())
+    frozen = sum(math.prod(parameter.shape) for parameter in assembly.updater.frozen_parameters)
     return f"{total - frozen:,} of {total:,}" if frozen else f"{total:,}"

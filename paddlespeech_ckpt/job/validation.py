@@ -3,9 +3,9 @@
 from contextlib import nullcontext
 from typing import Any
 
-from ..data.batching.examples import Examples
 from ..distributed.ranks import rank_zero_only
 from ..tasks import evaluation
+from ..tasks.evaluation import ScoredExamples
 from ..training.extension import PRIORITY_WRITER, Extension
 from ..training.extensions.ema import EMA
 from ..training.extensions.graceful_stop import GracefulStop
@@ -27,7 +27,7 @@ class Validation(Extension):
     def __init__(
         self,
         model: Any,
-        dev: Examples,
+        dev: ScoredExamples,
         stop: GracefulStop,
         ema: EMA | None,
         watchdog: Watchdog | None,
@@ -36,7 +36,7 @@ class Validation(Extension):
         self._stop, self._ema, self._watchdog = stop, ema, watchdog
 
     def __call__(self, trainer: Trainer) -> None:
-        if trainer.updater.state.iteration <= self._dev.task.definition.first_stage_steps:
+        if trainer.updater.state.iteration <= self._dev.task.first_stage_steps:
             return  # Such a score is the untrained model's, and must not become the best.
         with self._ema.applied() if self._ema else nullcontext():
             scores = evaluation.validate(self._model, self._dev, self._between_batches)

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import create_model
 
 from ..checkpoint.direction import Mode
+from ..checkpoint.run_folder import CONFIG
 from ..config.document import Document, Layer
 from ..config.section import Section
 from ..config.unknown_keys import describe_unknown_key
@@ -23,7 +24,6 @@ from ..training.optimizers.settings import OPTIMIZERS
 from . import catalogue as catalog
 from .task_lookup import TASK_FOLDER, TASKS, find_task
 
-CONFIG = "config.yaml"
 STORED = "stored"  # the name of a layer of stored values, which are not the user's own
 
 

@@ -82,6 +82,21 @@ class Task:
         """The model's own code. It imports Paddle, which checking data does not need."""
         return self.model_spec.import_model()(self.recipe, self.assets)
 
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name in ("definition", "assets", "model_spec"):
+            raise AttributeError(name)
+        return getattr(self.definition, name)
+
+    def check_stop(self, last_step: int) -> None:
+        """Raise an `InputError` if a run that ends at `last_step` would learn nothing."""
+        if last_step <= (first := self.first_stage_steps):
+            problem = (
+                f"the run would end at step {last_step}, and its first {first} steps only prepare "
+                f"for the training. Write well over {first} steps. For a trial, lower "
+                f"{self.first_stage_key}."
+            )
+            raise self.error("train.stop", problem)
+
     def error(self, key: str, problem: str) -> InputError:
         """An error about a key of the recipe, to raise in `check`."""
         return self.recipe.error(key, problem)

@@ -3,24 +3,37 @@
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import paddle
 
 from ..data.batching.batch import Batch
 from ..data.batching.examples import Examples
 from ..data.batching.plan import ordered_batches
+from ..data.features import SplitFeatures
 from ..devices import device, randomness
 from ..distributed import ranks
 from ..errors import ReadError, Stopped
 from ..fault_points import Point, reach
 from ..process.environment import rank, world_size
 from ..terminal import log
+from .base import Task
 from .scores import Scores, Totals, mean_scores, totals_of
+
+if TYPE_CHECKING:
+    from ..inference.judge import Judge
 
 T = TypeVar("T")
 
 _PREVIEWED = 4
+
+
+class ScoredExamples(Examples):
+    """With a `judge`, evaluation adds its scores of a voice to the task's."""
+
+    def __init__(self, task: Task, features: SplitFeatures, judge: "Judge | None" = None) -> None:
+        super().__init__(task, features)
+        self.judge = judge
 
 
 @contextmanager
@@ -46,7 +59,7 @@ def on_each_rank(work: Callable[[], T]) -> T:
 
 def over_batches(
     model: paddle.nn.Layer,
-    examples: Examples,
+    examples: ScoredExamples,
     work: Callable[[Batch], T],
     between_batches: Callable[[], None] = lambda: None,
     numbers: Sequence[int] | None = None,
@@ -73,7 +86,10 @@ def over_batches(
 
 
 def on_batch(
-    model: paddle.nn.Layer, examples: Examples, numbers: Sequence[int], work: Callable[[Batch], T]
+    model: paddle.nn.Layer,
+    examples: ScoredExamples,
+    numbers: Sequence[int],
+    work: Callable[[Batch], T],
 ) -> T:
     randomness.reseed("evaluation", numbers[0])
     with evaluating(model):
@@ -81,7 +97,9 @@ def on_batch(
 
 
 def validate(
-    model: paddle.nn.Layer, examples: Examples, between_batches: Callable[[], None] = lambda: None
+    model: paddle.nn.Layer,
+    examples: ScoredExamples,
+    between_batches: Callable[[], None] = lambda: None,
 ) -> dict[str, float]:
     """The task's quick scores, for validation. Named sets add theirs as `NAME/SCORE`."""
 
@@ -96,7 +114,7 @@ def validate(
     }
 
 
-def assess(model: paddle.nn.Layer, examples: Examples) -> dict[str, Any]:
+def assess(model: paddle.nn.Layer, examples: ScoredExamples) -> dict[str, Any]:
     """The final scores, of the task and of the judge. Named sets add theirs under "sets"."""
     task, judge = examples.task, examples.judge
 
@@ -113,14 +131,14 @@ def assess(model: paddle.nn.Layer, examples: Examples) -> dict[str, Any]:
     return summarise(together) | ({"sets": sets} if sets else {})
 
 
-def score_names(model: paddle.nn.Layer, examples: Examples) -> list[str]:
+def score_names(model: paddle.nn.Layer, examples: ScoredExamples) -> list[str]:
     """What `validate` reports. It scores the longest utterance, which needs the most memory."""
     longest = max(enumerate(examples.utterances), key=lambda pair: pair[1].seconds)[0]
     names = on_batch(model, examples, [longest], functools.partial(_score, model, examples))
     return [*names, *(f"{name}/{key}" for name in examples.features.sets for key in names)]
 
 
-def _score(model: paddle.nn.Layer, examples: Examples, batch: Batch) -> Scores:
+def _score(model: paddle.nn.Layer, examples: ScoredExamples, batch: Batch) -> Scores:
     task, judge = examples.task, examples.judge
     scores = task.score(model, batch)
     if not judge:
@@ -130,7 +148,7 @@ def _score(model: paddle.nn.Layer, examples: Examples, batch: Batch) -> Scores:
 
 def _over_sets(
     model: paddle.nn.Layer,
-    examples: Examples,
+    examples: ScoredExamples,
     work: Callable[[Batch], T],
     between_batches: Callable[[], None] = lambda: None,
 ) -> tuple[list[T], dict[str, list[T]]]:
@@ -143,7 +161,7 @@ def _over_sets(
     return together or over_batches(model, examples, work, between_batches), by_set
 
 
-def preview(model: paddle.nn.Layer, examples: Examples) -> dict[str, Any]:
+def preview(model: paddle.nn.Layer, examples: ScoredExamples) -> dict[str, Any]:
     count = len(examples.utterances)
     numbers = range(0, count, max(1, count // _PREVIEWED))[:_PREVIEWED]
     return on_batch(model, examples, numbers, functools.partial(examples.task.preview, model))

@@ -71,7 +71,9 @@ class TimeTrigger:
 class BestValueTrigger:
     """Fires when the reported value `key` reaches a new best. NaN is never the best."""
 
-    def __init__(self, key: str, mode: Mode | None = None, min_delta: float = 0.0) -> None:
+    def __init__(
+        self, key: str, mode: Mode | None = None, min_delta: float = 0.0, *, ignore_until: int = -1
+    ) -> None:
         mode = mode or direction_of(key) or "min"
         check_mode(mode)
         self.key = key
@@ -81,7 +83,7 @@ class BestValueTrigger:
         self.best_iteration = -1
         self.misses = 0  # reports since the best one
         # A saved state is not restored if its last report came at this step or earlier.
-        self.ignore_until = -1
+        self._ignore_until = ignore_until
         self._judged = -1  # the step of the last report; checkpoints store it under this name
 
     def __call__(self, trainer: "Trainer") -> bool:
@@ -100,7 +102,7 @@ class BestValueTrigger:
 
     def set_state_dict(self, state: dict[str, Any]) -> None:
         is_same_metric = (state.get("key"), state.get("mode")) == (self.key, self.mode)
-        if is_same_metric and state["_judged"] > self.ignore_until:
+        if is_same_metric and state["_judged"] > self._ignore_until:
             vars(self).update(state)
 
 
@@ -114,8 +116,10 @@ class EarlyStoppingTrigger(BestValueTrigger):
         mode: Mode | None = None,
         min_delta: float = 0.0,
         limit: TriggerLike = None,
+        *,
+        ignore_until: int = -1,
     ) -> None:
-        super().__init__(key, mode, min_delta)
+        super().__init__(key, mode, min_delta, ignore_until=ignore_until)
         self.patience = patience
         self.limit = get_stop_trigger(limit)
 

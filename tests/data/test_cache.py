@@ -12,7 +12,6 @@ from safetensors.numpy import save_file
 
 from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.data import probe
-from paddlespeech_ckpt.data.batching.examples import Examples
 from paddlespeech_ckpt.data.cache import arrays as cache
 from paddlespeech_ckpt.data.cache import file_format as shards
 from paddlespeech_ckpt.data.cache import filling as cache_filling
@@ -26,6 +25,7 @@ from paddlespeech_ckpt.fault_points import Point
 from paddlespeech_ckpt.job.preparation import task_for_screening
 from paddlespeech_ckpt.recipe.loading import load_recipe
 from paddlespeech_ckpt.tasks.asr import AsrTask
+from paddlespeech_ckpt.tasks.evaluation import ScoredExamples
 from tests.support import runs
 from tests.support.faults import (
     KILL,
@@ -294,7 +294,7 @@ def test_a_file_replaced_after_its_check_is_not_stored_under_its_old_digest(mani
 
 def test_a_repair_never_uses_audio_that_has_changed(manifest, tmp_path):
     task, split = screened(manifest)
-    examples = Examples(task, extract(task, split))
+    examples = ScoredExamples(task, extract(task, split))
     shutil.rmtree(tmp_path / "cache")
     shutil.copy(tmp_path / "dev_000.ogg", tmp_path / "dev_003.ogg")
     with pytest.raises(RunError, match=r"dev_003\.ogg has changed since it was checked"):

@@ -5,7 +5,7 @@ import time
 
 import paddle
 import pytest
-from tests.recipe.test_batch_norm import WithBatchNorm
+from tests.job.test_batch_norm import WithBatchNorm
 
 from paddlespeech_ckpt.checkpoint.folder import read_manifest
 from paddlespeech_ckpt.fault_points import Point, listen
@@ -62,9 +62,10 @@ class LateCopy:
 
 class CopyAtOnce:
     def install(self):
-        from paddlespeech_ckpt.job import assembly
+        from paddlespeech_ckpt.job import snapshot
 
-        assembly.overlap_copy = lambda *arguments: None
+        snapshot.RecipeSnapshot._is_copied_later = snapshot.Snapshot._is_copied_later
+        snapshot.RecipeSnapshot._split = snapshot.Snapshot._split
 
 
 def state_but_for_times(checkpoint):

@@ -17,7 +17,8 @@ from paddlespeech_ckpt.devices.device import input_for
 from paddlespeech_ckpt.inference.recogniser import Recogniser
 from paddlespeech_ckpt.inference.voice import Voice
 from paddlespeech_ckpt.job import assembly
-from paddlespeech_ckpt.job.resume.plan import Start
+from paddlespeech_ckpt.job.resume.plan import ResumePlan
+from paddlespeech_ckpt.job.setup import set_up
 from paddlespeech_ckpt.models.fastspeech2 import network as fastspeech2
 from paddlespeech_ckpt.models.whisper.network import Whisper
 from paddlespeech_ckpt.modules.kernels import gpu as gpu_forms
@@ -55,9 +56,9 @@ def updater_of(name, folder, *overrides):
     """A recipe's updater at a step that trains all of its models, and that step's batches."""
     recipe = load_recipe(str(runs.write_recipe(folder, RECIPES[name])), overrides)
     run = RunFolder(folder / "run")
-    setup = Start(recipe, run, None, False).set_up()
-    built = assembly.Assembly(setup, run, assembly.build_models(setup.task), None)
-    built.dry_run()
+    setup = set_up(ResumePlan(recipe, run))
+    built = assembly.Assembly(setup, assembly.build_models(setup.task))
+    built.updater.dry_run(2**31)
     built.updater.state.iteration = 5
     return built.updater, setup.epochs.next_step(5)[1]
 

@@ -8,7 +8,6 @@ import paddle
 import pytest
 
 from paddlespeech_ckpt import load_model
-from paddlespeech_ckpt.data.batching.examples import Examples
 from paddlespeech_ckpt.data.features import SplitFeatures
 from paddlespeech_ckpt.data.splits import read_listings
 from paddlespeech_ckpt.data.task_screening import screen_audio
@@ -16,7 +15,7 @@ from paddlespeech_ckpt.data.utterance import Utterance
 from paddlespeech_ckpt.job.preparation import task_for_screening
 from paddlespeech_ckpt.recipe.loading import load_recipe
 from paddlespeech_ckpt.tasks.asr import AsrTask
-from paddlespeech_ckpt.tasks.evaluation import over_batches
+from paddlespeech_ckpt.tasks.evaluation import ScoredExamples, over_batches
 from paddlespeech_ckpt.tasks.scores import mean_scores, totals_of
 from tests.support.processes import ROOT, on_ranks
 
@@ -68,7 +67,7 @@ def test_the_progress_message_names_only_a_changed_speed(task_and_split, caplog)
 
 def test_audio_at_half_speed_counts_twice_as_long(task_and_split):
     task, split = task_and_split
-    examples = Examples(task, SplitFeatures(task.assets.frontend, split, SPEEDS))
+    examples = ScoredExamples(task, SplitFeatures(task.assets.frontend, split, SPEEDS))
     slow, normal, _ = (utterance.seconds for utterance in split.utterances)
     assert examples.seconds(np.array([[0, 0], [1, 1]])) == pytest.approx(2 * slow + normal)
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from paddlespeech_ckpt.checkpoint.run_folder import RunFolder
 from paddlespeech_ckpt.inference.pretrained_models import load_pretrained_weights
 from paddlespeech_ckpt.job.assembly import Assembly, build_models
-from paddlespeech_ckpt.job.resume.plan import Setup, Start
+from paddlespeech_ckpt.job.resume.plan import ResumePlan
+from paddlespeech_ckpt.job.setup import Setup, set_up
 from paddlespeech_ckpt.recipe.loading import load_recipe
 
 
@@ -19,11 +20,11 @@ def assemble(
     """
     loaded = load_recipe(recipe, [*overrides, "train.device=cpu"], kinds=("recipes", "configs"))
     run = RunFolder(scratch)
-    setup = Start(loaded, run, None, False).set_up()
+    setup = set_up(ResumePlan(loaded, run))
     models = build_models(setup.task)
     if setup.task.assets.pretrained_files:
         load_pretrained_weights(setup.task, models["main"])
-    built = Assembly(setup, run, models, None)
+    built = Assembly(setup, models)
     built.updater.loss_names = list(loss_names)
     built.updater._loader.poll_seconds = None  # No Trainer runs that could be asked to stop.
     return setup, built

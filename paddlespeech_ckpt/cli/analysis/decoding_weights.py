@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ...data.batching.examples import Examples
 from ...data.features import SplitFeatures
 from ...data.screening import Split
 from ...data.source_keys import Source
@@ -16,6 +15,7 @@ from ...errors import InputError
 from ...inference.bundle import open_model
 from ...job.preparation import DATA, identity_of
 from ...tasks.base import Task
+from ...tasks.evaluation import ScoredExamples
 from ...terminal import log
 
 
@@ -37,14 +37,16 @@ def tune_model(
         )
     if source:
         listing = read_new_source(source, task.data)
-        split = _screened(task, screen_audio(task.data, str(source), listing, audio_reading=2))
+        split = _screened(task, screen_audio(task.data, str(source), listing))
     else:
         split = _dev_set(task)
     _refuse_test_set(task, split, source)
     for dropped in split.dropped:
         log.warning("not scored: %s", dropped)
     log.info("Tuning %s on %d utterances.", ", ".join(keys), len(split.utterances))
-    redecoder = Redecoder(task, network, Examples(task, SplitFeatures(task.assets.frontend, split)))
+    redecoder = Redecoder(
+        task, network, ScoredExamples(task, SplitFeatures(task.assets.frontend, split))
+    )
 
     def score(weights: Mapping[str, float]) -> tuple[float, float]:
         wer, cer = redecoder.score(weights)

@@ -6,11 +6,10 @@ from typing import Any
 from ...checkpoint.direction import direction_of
 from ...checkpoint.retention import Mode, badness
 from ...checkpoint.run_folder import RunFolder
-from ...data.batching.examples import Examples
 from ...errors import InputError
 from ...inference.bundle import load_into, read_bundle
 from ...inference.judge import METRIC
-from ...tasks.evaluation import assess
+from ...tasks.evaluation import ScoredExamples, assess
 from ...terminal import log, progress
 
 
@@ -23,7 +22,7 @@ def stored_models(path: Path) -> list[Path]:
 
 
 def rank_models(
-    folders: list[Path], model: Any, examples: Examples
+    folders: list[Path], model: Any, examples: ScoredExamples
 ) -> tuple[str, dict[str, dict[str, Any]]]:
     """Load each of `folders` into `model`, and score it.
 
@@ -48,7 +47,7 @@ def rank_models(
     return metric, dict(ranked)
 
 
-def _metric(examples: Examples, scores: dict[str, Any]) -> tuple[str, Mode]:
+def _metric(examples: ScoredExamples, scores: dict[str, Any]) -> tuple[str, Mode]:
     """The judge's metric, or else the first of the run's and the task's that `scores` has."""
     task = examples.task
     if examples.judge:

@@ -5,18 +5,17 @@ from collections.abc import Mapping
 from paddle import nn
 
 from ...data.batching.batch import Batch
-from ...data.batching.examples import Examples
 from ...models.ctc.model import CtcModel
 from ...tasks.asr.task import AsrTask
 from ...tasks.base import Task
-from ...tasks.evaluation import evaluating, over_batches
+from ...tasks.evaluation import ScoredExamples, evaluating, over_batches
 from ...text.transcript import Transcript
 
 
 class Redecoder:
     """Holds the outputs of `network` for `examples`. The task's model must be a `CtcModel`."""
 
-    def __init__(self, task: Task, network: nn.Layer, examples: Examples) -> None:
+    def __init__(self, task: Task, network: nn.Layer, examples: ScoredExamples) -> None:
         self._task, self._network = task, network
         self._model = ctc_model_of(task)
         self._is_rescored = "attention_weight" in self._model.search.weights_in_use()

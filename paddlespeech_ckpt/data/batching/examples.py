@@ -5,7 +5,6 @@ import itertools
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,9 +16,6 @@ from ..shards.reading import DAMAGED
 from ..workers import in_threads
 from .batch import Batch, collate
 from .loader import Loaded, Stretch
-
-if TYPE_CHECKING:
-    from ...inference.judge import Judge
 
 _Wanted = tuple[list[Request], list[str]]  # a batch's usable utterances, and the skipped ones
 
@@ -41,11 +37,10 @@ class Examples:
     """The `rows` of a training batch are pairs (utterance, speed), both as indices.
 
     An index beyond the last utterance wraps around: it is a repeat, with its own augmentation.
-    With a `judge`, evaluation adds its scores of a voice to the task's.
     """
 
-    def __init__(self, task: Task, features: SplitFeatures, judge: "Judge | None" = None) -> None:
-        self.task, self.judge = task, judge
+    def __init__(self, task: Task, features: SplitFeatures) -> None:
+        self.task = task
         self.utterances = features.utterances
         self.features = features
         self._speeds = features.speeds

@@ -11,7 +11,6 @@ from http import HTTPStatus
 from urllib.parse import parse_qsl, urlsplit
 
 from ... import __version__
-from ...checkpoint.retention import Retention
 from ...checkpoint.store import Store
 from ...errors import InputError
 from ...process import signals
@@ -34,17 +33,17 @@ _HEADERS = {
 }
 
 
-def announce(store: Store, ranking: Retention, step: int | None, event: str) -> None:
+def announce(store: Store, step: int | None, event: str) -> None:
     """Post an alert about a run, if a webhook is set.
 
     Args:
         store: The run's checkpoints, from which its name and best metric are taken.
-        ranking: Which metric decides the best checkpoint.
         step: The step that the run has reached, or None if it has not begun to train.
         event: The end of the sentence, such as "has finished".
     """
     text = f"Run {store.run.absolute().name}{'' if step is None else f' at step {step}'} {event}"
     with suppress(InputError, OSError, IndexError):  # it may have no checkpoint to speak of
+        ranking = store.retention()
         best = ranking.ranked(store.records())[0]
         value = best.metrics[ranking.metric or ""]
         text += f"\nBest {ranking.metric}: {value:.4g} at step {best.iteration}"

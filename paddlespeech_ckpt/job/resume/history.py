@@ -1,10 +1,10 @@
-"""The course of a run: the changes that its recipe alone does not show.
+"""A run's history: the changes that its recipe alone does not show.
 
 Every checkpoint stores it as `course.json`. With it, a step's batches and learning rate are still
 functions of the step after a change of batch size, new data or a rollback.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,15 @@ from pydantic import BaseModel, ConfigDict
 
 from ...checkpoint.folder import Record
 from ...data.batching.epochs import Batching, Epochs
+from ...schema import Recipe
 from ...terminal import log
+from ..preparation import batching_of
 from ..time_budget import Speed
 
-COURSE = "course.json"
+HISTORY = "course.json"
 
 
-class Course(BaseModel):
+class RunHistory(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     # Where training on the current data began, and each batching since, by the step it follows.
@@ -39,10 +41,10 @@ class Course(BaseModel):
     resumed_from: int | None = None  # the `--resume-from` that has been carried out
 
     @classmethod
-    def stored_in(cls, files: Mapping[str, bytes], batching: Batching) -> "Course":
-        """A checkpoint's course. One without that file has always had `batching`."""
-        if COURSE in files:
-            return cls.model_validate_json(files[COURSE])
+    def stored_in(cls, files: Mapping[str, bytes], batching: Batching) -> "RunHistory":
+        """A checkpoint's history. One without that file has always had `batching`."""
+        if HISTORY in files:
+            return cls.model_validate_json(files[HISTORY])
         return cls(batchings=((0, batching),))
 
     def epochs(
@@ -51,7 +53,11 @@ class Course(BaseModel):
         """The steps to come, for training utterances of these `durations` and `sources`."""
         (first_step, first), *later = self.batchings
         epochs = Epochs(
-            *(durations, seed, first, first_step, self.first_epoch),
+            durations,
+            seed,
+            first,
+            first_step,
+            self.first_epoch,
             sources=sources,
             even_steps=self.even_steps,
         )
@@ -63,15 +69,15 @@ class Course(BaseModel):
         """The step of the schedule that gives `step` its learning rate."""
         return max(1, self.schedule_step + (step - self.batchings[-1][0]) * self.schedule_pace)
 
-    def rebatched(self, at: Record, batching: Batching) -> "Course":
-        """The course that goes on from a checkpoint with another batching."""
+    def rebatched(self, at: Record, batching: Batching) -> "RunHistory":
+        """The history that goes on from a checkpoint with another batching."""
         return self._from(at, batchings=(*self.batchings, (at.iteration, batching)))
 
-    def on_new_data(self, at: Record, batching: Batching) -> "Course":
-        """The course that begins a checkpoint's epoch again, on other data."""
+    def on_new_data(self, at: Record, batching: Batching) -> "RunHistory":
+        """The history that begins a checkpoint's epoch again, on other data."""
         return self._from(at, batchings=((at.iteration, batching),), first_epoch=at.epoch)
 
-    def paced(self, old_steps_per_epoch: int, epochs: Epochs, follows_epochs: bool) -> "Course":
+    def paced(self, old_steps_per_epoch: int, epochs: Epochs, follows_epochs: bool) -> "RunHistory":
         """Fit the schedule to a new number of steps in an epoch, and say what that does."""
         unit = self.schedule_steps_per_epoch or old_steps_per_epoch
         pace = unit / epochs.steps_per_epoch if follows_epochs else 1
@@ -85,6 +91,47 @@ class Course(BaseModel):
         )
         return self.model_copy(update={"schedule_steps_per_epoch": unit, "schedule_pace": pace})
 
-    def _from(self, at: Record, **changes: object) -> "Course":
+    def _from(self, at: Record, **changes: object) -> "RunHistory":
         position = self.schedule_position(at.iteration)
         return self.model_copy(update={"schedule_step": position, **changes})
+
+
+def plan_epochs(
+    recipe: Recipe,
+    durations: np.ndarray,
+    sources: Sequence[tuple[int, float]],
+    before: tuple[RunHistory, Record] | None,
+    changed_splits: Collection[str],
+) -> tuple[RunHistory, Epochs]:
+    """Return the run's history from this start on, and the batches of its steps.
+
+    Args:
+        recipe: The resolved recipe.
+        durations: How much of each training utterance goes into a batch.
+        sources: The size and the weight of each source, if the training set is a mixture.
+        before: The history and the record of the checkpoint that the run goes on from.
+        changed_splits: Which of train and dev differ from that checkpoint's.
+    """
+    batching = batching_of(recipe)
+    if not before:
+        history = RunHistory(batchings=((0, batching),), even_steps=True)
+        epochs = history.epochs(durations, recipe.seed, sources)
+        return history.model_copy(update={"steps_per_epoch": epochs.steps_per_epoch}), epochs
+    stored, record = before
+    history = stored
+    if "train" in changed_splits:
+        history = stored.on_new_data(record, batching)
+        log.info("Epoch %d begins again, on the new data.", record.epoch + 1)
+    elif batching != stored.batchings[-1][1]:
+        history = stored.rebatched(record, batching)
+        log.info("The rest of the epoch is batched anew; no utterance is repeated or left out.")
+    epochs = history.epochs(durations, recipe.seed, sources)
+    if history is not stored:
+        # Where the figure was not stored, this one is exact unless the data has changed too.
+        steps = stored.steps_per_epoch or stored.epochs(durations, recipe.seed).steps_per_epoch
+        history = history.paced(steps, epochs, follows_epochs=recipe.train.stop.unit == "epoch")
+    values = {"steps_per_epoch": epochs.steps_per_epoch}
+    if "dev" in changed_splits:
+        log.warning("the dev set has changed, so earlier scores no longer rank checkpoints.")
+        values["dev_changed_at"] = record.iteration
+    return history.model_copy(update=values), epochs

@@ -84,11 +84,12 @@ class Mirroring:
                     f"{error}\nThat run is in {self._location}, and nothing was changed. For a new "
                     "experiment, choose another checkpoint.mirror."
                 ) from None
-            ranks.from_rank_zero(lambda: restore and restore.apply())
+            ranks.from_rank_zero(lambda: restore.apply() if restore else None)
 
     def claim_if_new(self, data_identity: bytes) -> None:
         """On rank zero: a new run gets the mirror before its first step, or does not start."""
-        if self._is_on and not has_trained(self._store):
+        mirror = self._run.mirror
+        if mirror and not mirror.has_begun and not has_trained(self._store):
             data = xxhash.xxh3_64_hexdigest(data_identity)
             self._insist(lambda: self._claim.begin_run(self._read(), data))
 

@@ -22,7 +22,7 @@ ORIGINS = "origins.json"
 # same recipe.
 _IDENTITY = ("task", "model.name", "data.corpus")
 _MEASURED = "schedule.decay_from"  # A time budget sets it, so it differs from the default.
-_READING = "data.reading"
+_KEPT_IN_ANY_CASE = ("data.reading",)  # The run's tokens depend on them.
 
 
 def origins_of(recipe: Recipe) -> dict[str, Any]:
@@ -30,41 +30,51 @@ def origins_of(recipe: Recipe) -> dict[str, Any]:
     return {"builtin": _builtin_name(recipe), "set_by_user": sorted(_set_by_user(recipe))}
 
 
-def with_stored_values(recipe: Recipe, stored: Recipe, files: Mapping[str, bytes]) -> Document:
-    """The document of `recipe`, with the stored values between the built-in and the user's layers.
+def with_stored_values(given: Recipe, stored: Recipe, files: Mapping[str, bytes]) -> Document:
+    """The `given` document, with the stored values between the built-in and the user's layers.
 
-    A key that the user set before, and no longer sets, goes back to its default. If the user now
-    builds on another built-in recipe, only the rules of reading the data are kept.
+    A key that the user set before, and no longer sets, goes back to its default.
     """
-    then, now = dict(flatten(stored.as_dict())), dict(flatten(recipe.as_dict()))
+    stored_values = dict(flatten(stored.as_dict()))
+    given_values = dict(flatten(given.as_dict()))
     if ORIGINS in files:
         origins = json.loads(files[ORIGINS])
-        is_same_recipe = origins["builtin"] == _builtin_name(recipe)
-        was_set = set(origins["set_by_user"])
+        is_same_recipe = origins["builtin"] == _builtin_name(given)
+        set_by_user_before = set(origins["set_by_user"])
     else:
-        is_same_recipe = all(then.get(key) == now.get(key) for key in _IDENTITY)
-        was_set = {key for key in then if is_node_local(stored, key)}
-    if not is_same_recipe:
-        then, was_set = {_READING: then[_READING]}, set()
+        is_same_recipe = all(stored_values.get(key) == given_values.get(key) for key in _IDENTITY)
+        set_by_user_before = {key for key in stored_values if is_node_local(stored, key)}
+    if not is_same_recipe:  # The user now builds on another built-in recipe.
+        stored_values = {key: stored_values[key] for key in _KEPT_IN_ANY_CASE}
+        set_by_user_before = set()
+    set_by_user_now = _set_by_user(given)
 
     # A section's keys belong to its `name`, so they go when the user takes the name back.
-    is_set = _set_by_user(recipe)
-    renamed = tuple(key.removesuffix("name") for key in was_set - is_set if key.endswith(".name"))
-    kept = {k: v for k, v in then.items() if k not in was_set and not k.startswith(renamed)}
+    taken_back = set_by_user_before - set_by_user_now
+    renamed = tuple(key.removesuffix("name") for key in taken_back if key.endswith(".name"))
+    kept = {
+        key: value
+        for key, value in stored_values.items()
+        if key not in set_by_user_before and not key.startswith(renamed)
+    }
+
     # A stored mode belongs to the stored metric, and earlier releases stored "min" for any metric.
-    metric = recipe.metric if "checkpoint.metric" in is_set | was_set else stored.metric
+    is_metric_set = "checkpoint.metric" in set_by_user_now | set_by_user_before
+    metric = given.metric if is_metric_set else stored.metric
     if metric != stored.metric or direction_of(metric) not in (None, stored.checkpoint.mode):
         kept.pop("checkpoint.mode", None)
-    if outdated := [
+
+    outdated = [
         f"{key}: {value}"
         for key, value in kept.items()
-        if key not in (*is_set, _MEASURED) and now.get(key) not in (value, None)
-    ]:
+        if key not in (*set_by_user_now, _MEASURED) and given_values.get(key) not in (value, None)
+    ]
+    if outdated:
         log.info("The run keeps its stored %s. Set a key to change it.", abridge(outdated, 10))
 
-    layers = recipe.document.layers
+    layers = given.document.layers
     return Document(
-        recipe.document.name,
+        given.document.name,
         [
             *(layer for layer in layers if layer.builtin),
             Layer(unflatten(kept), lambda key: f"the run's {CONFIG}", Path.cwd(), STORED),

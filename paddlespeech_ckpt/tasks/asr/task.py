@@ -98,8 +98,8 @@ class AsrTask(Task):
 
     def _normalised(self, texts: Sequence[str], batch: Batch) -> list[str]:
         """Hypotheses in the form of the references, which screening has normalised."""
-        if self.data.reading > 1:  # A pretrained model may write full-width forms.
-            texts = [normalise(text) for text in texts]
+        # A pretrained model may write full-width forms.
+        texts = [normalise(text, self.data.unicode_form) for text in texts]
         return [
             normalise_text(text, self.data.normalise, utterance.language or self.data.language)
             for text, utterance in zip(texts, batch["utterances"], strict=True)

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ...checkpoint.retention import Mode
 from ...terminal import log
 from ..extension import Extension
 from ..triggers import BestValueTrigger
@@ -16,9 +15,9 @@ class CutOnPlateau(Extension):
 
     may_be_slow = False
 
-    def __init__(self, metric: str, mode: Mode, patience: int, gamma: float) -> None:
+    def __init__(self, best: BestValueTrigger, patience: int, gamma: float) -> None:
         self.scale = 1.0
-        self.best = BestValueTrigger(metric, mode)
+        self.best = best
         self._patience = patience
         self._gamma = gamma
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +29,6 @@ from ..extension import PRIORITY_SNAPSHOT, Extension
 from ..reporter import numbers_in
 from ..state import updater_state
 from ..state.attachments import Attachments
-from ..state.layout import Layout
 from ..state.open_run import OpenRun
 from ..triggers import IntervalTrigger, TimeTrigger, Trigger
 from .divergence import DivergenceMonitor
@@ -66,10 +65,6 @@ class Snapshot(Extension):
     ) -> None:
         mode = mode or direction_of(metric or "") or "min"
         self.retention = Retention(max_size, keep_best, metric, mode, keep_every)
-        self.files: dict[str, bytes] = {}  # stored in every checkpoint
-        # Which tensors, by path and value, stay unchanged until somebody calls `wait_for_copy`.
-        self.is_copied_later: Callable[[str, Any], bool] = lambda path, tensor: False
-        self.layout: Layout | None = None  # It shortens a save, where the updater allows one.
         self._milestone = IntervalTrigger(*keep_every) if keep_every else None
         self._snapshot_on_error = snapshot_on_error
         self._pdz = pdz
@@ -77,23 +72,19 @@ class Snapshot(Extension):
         self._saved_at = 0.0  # on the trainer's clock
         self._staging = Staging()
         self._frozen: FrozenWeights | None = None
-        self.run: OpenRun | None = None  # set it to use a run that is open already
+        self.run: OpenRun | None = None  # from `restore` on
         self._writer: Writer | None = None  # on rank zero
         self._place: dict[str, Any] | None = None
         self._saved_step: int | None = None  # None until the run has started
         self._best: list[Record] = []  # counting a save that is in flight
         self._healthy = 0  # the newest saved step whose weights went on to give a normal loss
         self._unconfirmed = 0  # the newest saved step that was not suspect
-        self._opened_here = False
         self._is_incomplete = False  # whether extensions still have to see the saved step
-        self.required_step: int | None = None  # It is saved whatever the trigger says.
 
     def restore(self, trainer: "Trainer") -> None:
         """The Trainer calls this before any extension is initialised."""
-        self._opened_here = self.run is None
-        if self.run is None:
-            self.run = OpenRun(trainer.out)
-            self.run.find_healthy()
+        self._open(trainer)
+        assert self.run
         extensions = (entry.extension for entry in trainer.extensions.values())
         self._monitor = next(e for e in extensions if isinstance(e, DivergenceMonitor))
         self._attachments = Attachments(trainer.updater)
@@ -101,6 +92,25 @@ class Snapshot(Extension):
         if checkpoint:
             self._load(trainer, checkpoint)
         ranks.from_rank_zero(lambda: self._begin_writing(checkpoint.record if checkpoint else None))
+
+    def _open(self, trainer: "Trainer") -> None:
+        self.run = OpenRun(trainer.out)
+        self.run.find_healthy()
+
+    def _close(self) -> None:
+        if self.run:
+            self.run.close()
+
+    def _files(self) -> dict[str, bytes]:
+        """What a checkpoint holds beside the state."""
+        return {}
+
+    def _is_copied_later(self, path: str, tensor: Any) -> bool:
+        """Whether a tensor stays unchanged until somebody calls `wait_for_copy`."""
+        return False
+
+    def _split(self, updater: Any, rest: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        return tree.split(updater_state.export(updater) | rest)
 
     def _begin_writing(self, resumed: Record | None) -> None:
         assert self.run
@@ -146,8 +156,6 @@ class Snapshot(Extension):
             return False
         self._writer.check()
         if self._milestone and self._milestone(trainer):
-            return True
-        if trainer.updater.state.iteration == self.required_step:
             return True
         is_scored = self.retention.best and self.retention.metric in trainer.observation
         return self._is_incomplete or bool(
@@ -205,9 +213,8 @@ class Snapshot(Extension):
                 ranks.each(lambda: self._settle(is_finished=not trainer.is_stopping))
             self.wait()
         finally:
-            if self.run and self._opened_here:
-                self.run.close()
-                self.run = self._writer = None
+            self._close()
+            self.run = self._writer = None
 
     def wait(self) -> None:
         """Return once the latest save is on the disk."""
@@ -251,13 +258,13 @@ class Snapshot(Extension):
         self._frozen = self._frozen or _frozen_weights(trainer.updater, live)
         if self._frozen:
             live = {path: value for path, value in live.items() if path not in self._frozen.arrays}
-        files = self.files | updater_state.save_own_files(trainer.updater)
+        files = self._files() | updater_state.save_own_files(trainer.updater)
         # A buffer may hold -inf on purpose, as an attention mask does; a parameter may not.
         parameters = [name for name, value in live.items() if isinstance(value, EagerParamBase)]
         record = dataclasses.replace(
             _record(trainer), last_healthy=self._last_healthy(), is_suspect=self._monitor.is_suspect
         )
-        later = {path for path, value in live.items() if self.is_copied_later(path, value)}
+        later = {path for path, value in live.items() if self._is_copied_later(path, value)}
         arrays = self._staging.copy(live, later)
         return Checkpoint(record, skeleton, arrays, files, self._frozen), parameters
 
@@ -279,10 +286,7 @@ class Snapshot(Extension):
             "retention": dataclasses.asdict(self.retention),
             "setup": _setup(),
         }
-        rest = {TRAINER: updater_state.mark_tensors(rest)}
-        if self.layout:
-            return self.layout.split(rest)
-        return tree.split(updater_state.export(trainer.updater) | rest)
+        return self._split(trainer.updater, {TRAINER: updater_state.mark_tensors(rest)})
 
 
 class _AsAskedOrNeeded:

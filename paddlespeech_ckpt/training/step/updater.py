@@ -34,7 +34,8 @@ class RecipeUpdater(ModelUpdater):
 
     `losses(batch)` returns the batch's mean losses, and "loss" is minimised. The step weights each
     batch by its number of utterances. `rate(step)` is the learning rate, and `active(step)` names
-    the models to update.
+    the models to update. `before_optimizer` is called in every step, even a skipped one, before
+    anything changes a trained tensor.
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class RecipeUpdater(ModelUpdater):
         seed: int,
         precision: str,
         max_skipped: int = 20,
+        before_optimizer: Callable[[], None] = lambda: None,
     ) -> None:
         super().__init__()
         self.models = models
@@ -71,8 +73,7 @@ class RecipeUpdater(ModelUpdater):
         self._state_tensors = optimizer.state_tensors
         self.scaler = LossScaler() if precision == "fp16" else None
         self.loss_names: list[str] = []
-        # Called in every step, even a skipped one, before anything changes a trained tensor.
-        self.before_optimizer: Callable[[], None] = lambda: None
+        self._before_optimizer = before_optimizer
         self._losses, self._rate, self._active = losses, rate, active
         self._clip_norm = optimizer.clip_norm or math.inf
         self._seed = seed
@@ -137,7 +138,7 @@ class RecipeUpdater(ModelUpdater):
         if self.scaler:
             report("train/loss_scale", scale)
             self.scaler.update(totals.is_finite)
-        self.before_optimizer()
+        self._before_optimizer()
         if self.guard.admits(totals.is_finite):
             self._statistics.apply()
             with span("optimizer"):

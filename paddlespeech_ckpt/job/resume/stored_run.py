@@ -19,8 +19,8 @@ from ...tokenizers.phonemes import LEXICON
 from ...tokenizers.table import TOKENS, read_table
 from ..preparation import DATA, Splits, batching_of
 from ..time_budget import in_steps
-from .history import Course
-from .stored_values import with_stored_values
+from .history import HISTORY, RunHistory
+from .stored_values import ORIGINS, with_stored_values
 
 # These keys say when to end, and how to log, save and score. No step computes anything else.
 _OUTSIDE_THE_STEP = (
@@ -35,19 +35,26 @@ def affects_steps(recipe: Recipe, key: str) -> bool:
     return not (key.startswith(_OUTSIDE_THE_STEP) or is_node_local(recipe, key))
 
 
-class PreviousRun:
+class StoredRun:
     """The recipe and the data that a checkpoint was trained with."""
 
     def __init__(self, checkpoint: Checkpoint, run: Path, task_name: str) -> None:
-        self.record, self.files, self._run = checkpoint.record, checkpoint.files, run
+        self.record = checkpoint.record
+        self.files = checkpoint.files
+        self._run = run
         self._trainer = checkpoint.skeleton.get(TRAINER, {})
         if CONFIG not in self.files or DATA not in self.files:
             raise InputError(f"{run} holds checkpoints that no recipe wrote. Choose another --out.")
-        if (name := stored_values(self.files)["task"]) != task_name:
-            raise self._refusal([f"task was {name}, and is now {task_name}"])
+        stored_task_name = stored_values(self.files)["task"]
+        if stored_task_name != task_name:
+            raise self._refusal([describe_change("task", stored_task_name, task_name)])
         # Parsed again, so that keys added by a later release have their defaults.
         self.recipe: Recipe = stored_recipe(self.files, run)
-        self.course = Course.stored_in(self.files, batching_of(self.recipe))
+        self.history = RunHistory.stored_in(self.files, batching_of(self.recipe))
+
+    def model_files(self) -> dict[str, bytes]:
+        """The checkpoint's files, without those that only a resume needs."""
+        return {name: file for name, file in self.files.items() if name not in (HISTORY, ORIGINS)}
 
     def resolve(self, recipe: Recipe) -> Recipe:
         """`recipe` with the run's values for the keys that the user does not set.
@@ -62,7 +69,7 @@ class PreviousRun:
         recipe = recipe.with_values(
             "schedule", total=recipe.schedule.total or self.recipe.schedule.total
         )
-        if speed := self.course.measured_speed:
+        if speed := self.history.measured_speed:
             recipe = in_steps(recipe, speed)
         self._check(recipe)
         return recipe
@@ -72,16 +79,18 @@ class PreviousRun:
 
         The mirror is left out: where the run is copied to changes nothing in the run.
         """
-        then, now = dict(flatten(self.recipe.as_dict())), dict(flatten(recipe.as_dict()))
+        stored = dict(flatten(self.recipe.as_dict()))
+        given = dict(flatten(recipe.as_dict()))
         return {
-            key: describe_change(key, then.get(key), now.get(key))
-            for key in then | now
-            if then.get(key) != now.get(key) and not key.startswith("checkpoint.mirror")
+            key: describe_change(key, stored.get(key), given.get(key))
+            for key in stored | given
+            if stored.get(key) != given.get(key) and not key.startswith("checkpoint.mirror")
         }
 
     def has_ended(self, recipe: Recipe, may_stop_early: bool = True) -> bool:
         """Whether `recipe` leaves no step to train after this checkpoint."""
-        stop, patience = recipe.train.stop, recipe.train.patience
+        stop = recipe.train.stop
+        patience = recipe.train.patience
         best = self._trainer.get("stop_trigger") or {}
         ranking = recipe.checkpoint.retention()
         is_same_metric = (best.get("key"), best.get("mode")) == (ranking.metric, ranking.mode)
@@ -118,8 +127,8 @@ class PreviousRun:
 
     def changed_splits(self, splits: Splits, is_allowed: bool) -> set[str]:
         """Which of train and dev are not what they were. Raises unless that `is_allowed`."""
-        then = json.loads(self.files[DATA])
-        found = {name: _differences(name, then[name], splits.identity[name]) for name in then}
+        stored = json.loads(self.files[DATA])
+        found = {name: _differences(name, stored[name], splits.identity[name]) for name in stored}
         changed = {name for name, differences in found.items() if differences}
         differences = [text for texts in found.values() for text in texts]
         if changed and not is_allowed:
@@ -150,17 +159,19 @@ class PreviousRun:
         )
 
 
-def _differences(split: str, then: dict[str, Any], now: dict[str, Any]) -> list[str]:
+def _differences(split: str, stored: dict[str, Any], given: dict[str, Any]) -> list[str]:
     found = []
-    if then["utterances"] != now["utterances"]:
+    if stored["utterances"] != given["utterances"]:
         found.append(
-            f"the {split} data had {then['utterances']} utterances, and has {now['utterances']}"
+            f"the {split} data had {stored['utterances']} utterances, and has {given['utterances']}"
         )
-    elif aspects := [name for name in ("audio", "texts", "speakers") if then[name] != now[name]]:
+    elif aspects := [
+        name for name in ("audio", "texts", "speakers") if stored[name] != given[name]
+    ]:
         found.append(f"the {split} data differs in its {' and '.join(aspects)}")
-    elif then.get("sources") != now.get("sources"):
+    elif stored.get("sources") != given.get("sources"):
         found.append(f"the {split} data differs in its shards, its weights or its sets")
-    for verb, have, lack in (("gain", now, then), ("lose", then, now)):
+    for verb, have, lack in (("gain", given, stored), ("lose", stored, given)):
         symbols = [repr(c) for c in have["characters"] if c not in lack["characters"]]
         if symbols and split == "train":
             found.append(f"the tokens would {verb} {abridge(symbols, 10)}")
