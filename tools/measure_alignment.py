@@ -11,10 +11,11 @@ import numpy as np
 from paddlespeech_ckpt.data.batching.batch import Batch
 from paddlespeech_ckpt.data.corpora.festvox_ru import labels
 from paddlespeech_ckpt.data.features import SplitFeatures
+from paddlespeech_ckpt.data.source_screening import screen_audio
 from paddlespeech_ckpt.data.splits import read_listings
-from paddlespeech_ckpt.data.task_screening import screen_audio, screen_for_task
 from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.tasks.evaluation import ScoredExamples
+from paddlespeech_ckpt.tasks.screening import screen_for_task
 from paddlespeech_ckpt.tasks.tts import TtsTask
 
 

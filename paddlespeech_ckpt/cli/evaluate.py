@@ -29,10 +29,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from ..data.features import SplitFeatures
+    from ..data.source_screening import screen_audio
     from ..data.splits import FORGET_LISTINGS, read_new_source
-    from ..data.task_screening import screen_audio, screen_for_task
     from ..inference.bundle import open_model
     from ..tasks.evaluation import ScoredExamples
+    from ..tasks.screening import screen_for_task
 
     _check_flags(arguments)
     overrides = [*FORGET_LISTINGS, *arguments.overrides]

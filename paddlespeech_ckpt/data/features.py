@@ -11,8 +11,7 @@ import numpy as np
 
 from ..audio.preparation import Preparation
 from ..errors import ReadError, RunError
-from ..process.cores import cores
-from ..process.environment import local_ranks
+from ..process.cores import cores, local_ranks
 from ..terminal import log
 from .augmentation import Augmentation
 from .batching.mixture import Mixture

@@ -10,7 +10,6 @@ from typing import Any
 
 import jsonlines
 import numpy as np
-import xxhash
 
 from ..assets import Assets
 from ..audio.bandwidth import bandwidth
@@ -20,9 +19,10 @@ from ..data.batching.epochs import Batching
 from ..data.batching.mixture import Mixture
 from ..data.features import SplitFeatures
 from ..data.frontends.mel import MelData
-from ..data.screening import Dropped, Split, segment_key
+from ..data.identity import identity_of
+from ..data.screening import Dropped, Split
+from ..data.source_screening import screen_sources
 from ..data.splits import open_splits, warn_of_overlap
-from ..data.task_screening import screen_for_task, screen_sources, set_dev_aside
 from ..data.texts import normalise_utterance
 from ..data.utterance import Utterance
 from ..decoding.settings import SegmentKeys
@@ -33,6 +33,7 @@ from ..recipe.loading import stored_task
 from ..recipe.task_lookup import find_task
 from ..schema import Recipe
 from ..tasks.base import Task
+from ..tasks.screening import screen_for_task, set_dev_aside
 from ..terminal import log
 
 DATA = "data.json"
@@ -68,7 +69,7 @@ class Splits:
                 "decode.%s is made from a sample of %d training texts. For all %d, name a file.",
                 *(keys[0], len(texts), len(self.mixture)),
             )
-        return decode.decoding_files(texts, self.task.data.reading)
+        return decode.decoding_files(texts, self.task.data.unicode_form)
 
     def newly_dropped(self, names: Collection[str]) -> list[Dropped]:
         return [
@@ -178,23 +179,6 @@ def warn_of_overlong(
             "lower data.max_seconds to drop them.",
             *(count, batching.batch_seconds, longest.id, longest.place, seconds.max()),
         )
-
-
-def identity_of(split: Split) -> dict[str, Any]:
-    """What a resumed run has to find again. Paths are no part of it, so a corpus may move."""
-    digests = {aspect: xxhash.xxh3_64() for aspect in ("audio", "texts", "speakers")}
-    for u in split.utterances:
-        digests["audio"].update(repr((u.digest, segment_key(u))).encode())
-        digests["texts"].update(ascii((u.text, u.extra)).encode())
-        if u.language and u.reading > 1:  # Older runs did not read it.
-            digests["texts"].update(ascii(u.language).encode())
-        digests["speakers"].update(ascii(u.speaker).encode())
-    sets = [[part.name, len(part.utterances)] for part in split.parts if split.name != "train"]
-    return {
-        **({"sources": sets} if sets else {}),
-        "utterances": len(split.utterances),
-        "characters": "".join(sorted({c for u in split.utterances for c in u.text})),
-    } | {aspect: digest.hexdigest() for aspect, digest in digests.items()}
 
 
 def _log_split(split: Split, run: RunFolder, mixture: Mixture | None) -> None:

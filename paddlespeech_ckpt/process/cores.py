@@ -14,3 +14,8 @@ def cores() -> int:
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
         count = min(count, math.ceil(quota / period))
     return count
+
+
+def local_ranks() -> int:
+    """The number of ranks that share those cores."""
+    return int(os.environ.get("PADDLE_LOCAL_SIZE", 1))

@@ -34,11 +34,6 @@ def world_size() -> int:
     return int(os.environ.get("PADDLE_TRAINERS_NUM", 1))
 
 
-def local_ranks() -> int:
-    """The number of ranks on this machine."""
-    return int(os.environ.get("PADDLE_LOCAL_SIZE", 1))
-
-
 def is_launched() -> bool:
     return "PADDLE_LOCAL_SIZE" in os.environ
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from ..tasks.base import Task
 from ..training.optimizers.schedules import SCHEDULES
 from ..training.optimizers.settings import OPTIMIZERS
 from . import catalogue as catalog
+from .migration import migrate
 from .task_lookup import TASK_FOLDER, TASKS, find_task
 
 STORED = "stored"  # the name of a layer of stored values, which are not the user's own
@@ -41,6 +43,8 @@ def load_recipe(
     document = Document(name or "--set")
     if name:
         document.add_file(catalog.find(name, kinds=kinds), catalog.find_parent)
+        layers = [replace(layer, values=migrate(layer.values, False)) for layer in document.layers]
+        document = Document(name, layers)
         if model_type := file_type_of(document.values):
             cure = f"'paddlespeech-ckpt recipes {name}' prints our equivalent"
             if model_type != U2:
@@ -74,9 +78,7 @@ def _with_pretrained_keys(document: Document) -> Document:
 
 def stored_values(files: Mapping[str, bytes]) -> dict[str, Any]:
     """The values in the `config.yaml` of a checkpoint or a bundle."""
-    values = parse_yaml(files[CONFIG].decode(), CONFIG)[0]
-    values["data"].setdefault("reading", 1)  # It was stored before this key existed.
-    return values
+    return migrate(parse_yaml(files[CONFIG].decode(), CONFIG)[0], is_stored=True)
 
 
 def stored_recipe(

@@ -17,8 +17,8 @@ from paddlespeech_ckpt.data.cache import file_format as shards
 from paddlespeech_ckpt.data.cache import filling as cache_filling
 from paddlespeech_ckpt.data.features import SplitFeatures
 from paddlespeech_ckpt.data.screening import screen
+from paddlespeech_ckpt.data.source_screening import screen_audio
 from paddlespeech_ckpt.data.sources import read_source
-from paddlespeech_ckpt.data.task_screening import screen_audio, screen_for_task
 from paddlespeech_ckpt.data.utterance import Utterance
 from paddlespeech_ckpt.errors import InputError, RunError
 from paddlespeech_ckpt.fault_points import Point
@@ -26,6 +26,7 @@ from paddlespeech_ckpt.job.preparation import task_for_screening
 from paddlespeech_ckpt.recipe.loading import load_recipe
 from paddlespeech_ckpt.tasks.asr import AsrTask
 from paddlespeech_ckpt.tasks.evaluation import ScoredExamples
+from paddlespeech_ckpt.tasks.screening import screen_for_task
 from tests.support import runs
 from tests.support.faults import (
     KILL,

@@ -2,8 +2,8 @@ import numpy as np
 
 from paddlespeech_ckpt.data.features import SplitFeatures
 from paddlespeech_ckpt.data.frontends.filterbank import FbankFrontend
+from paddlespeech_ckpt.data.source_screening import screen_audio
 from paddlespeech_ckpt.data.splits import read_listings
-from paddlespeech_ckpt.data.task_screening import screen_audio
 from paddlespeech_ckpt.recipe.loading import load_recipe
 from tests.support import runs
 

@@ -9,8 +9,8 @@ import pytest
 
 from paddlespeech_ckpt import InputError
 from paddlespeech_ckpt.cli import build_parser
+from paddlespeech_ckpt.data.source_screening import screen_audio
 from paddlespeech_ckpt.data.splits import read_new_source
-from paddlespeech_ckpt.data.task_screening import screen_audio
 from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.inference.judge import comparable
 from paddlespeech_ckpt.inference.judging import open_judge

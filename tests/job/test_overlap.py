@@ -5,10 +5,10 @@ import time
 
 import paddle
 import pytest
-from tests.job.test_batch_norm import WithBatchNorm
 
 from paddlespeech_ckpt.checkpoint.folder import read_manifest
 from paddlespeech_ckpt.fault_points import Point, listen
+from tests.job.test_batch_norm import WithBatchNorm
 from tests.support import runs
 from tests.support.faults import NanLoss
 

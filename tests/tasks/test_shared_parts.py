@@ -9,8 +9,8 @@ import pytest
 
 from paddlespeech_ckpt import load_model
 from paddlespeech_ckpt.data.features import SplitFeatures
+from paddlespeech_ckpt.data.source_screening import screen_audio
 from paddlespeech_ckpt.data.splits import read_listings
-from paddlespeech_ckpt.data.task_screening import screen_audio
 from paddlespeech_ckpt.data.utterance import Utterance
 from paddlespeech_ckpt.job.preparation import task_for_screening
 from paddlespeech_ckpt.recipe.loading import load_recipe

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ...data.screening import Split
 from ...data.source_keys import Source
+from ...data.source_screening import screen_sources
 from ...data.splits import (
     drop_damaged,
     is_among,
@@ -14,13 +15,12 @@ from ...data.splits import (
     rules_of,
     warn_of_overlap,
 )
-from ...data.task_screening import screen_for_task, screen_sources
-from ...data.texts import warn_of_unknown_tokens
 from ...errors import InputError
 from ...job.preparation import task_for_screening
 from ...recipe.loading import load_recipe
 from ...recipe.task_lookup import find_task
 from ...tasks.base import Task
+from ...tasks.screening import screen_for_task, warn_of_unknown_tokens
 from ...terminal import log
 
 

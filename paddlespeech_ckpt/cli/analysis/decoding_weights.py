@@ -7,8 +7,8 @@ from pathlib import Path
 from ...data.features import SplitFeatures
 from ...data.screening import Split
 from ...data.source_keys import Source
+from ...data.source_screening import screen_audio, screen_sources
 from ...data.splits import FORGET_LISTINGS, is_among, open_splits, read_new_source
-from ...data.task_screening import screen_audio, screen_for_task, screen_sources, set_dev_aside
 from ...decoding.settings import DecodeSettings
 from ...decoding.weight_search import CANDIDATES, Trial, tune
 from ...errors import InputError
@@ -16,6 +16,7 @@ from ...inference.bundle import open_model
 from ...job.preparation import DATA, identity_of
 from ...tasks.base import Task
 from ...tasks.evaluation import ScoredExamples
+from ...tasks.screening import screen_for_task, set_dev_aside
 from ...terminal import log
 
 

@@ -3,12 +3,12 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from ...assets import SPEAKERS
 from ...checkpoint.folder import TRAINER, Checkpoint
 from ...config.document import flatten
 from ...config.rules import OnResume, describe_change, is_node_local, rule_for
+from ...data.identity import differences_of
 from ...errors import InputError, abridge
 from ...files import native_path, read_lines
 from ...recipe.loading import CONFIG, parse_recipe, stored_recipe, stored_values
@@ -128,7 +128,7 @@ class StoredRun:
     def changed_splits(self, splits: Splits, is_allowed: bool) -> set[str]:
         """Which of train and dev are not what they were. Raises unless that `is_allowed`."""
         stored = json.loads(self.files[DATA])
-        found = {name: _differences(name, stored[name], splits.identity[name]) for name in stored}
+        found = {name: differences_of(name, stored[name], splits.identity[name]) for name in stored}
         changed = {name for name, differences in found.items() if differences}
         differences = [text for texts in found.values() for text in texts]
         if changed and not is_allowed:
@@ -157,22 +157,3 @@ class StoredRun:
             f"(its recipe is {self._run / CONFIG}), {other_cure}or train a new run with another "
             "--out."
         )
-
-
-def _differences(split: str, stored: dict[str, Any], given: dict[str, Any]) -> list[str]:
-    found = []
-    if stored["utterances"] != given["utterances"]:
-        found.append(
-            f"the {split} data had {stored['utterances']} utterances, and has {given['utterances']}"
-        )
-    elif aspects := [
-        name for name in ("audio", "texts", "speakers") if stored[name] != given[name]
-    ]:
-        found.append(f"the {split} data differs in its {' and '.join(aspects)}")
-    elif stored.get("sources") != given.get("sources"):
-        found.append(f"the {split} data differs in its shards, its weights or its sets")
-    for verb, have, lack in (("gain", given, stored), ("lose", stored, given)):
-        symbols = [repr(c) for c in have["characters"] if c not in lack["characters"]]
-        if symbols and split == "train":
-            found.append(f"the tokens would {verb} {abridge(symbols, 10)}")
-    return found
