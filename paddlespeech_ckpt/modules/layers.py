@@ -1,5 +1,7 @@
 """Basic layers, which use the faster implementations of `cpu_forms` on a CPU."""
 
+from collections.abc import Callable
+
 import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
@@ -8,6 +10,7 @@ from ..training.step.freezing import layer_norm
 from .kernels import cpu as cpu_forms
 from .kernels import cpu_convolutions
 from .kernels import onednn as onednn_forms
+from .masks import real_frames
 from .precision import at_least_fp32, cast
 
 _LARGEST_EPSILON = 1e-3  # that Paddle's LayerNorm takes
@@ -106,6 +109,26 @@ def project(x: Tensor, table: Tensor) -> Tensor:
 def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
     """[rows, classes] and [rows] -> each row's loss, in fp32 at least."""
     return F.cross_entropy(at_least_fp32(logits), targets, reduction="none").flatten()
+
+
+def text_cross_entropy(
+    to_logits: Callable[[Tensor], Tensor], states: Tensor, targets: Tensor, lengths: Tensor
+) -> Tensor:
+    """The summed cross-entropy of `targets` [batch, n] within their `lengths`.
+
+    `to_logits` is the output layer, and `states` [batch, n, width] are its inputs.
+    """
+    is_real = real_frames(lengths, targets.shape[1]).astype("float32").flatten()
+    states = states.flatten(0, 1)
+    targets = targets.flatten()
+    if cpu_forms.applies_to(states):
+        # The output layer is the largest matrix, so the padding is kept away from it. A GPU would
+        # have to wait for the number of real rows.
+        rows = is_real.nonzero().flatten()
+        logits = to_logits(paddle.gather(states, rows))
+        return cross_entropy(logits, paddle.gather(targets, rows)).sum()
+    losses = cross_entropy(to_logits(states), targets)
+    return (losses * is_real.astype(losses.dtype)).sum()
 
 
 def add_to_each(x: Tensor, table: Tensor) -> Tensor:

@@ -9,9 +9,8 @@ from paddle import Tensor
 
 from ...data.batching.batch import Batch, collate
 from ...devices.device import input_for
-from ...modules.kernels import cpu as cpu_forms
+from ...modules.pieces import map_large_members
 from ...modules.precision import at_least_fp32
-from ...process.threads import map_without_gradients
 from ...text.transcript import Transcript, Word
 from . import guards, timing
 from .architecture import FRAMES_PER_SECOND, MAX_TEXT_TOKENS, WINDOW_FRAMES
@@ -144,13 +143,9 @@ class WhisperDecoder:
         features, lengths = input_for(network, windows["x"]), windows["x_lengths"]
         if lengths.min() < lengths.max():
             return network.encoder(features, input_for(network, lengths))
-        if not cpu_forms.applies_to(features) or lengths.max() < WINDOW_FRAMES:
+        if lengths.max() < WINDOW_FRAMES:
             return network.encoder(features, None)
-        # One full window keeps a core busy, and more would only fall out of its caches.
-        encoded = map_without_gradients(
-            lambda window: network.encoder(window, None)[0], features.split(len(pieces))
-        )
-        return paddle.concat(encoded), None
+        return map_large_members(lambda full: network.encoder(full, None)[0], features), None
 
     def _detect(self, network: Whisper, cache: Cache, pieces: Sequence[Piece]) -> list[float]:
         """Fill in unknown languages, and return each piece's probability of holding no speech."""

@@ -11,9 +11,7 @@ from ...assets import Assets
 from ...data.batching.batch import Batch, Example
 from ...data.utterance import Utterance
 from ...devices.device import upload
-from ...modules.kernels import cpu as cpu_forms
-from ...modules.layers import cross_entropy
-from ...modules.masks import real_frames
+from ...modules.layers import cross_entropy, text_cross_entropy
 from ...schema import Recipe
 from ..base import AsrModel, Losses
 from . import conversion
@@ -76,7 +74,9 @@ class WhisperModel(AsrModel):
             prompt = paddle.concat([prompt[:, :1], languages.unsqueeze(1), prompt[:, 2:]], axis=1)
         states = network.decoder(paddle.concat([prompt, targets], axis=1)[:, :-1], *audio)
         predicting = states[:, prompt.shape[1] - 1 :]
-        total = _text_loss(network, predicting, targets, batch["tokens_lengths"])
+        total = text_cross_entropy(
+            network.decoder.logits, predicting, targets, batch["tokens_lengths"]
+        )
         if self.tokenizer.languages:
             # Only against the other languages, so that the token for "no speech" is left alone.
             logits = network.decoder.logits(states[:, 0], self._language_tokens)
@@ -171,16 +171,3 @@ class WhisperModel(AsrModel):
             self._suppressed_tokens(),
         )
         return files if self.assets.is_untuned else files | self.tokenizer.files()
-
-
-def _text_loss(network: nn.Layer, states: Tensor, targets: Tensor, lengths: Tensor) -> Tensor:
-    """The cross-entropy of `targets` [batch, n] within their `lengths`, summed."""
-    is_real = real_frames(lengths, targets.shape[1]).astype("float32").flatten()
-    states, targets = states.flatten(0, 1), targets.flatten()
-    if not cpu_forms.applies_to(states):  # A GPU would have to wait for the number of real rows.
-        losses = cross_entropy(network.decoder.logits(states), targets)
-        return (losses * is_real.astype(losses.dtype)).sum()
-    # The output layer is the largest matrix, so the padding is kept away from it.
-    rows = is_real.nonzero().flatten()
-    logits = network.decoder.logits(paddle.gather(states, rows))
-    return cross_entropy(logits, paddle.gather(targets, rows)).sum()
