@@ -12,15 +12,15 @@ from tests.support import runs
 from tests.support.pages import blocks, commands, run_in, write_files
 from tests.support.processes import ROOT, Process
 
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("recipes/*/README.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("recipes/*/README.md")]
 IN_ORDER = [
-    "recipes",
+    "train",
     "data",
     "large-corpora",
-    "recognition",
-    "checkpoints",
-    "watching",
-    "own-code",
+    "transcribe",
+    "resume",
+    "watch",
+    "own-model",
 ]
 
 
@@ -37,7 +37,7 @@ def anchors(page):
 def test_the_examples_run(tmp_path):
     runs.write_recipe(tmp_path)
     (tmp_path / "audio").symlink_to(runs.SAMPLE / "audio")
-    for page in (ROOT / f"docs/{name}.md" for name in IN_ORDER):
+    for page in (ROOT / f"docs/guides/{name}.md" for name in IN_ORDER):
         write_files(page, tmp_path)
         assert commands(page, "sh")
         for words in commands(page, "sh"):
@@ -87,12 +87,12 @@ def test_the_readme_shows_the_recipe_that_it_trains():
 def test_the_page_of_keys_is_current():
     assert (
         runpy.run_path(str(ROOT / "tools/document_keys.py"))["page"]()
-        == (ROOT / "docs/keys.md").read_text()
+        == (ROOT / "docs/reference/keys.md").read_text()
     )
 
 
 def test_every_public_name_loads_and_is_in_the_api_page():
-    page = (ROOT / "docs/api.md").read_text()
+    page = (ROOT / "docs/reference/api.md").read_text()
     for name in paddlespeech_ckpt.__all__:
         assert getattr(paddlespeech_ckpt, name)
         assert re.search(rf"`{name}[`(]", page)

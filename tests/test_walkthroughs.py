@@ -19,7 +19,7 @@ from tests.support.slurm import Cluster, Job
 
 def prepare(name, folder, counts, speaker=None):
     """Give `folder` the page's files and so many rows of each split. Returns the commands."""
-    page = ROOT / f"docs/walkthrough-{name}.md"
+    page = ROOT / f"docs/guides/{name}.md"
     pages.write_files(page, folder)
     (folder / "audio").symlink_to(runs.SAMPLE / "audio")
     for split, count in counts.items():

@@ -1,6 +1,6 @@
-"""Print docs/keys.md from the recipe's schema.
+"""Print docs/reference/keys.md from the recipe's schema.
 
-python tools/document_keys.py > docs/keys.md
+python tools/document_keys.py > docs/reference/keys.md
 """
 
 import json
@@ -67,7 +67,7 @@ def default_models() -> str:
 def page() -> str:
     parts = [
         "# Recipe keys\n\nGenerated from the schema by `tools/document_keys.py`. "
-        "[Recipes](recipes.md) explains `extends`, and how files combine.\n",
+        "[Recipes](../guides/train.md) explains `extends`, and how files combine.\n",
         section("Top level", Recipe),
         section("`train`", TrainSettings),
         section("`checkpoint`", CheckpointSettings),
