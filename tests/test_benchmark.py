@@ -6,8 +6,8 @@ import pytest
 import soundfile
 
 from tests.support.runs import read_jsonl
-from tools.benchmarks import figures
-from tools.benchmarks.bench import Bench, Run
+from tools.benchmarks.parts import figures
+from tools.benchmarks.parts.bench import Bench, Run
 
 
 def test_sides_take_turns_and_ratios_are_paired():

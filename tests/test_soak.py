@@ -12,8 +12,8 @@ pytestmark = pytest.mark.slow
 
 
 def soak(*arguments, env=None):
-    line = [sys.executable, ROOT / "tools/soak.py", *arguments]
-    return subprocess.run(line, capture_output=True, text=True, env=env)
+    line = [sys.executable, "-m", "tools.soak", *arguments]
+    return subprocess.run(line, capture_output=True, text=True, env=env, cwd=ROOT)
 
 
 def test_no_run_is_lost_on_any_task_or_on_two_ranks():

@@ -1,8 +1,6 @@
 """An ONNX export does what the live model does, in ONNX Runtime and in sherpa-onnx."""
 
 import functools
-import runpy
-from types import SimpleNamespace
 
 import kaldi_native_fbank
 import numpy as np
@@ -19,9 +17,9 @@ from paddlespeech_ckpt.models.graph import MAIN_GRAPH, Graph
 from paddlespeech_ckpt.models.table import MODELS
 from tests.support.processes import ROOT, cli
 from tests.support.speech import BUNDLE, CLIPS, RATE, TEXTS, with_pauses
+from tools.benchmarks.onnx import sherpa_offline, sherpa_streaming
 
 STORED = ROOT / "tests/formats/v1_runs"
-CLIENTS = SimpleNamespace(**runpy.run_path(str(ROOT / "tools/measure_onnx.py")))
 
 
 def test_converted_bins_are_much_nearer_to_ours_than_sherpa_onnxs_own():
@@ -91,7 +89,7 @@ def test_an_export_streams_as_the_live_model_does_with_any_chunks(exported):
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", [(), ("--int8",)])
 def test_sherpa_onnx_transcribes_whole_utterances_and_streams(exported, flags):
-    for client in (CLIENTS.sherpa_offline, CLIENTS.sherpa_streaming):
+    for client in (sherpa_offline, sherpa_streaming):
         transcribe = client(exported(BUNDLE, *flags), RATE, 24)
         assert [transcribe(clip).strip() for clip in CLIPS] == TEXTS
 
@@ -101,7 +99,7 @@ def test_sherpa_onnx_spells_characters_and_spaces_as_we_do(exported, unbroken):
     folder = exported(unbroken())
     rows = [line.split(" ") for line in (folder / "tokens.txt").read_text("utf-8").splitlines()]
     assert rows[:3] == [["<blank>", "0"], ["<unk>", "1"], ["\u2581", "2"]]
-    assert set(CLIENTS.sherpa_offline(folder, RATE, 12)(CLIPS[0])) <= set("<>unk efghinorstuvwxz")
+    assert set(sherpa_offline(folder, RATE, 12)(CLIPS[0])) <= set("<>unk efghinorstuvwxz")
 
 
 @pytest.mark.slow

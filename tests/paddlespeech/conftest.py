@@ -5,7 +5,7 @@ import socket
 import paddle
 import pytest
 
-from tools.benchmarks.stopwatch import repair_for_paddle_3
+from tools.benchmarks.parts.stopwatch import repair_for_paddle_3
 
 
 @pytest.fixture(scope="session", autouse=True)

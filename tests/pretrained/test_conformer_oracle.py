@@ -4,7 +4,7 @@ import pytest
 
 from paddlespeech_ckpt.errors import RunError
 from tests.support import runs
-from tools.benchmarks.same_conformer import Ours, Theirs, largest_difference
+from tools.benchmarks.parts.same_conformer import Ours, Theirs, largest_difference
 
 pytestmark = pytest.mark.pretrained
 pytest.importorskip("torch")

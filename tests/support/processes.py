@@ -11,14 +11,14 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools.soaking.ranks import free_ports as free_ports
-from tools.soaking.ranks import rank_environments
+from tools.soak.ranks import free_ports as free_ports
+from tools.soak.ranks import rank_environments
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 100
 
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["pytest", "tools.soaking.preload"])
+_context.set_forkserver_preload(["pytest", "tools.soak.preload"])
 
 
 @dataclass

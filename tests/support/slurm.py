@@ -1,4 +1,4 @@
-"""A real Slurm cluster, started by tools/slurm_cluster.sh, and jobs of recipes/train.sbatch."""
+"""A real Slurm cluster, started by slurm_cluster.sh, and jobs of recipes/train.sbatch."""
 
 import os
 import re
@@ -20,7 +20,7 @@ class Cluster:
     def __init__(self):
         # The cluster ends when `cat` sees the end of its input, even if pytest is killed.
         self._process = subprocess.Popen(
-            [ROOT / "tools/slurm_cluster.sh", "sh", "-c", 'echo "$SLURM_CONF"; cat'],
+            [ROOT / "tests/support/slurm_cluster.sh", "sh", "-c", 'echo "$SLURM_CONF"; cat'],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

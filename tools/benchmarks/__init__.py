@@ -1,1 +1,1 @@
-"""The parts of tools/benchmark.py."""
+"""Each module is one benchmark, with a `main`. What they share is in `parts`."""

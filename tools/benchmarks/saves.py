@@ -1,12 +1,11 @@
 """What a save costs with 1,000 checkpoints kept, against one with 10.
 
-python tools/benchmark_saves.py [--megabytes 1] [--saves 200] [--folder DIR]
+python -m tools.benchmarks saves [--megabytes 1] [--saves 200] [--folder DIR]
 
 A save is all that the background writer does: check, write, sync, index and prune. The two stores
 take turns, so that the machine's other load falls on both alike.
 """
 
-import argparse
 import os
 import statistics
 import tempfile
@@ -21,6 +20,8 @@ from paddlespeech_ckpt.checkpoint.folder import Checkpoint, Record
 from paddlespeech_ckpt.checkpoint.retention import ALL, Retention
 from paddlespeech_ckpt.checkpoint.store import Store
 from paddlespeech_ckpt.checkpoint.writer import Writer
+
+from .parts import command_line
 
 FEW, MANY = 10, 1000
 RETENTIONS = {
@@ -69,7 +70,7 @@ def measure(scratch: Path, keep: str, megabytes: float, saves: int) -> dict[int,
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = command_line.parser_of(__name__)
     parser.add_argument("--megabytes", type=float, default=1, help="the size of a checkpoint")
     parser.add_argument("--saves", type=int, default=200, help="how many saves to time")
     parser.add_argument("--folder", help="a folder on the disk to measure")
@@ -82,7 +83,3 @@ def main() -> None:
                 f"keeping {keep}, {clock} time: {few:.2f} ms with {FEW}, {many:.2f} ms with "
                 f"{MANY:,}, ratio {many / few:.2f}"
             )
-
-
-if __name__ == "__main__":
-    main()

@@ -1,8 +1,8 @@
-"""Measure training from shards. Each part prints its own figures.
+"""Training from shards: the start, the loader's speed, and waiting for a store.
 
-python -m tools.benchmark_shards start AN4 WORK [UTTERANCES]   a huge index: time and memory
-python -m tools.benchmark_shards loader AN4 WORK [PYTHON]      FLAC to batches, on one core
-python -m tools.benchmark_shards store AN4 WORK                waiting for a slow loopback S3
+python -m tools.benchmarks shards start AN4 WORK [UTTERANCES]   a huge index: time and memory
+python -m tools.benchmarks shards loader AN4 WORK [PYTHON]      FLAC to batches, on one core
+python -m tools.benchmarks shards store AN4 WORK                waiting for a slow loopback S3
 
 AN4 is the corpus's folder, and WORK a scratch folder. PYTHON is an interpreter with Lhotse.
 """
@@ -36,6 +36,8 @@ from paddlespeech_ckpt.job.preparation import batching_of, extract_features, rea
 from paddlespeech_ckpt.recipe.loading import load_recipe
 from paddlespeech_ckpt.storage import Location
 from paddlespeech_ckpt.tasks.evaluation import ScoredExamples
+
+from .parts import command_line
 
 COMMAND = [sys.executable, "-m", "paddlespeech_ckpt"]
 BATCH_SECONDS = 200
@@ -145,7 +147,7 @@ def measure_loader(an4: Path, work: Path, lhotse_python: str = "") -> None:
         f"the loader, with normalisation, SpecAugment and tokens: {ours:.0f} ({ours / alone:.0%})"
     )
     if lhotse_python:
-        peer = Path(__file__).parent / "benchmarks/lhotse_loader.py"
+        peer = Path(__file__).parent / "parts/lhotse_loader.py"
         subprocess.run([lhotse_python, peer, shards, str(BATCH_SECONDS), str(PASSES)], check=True)
 
 
@@ -174,12 +176,16 @@ def measure_store(an4: Path, work: Path) -> None:
     )
 
 
-if __name__ == "__main__":
+def main() -> None:
     measures: dict[str, Callable[..., None]] = {
         "start": measure_start,
         "loader": measure_loader,
         "store": measure_store,
     }
-    if len(sys.argv) < 4 or sys.argv[1] not in measures:
-        sys.exit(__doc__)
-    measures[sys.argv[1]](*(Path(path).absolute() for path in sys.argv[2:4]), *sys.argv[4:])
+    parser = command_line.parser_of(__name__)
+    parser.add_argument("part", choices=measures)
+    parser.add_argument("an4", type=command_line.absolute_path)
+    parser.add_argument("work", type=command_line.absolute_path)
+    parser.add_argument("more", nargs="*", metavar="UTTERANCES|PYTHON")
+    arguments = parser.parse_args()
+    measures[arguments.part](arguments.an4, arguments.work, *arguments.more)

@@ -1,6 +1,6 @@
 """Break trainings with random faults, and check that each ends exactly like an unbroken one.
 
-    python tools/soak.py [--faults 1000] [--seed 0] [--tasks asr tts vocoder]
+    python -m tools.soak [--faults 1000] [--seed 0] [--tasks asr tts vocoder]
 
 After each fault the same `train` command is run again. It must exit with the documented code and
 without a traceback, resume from the newest sound checkpoint, and report a damaged one. At the end,
@@ -24,15 +24,14 @@ from pathlib import Path
 
 
 def main() -> int:
-    os.environ["OMP_NUM_THREADS"] = "1"
-    # The fork server is a new interpreter, which must find the package beside this file too.
-    search_path = (str(Path(__file__).parent), os.environ.get("PYTHONPATH"))
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, search_path))
-    from soaking.attempts import Failure
-    from soaking.campaign import Campaign
-    from soaking.recipes import RECIPES
+    os.environ["OMP_NUM_THREADS"] = "1"  # before NumPy is imported
+    from .attempts import Failure
+    from .campaign import Campaign
+    from .recipes import RECIPES
 
-    parser = argparse.ArgumentParser(description="Break trainings with random faults.")
+    parser = argparse.ArgumentParser(
+        "python -m tools.soak", description="Break trainings with random faults."
+    )
     parser.add_argument("--faults", type=int, default=1000)
     parser.add_argument("--most-per-run", type=int, default=30, metavar="FAULTS")
     parser.add_argument("--seed", type=int, default=0)

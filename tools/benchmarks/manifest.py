@@ -1,12 +1,11 @@
 """Time and memory to read a manifest and plan its batches. The audio need not exist.
 
-python tools/benchmark_manifest.py 1000000
+python -m tools.benchmarks manifest 1000000
 """
 
 import json
 import random
 import resource
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -14,11 +13,16 @@ from pathlib import Path
 from paddlespeech_ckpt.data.batching.plan import BatchPlan
 from paddlespeech_ckpt.data.sources import read_source
 
+from .parts import command_line
+
 WORDS = ("speech", "of", "the", "recognition", "model", "and", "training", "is", "checkpoint", "a")
 
 
 def main() -> None:
-    lines, rng = int(sys.argv[1]), random.Random(0)
+    parser = command_line.parser_of(__name__)
+    parser.add_argument("lines", type=int)
+    lines = parser.parse_args().lines
+    rng = random.Random(0)
     with tempfile.TemporaryDirectory() as folder:
         manifest = Path(folder, "manifest.jsonl")
         with manifest.open("w") as file:
@@ -33,7 +37,3 @@ def main() -> None:
         taken = time.perf_counter() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(f"{len(utterances):,} lines, {len(batches):,} batches: {taken:.1f} s, {peak:.0f} MB")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: tools/slurm_cluster.sh COMMAND [ARGUMENT]...
+# Usage: tests/support/slurm_cluster.sh COMMAND [ARGUMENT]...
 #
 # Starts a real Slurm cluster of three nodes on this machine, and runs COMMAND on its login host.
 # The cluster lives in private Linux namespaces: it cannot reach any other network, and all of its

@@ -1,4 +1,4 @@
-"""Lhotse's rate from our shards to batches, for `benchmark_shards.py`. Runs in its environment.
+"""Lhotse's rate from our shards to batches, for `shards`. Runs in its environment.
 
 The audio stays in our tar files, and Lhotse gets its own manifest for them, as in its Shar format.
 It neither normalises nor augments, which our loader does as well.

@@ -1,13 +1,12 @@
 """Compares sherpa-onnx on a recogniser's ONNX exports with our own greedy decoding.
 
-    python tools/measure_onnx.py RUN [--split dev] [--corpus DIR]
+    python -m tools.benchmarks onnx RUN [--split dev] [--corpus DIR]
 
 It prints the WER on the recipe's test set, for float32 and for int8, and for streams if the model
 can stream. sherpa-onnx keeps all its defaults. It dithers whole utterances with random noise, so
 those are decoded several times.
 """
 
-import argparse
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -20,6 +19,8 @@ from paddlespeech_ckpt.data.splits import read_listings
 from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.models.graph import MAIN_GRAPH, STREAMING_GRAPH
 from paddlespeech_ckpt.text.scoring import error_rates
+
+from .parts import command_line
 
 Transcriber = Callable[[np.ndarray], str]
 
@@ -75,9 +76,8 @@ def our_streaming(recogniser: Any) -> Transcriber:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", type=Path)
-    parser.add_argument("--split", default="test")
+    parser = command_line.parser_of(__name__)
+    command_line.add_run(parser)
     parser.add_argument("--corpus", help="the corpus's folder, if it has moved since training")
     arguments = parser.parse_args()
     overrides = ["decode.method=greedy"]
@@ -112,7 +112,3 @@ def main() -> None:
             if can_stream:
                 report(f"{kind}, stream, transcribe", [our_streaming(ours)])
                 report(f"{kind}, stream, sherpa-onnx", [sherpa_streaming(folder, rate, bins)])
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,6 @@
 """Training speed of the Conformer, beside the same network in PyTorch, eager and compiled.
 
-    python tools/benchmark_pytorch.py --corpus AN4_DIR [--sizes small large]
+    python -m tools.benchmarks pytorch --corpus AN4_DIR [--sizes small large]
 
 It needs torch, and a C++ compiler for torch.compile. Each side has a process of its own, with the
 same threads and the same settings of malloc. They start from the same weights, must agree in loss
@@ -8,7 +8,6 @@ and gradients, and then take turns on one batch of AN4. A step includes dropout,
 The first steps are not timed, so compilation is left out. TORCHINDUCTOR_CACHE_DIR keeps its result.
 """
 
-import argparse
 import functools
 import os
 import sys
@@ -17,11 +16,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks import sides
-from benchmarks.figures import HEADER, alternate, row
-from benchmarks.same_conformer import Ours, Theirs, largest_difference
-
 from paddlespeech_ckpt.process import environment
+
+from .parts import command_line, sides
+from .parts.figures import HEADER, alternate, row
+from .parts.same_conformer import Ours, Theirs, largest_difference
 
 SIZES = {
     "small": {"width": 144, "layers": 4, "feed_forward": 576},
@@ -65,8 +64,8 @@ def compare(size: str, corpus: Path, rounds: int) -> Iterator[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--corpus", type=Path, required=True, help="AN4's folder")
+    parser = command_line.parser_of(__name__)
+    command_line.add_corpus(parser)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     parser.add_argument("--rounds", type=int, default=7, help="turns that each side takes")
     options = parser.parse_args()
@@ -74,9 +73,5 @@ def main() -> None:
     os.environ.update({name: str(value) for name, (_, value) in environment.MALLOC.items()})
     print(HEADER, flush=True)
     for size in options.sizes:
-        for line in compare(size, options.corpus.absolute(), options.rounds):
+        for line in compare(size, options.corpus, options.rounds):
             print(line, flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,17 +1,16 @@
-"""Score what `render_for_judge.py` wrote, with judges that this project did not train.
+"""Score what `render` wrote, with judges that this project did not train.
 
-It runs in an environment of its own:
+It runs in an environment of its own, which does not need this package's requirements:
 
     python -m venv .venv-judge
     .venv-judge/bin/pip install torch transformers soundfile soxr jiwer resemblyzer speechmos
     .venv-judge/bin/pip install onnxruntime librosa 'setuptools<81'       # which those two import
-    .venv-judge/bin/python tools/judge_speech.py OUT                      # English, wav2vec2
-    .venv-judge/bin/python tools/judge_speech.py OUT --choose             # among the listed texts
-    .venv-judge/bin/python tools/judge_speech.py OUT --model openai/whisper-base --language ru
-    .venv-judge/bin/python tools/judge_speech.py OUT --likeness OUT/train.jsonl --dnsmos
+    .venv-judge/bin/python -m tools.benchmarks judge OUT             # English, wav2vec2
+    .venv-judge/bin/python -m tools.benchmarks judge OUT --choose    # among the listed texts
+    .venv-judge/bin/python -m tools.benchmarks judge OUT --model openai/whisper-base --language ru
+    .venv-judge/bin/python -m tools.benchmarks judge OUT --likeness OUT/train.jsonl --dnsmos
 """
 
-import argparse
 import functools
 import json
 import math
@@ -26,6 +25,8 @@ import soundfile
 import soxr
 import torch
 import transformers
+
+from .parts import command_line
 
 RATE = 16_000
 LONG_SECONDS, MOST_IN_CENTROID = 2, 64
@@ -129,7 +130,7 @@ def dnsmos(clips: list[Clip]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Score rendered speech with outside judges.")
+    parser = command_line.parser_of(__name__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--model", default="facebook/wav2vec2-base-960h", help="or none")
     parser.add_argument("--language", default="en", help="for Whisper")
@@ -159,7 +160,3 @@ def main() -> None:
         ]
         with torch.inference_mode():
             print(f"{way:12}", "  ".join(measure(own) for measure in measures), flush=True)
-
-
-if __name__ == "__main__":
-    main()

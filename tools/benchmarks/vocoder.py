@@ -1,15 +1,13 @@
 """Score a vocoder's copies of its corpus's test set, beside Griffin-Lim's.
 
     pip install pesq pystoi speechmos onnxruntime librosa
-    python tools/measure_vocoder.py RUN [--split dev] [--untrained] [--ablate] [--no-dnsmos]
+    python -m tools.benchmarks vocoder RUN [--split dev] [--untrained] [--ablate] [--no-dnsmos]
 
 Speed is by processor time, so it is that of one core.
 """
 
-import argparse
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import numpy as np
 import soxr
@@ -21,6 +19,8 @@ from paddlespeech_ckpt.audio.mel import Mel
 from paddlespeech_ckpt.data.splits import read_listings
 from paddlespeech_ckpt.devices.onnx_session import turn_off_telemetry
 from paddlespeech_ckpt.inference.bundle import open_model
+
+from .parts import command_line
 
 RATE = 16_000  # of the judges
 Clips = Sequence[np.ndarray]
@@ -50,9 +50,8 @@ def mix(mel: Mel, magnitudes_of: np.ndarray, phase_of: np.ndarray) -> np.ndarray
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Score a vocoder beside Griffin-Lim.")
-    parser.add_argument("run", type=Path)
-    parser.add_argument("--split", default="test")
+    parser = command_line.parser_of(__name__)
+    command_line.add_run(parser)
     parser.add_argument("--untrained", action="store_true", help="also its network before training")
     parser.add_argument("--ablate", action="store_true", help="also with true magnitudes, or phase")
     parser.add_argument("--no-dnsmos", action="store_true", help="which takes most of the time")
@@ -83,7 +82,3 @@ def main() -> None:
     if arguments.ablate:
         report("true magnitudes", [mix(mel, real, copy) for real, copy in pairs])
         report("true phase", [mix(mel, copy, real) for real, copy in pairs])
-
-
-if __name__ == "__main__":
-    main()

@@ -21,6 +21,7 @@ CONFORMER |= {"feed_forward": 800}
 FASTSPEECH2 = {"name": "fastspeech2", "width": 192, "heads": 2, "predictor_width": 128}
 FASTSPEECH2 |= {"feed_forward": 1216}
 
+_FULLNESS = 0.88  # of batch_seconds, that is audio in an average batch of so small a set
 _LETTERS = " abcdefghijklmnopqrstuvwxyz"
 _MEL = Mel(16000, 800, 200, 80, 0, 8000)
 
@@ -32,7 +33,11 @@ class Workloads:
         self._folder, train = folder, read_an4(corpus.absolute())["train"]
         chosen = [_measured(utterance) for utterance in train[:: len(train) // (count + 2)]]
         self._splits = {"train": chosen[:count], "dev": chosen[count : count + 2]}
-        self.mean_seconds = float(np.mean([utterance.seconds for utterance in chosen]))
+        self._mean_seconds = float(np.mean([utterance.seconds for utterance in chosen]))
+
+    def batch_seconds(self, utterances: int) -> float:
+        """The `data.batch_seconds` at which an average batch has so many utterances."""
+        return utterances * self._mean_seconds / _FULLNESS
 
     def ours(self, task: str, batch_seconds: float, model: dict[str, Any] | None = None) -> Path:
         data: dict[str, Any] = {"batch_seconds": batch_seconds}

@@ -1,23 +1,22 @@
 """Training and transcription speed of wav2vec2-base-960h on AN4, beside transformers.
 
-    python tools/benchmark_wav2vec2.py --corpus DIR
+    python -m tools.benchmarks wav2vec2 --corpus DIR
 
 It needs torch and transformers. Each side has a process of its own, with the same number of
 threads, and the two take turns on the same audio. Both train everything but the feature encoder,
 with AdamW, clipping, time masks and the same dropout. The first step is a warm-up and is not timed.
 """
 
-import argparse
 import os
 import tempfile
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from benchmarks import sides
-
 from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.process.environment import cores, import_paddle
+
+from .parts import command_line, sides
 
 NAME = "facebook/wav2vec2-base-960h"
 RATE = 16000
@@ -26,7 +25,7 @@ RATE = 16000
 class Ours:
     def __init__(self, corpus: Path, scratch: Path) -> None:
         import_paddle()
-        from benchmarks.assembled import assemble
+        from .parts.assembled import assemble
 
         settings = ["data.corpus=an4", f"data.corpus_dir={corpus}"]
         self.setup, self.built = assemble("asr/wav2vec2", settings, scratch)
@@ -90,8 +89,8 @@ class Theirs:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--corpus", type=Path, required=True, help="AN4's folder")
+    parser = command_line.parser_of(__name__)
+    command_line.add_corpus(parser)
     parser.add_argument("--steps", type=int, default=4, help="timed training steps")
     parser.add_argument("--clips", type=int, default=16, help="dev clips to transcribe")
     options = parser.parse_args()
@@ -103,7 +102,7 @@ def main() -> None:
 
     with (
         tempfile.TemporaryDirectory() as scratch,
-        sides.start(Ours, options.corpus.absolute(), Path(scratch)) as ours,
+        sides.start(Ours, options.corpus, Path(scratch)) as ours,
         sides.start(Theirs) as theirs,
     ):
         for step in range(options.steps + 1):
@@ -124,7 +123,3 @@ def main() -> None:
     for name, rows in timings.items():
         audio, wall, cpu = map(sum, zip(*rows, strict=True))
         print(f"{name}: {audio / wall:.2f} on the clock, {audio / cpu:.2f} on the CPU")
-
-
-if __name__ == "__main__":
-    main()

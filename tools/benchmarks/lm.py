@@ -1,6 +1,6 @@
 """Time and peak memory of a large language model, from the ARPA file to a decoded recording.
 
-python tools/benchmark_lm.py 10000000 runs/mine audio/test_000.ogg
+python -m tools.benchmarks lm 10000000 runs/mine audio/test_000.ogg
 
 It writes a random trigram model of that many n-grams, and measures two processes: `transcribe`
 with `decode.lm` set to the file, and `transcribe` with a bundle that carries the model.
@@ -18,6 +18,8 @@ from paddlespeech_ckpt.checkpoint import folder
 from paddlespeech_ckpt.decoding.settings import DecodeSettings
 from paddlespeech_ckpt.inference.bundle import read_bundle
 from paddlespeech_ckpt.recipe.loading import CONFIG, stored_recipe
+
+from .parts import command_line
 
 WORDS = 200_000
 DIGITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
@@ -68,7 +70,13 @@ def measure(name: str, *arguments: str) -> None:
 
 
 def main() -> None:
-    total, model, audio = int(sys.argv[1]), sys.argv[2], sys.argv[3]
+    parser = command_line.parser_of(__name__)
+    parser.add_argument("ngrams", type=int)
+    parser.add_argument("model", help="a CTC recogniser")
+    parser.add_argument("audio", help="a recording to transcribe")
+    arguments = parser.parse_args()
+    total = arguments.ngrams
+    model, audio = arguments.model, arguments.audio
     with tempfile.TemporaryDirectory() as scratch:
         arpa, bundle = Path(scratch, "lm.arpa"), Path(scratch, "bundle")
         write_arpa(arpa, total)
@@ -78,7 +86,3 @@ def main() -> None:
         write_bundle(Path(model), arpa, bundle)
         arpa.unlink()
         measure("from a bundle", str(bundle), audio)
-
-
-if __name__ == "__main__":
-    main()

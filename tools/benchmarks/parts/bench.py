@@ -1,12 +1,14 @@
 """Starts either side's training as a process of its own, and reads the stopwatch's notes."""
 
+import argparse
 import json
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,8 +16,11 @@ from typing import Any
 from paddlespeech_ckpt.errors import RunError
 from paddlespeech_ckpt.process import environment
 
+from . import command_line
+from .figures import HEADER
+
 _STOPWATCH = Path(__file__).with_name("stopwatch.py")
-_USERS_ENVIRONMENT = dict(os.environ)
+_USERS_ENVIRONMENT = dict(os.environ)  # before Paddle's import changes it
 _WARM_UP_STEPS = 2
 
 
@@ -50,6 +55,10 @@ class Run:
     def shape(self) -> str:
         seconds = sum(step["seconds"] for step in self.steps) / len(self.steps)
         return f"{self.steps[0]['parameters'] / 1e6:.2f}M parameters, {seconds:.0f} s a step"
+
+
+def speeds(runs: Sequence[Run]) -> list[float]:
+    return [run.speed for run in runs]
 
 
 @dataclass
@@ -114,3 +123,24 @@ class Bench:
         if ended.returncode:
             raise RunError(f"{' '.join(map(str, command))} failed:\n{log.read_text()[-3000:]}")
         return Run(started, [json.loads(line) for line in notes.read_text().splitlines()])
+
+
+def print_measures(
+    parser: argparse.ArgumentParser, measures: Sequence[Callable[[Bench], Iterator[str]]]
+) -> None:
+    """Add a `Bench`'s arguments to `parser`, and print the rows of the `measures` they choose."""
+    by_name = {measure.__name__: measure for measure in measures}
+    command_line.add_corpus(parser)
+    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
+    parser.add_argument("--only", nargs="+", choices=by_name, help="measure only these")
+    parser.add_argument("--rounds", type=int, default=3, help="turns that each side takes")
+    parser.add_argument("--folder", type=Path, help="where to write; choose a real disk")
+    arguments = parser.parse_args()
+    peer = getattr(arguments, "peer", None)
+    with tempfile.TemporaryDirectory(dir=arguments.folder) as scratch:
+        folder = Path(scratch).absolute()
+        bench = Bench(folder, arguments.corpus, peer, arguments.device, arguments.rounds)
+        print(HEADER, flush=True)
+        for name in arguments.only or by_name:
+            for row in by_name[name](bench):
+                print(row, flush=True)

@@ -1,6 +1,6 @@
 """Audio seconds a second of Whisper here and in transformers, side by side on AN4.
 
-    python tools/benchmark_whisper.py AN4_FOLDER [--model openai/whisper-tiny] [--threads 2]
+    python -m tools.benchmarks whisper --corpus AN4_DIR [--model openai/whisper-tiny] [--threads 2]
 
 It needs torch and transformers. Each library runs in a process of its own, and they take turns, so
 that both meet the same load. Both train the same tensors on the same batches with AdamW and
@@ -17,11 +17,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from benchmarks import sides
 
 from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.data.corpora.an4 import read_an4
 from paddlespeech_ckpt.process.environment import import_paddle
+
+from .parts import command_line, sides
 
 _RATE, _TRANSCRIBED_TOGETHER = 16000, 16
 
@@ -31,9 +32,9 @@ class Ours:
 
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         import_paddle()
-        from benchmarks.assembled import assemble
-
         from paddlespeech_ckpt.inference.bundle import open_model
+
+        from .parts.assembled import assemble
 
         task, network = open_model(Path(options.model), "cpu", overrides=["model.language=en"])
         self.recogniser = task.for_inference(network)
@@ -132,8 +133,8 @@ def measure(
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("corpus", type=Path, help="AN4's folder, which holds etc/ and wav/")
+    parser = command_line.parser_of(__name__)
+    command_line.add_corpus(parser)
     parser.add_argument("--model", default="openai/whisper-tiny")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--steps", type=int, default=12)
@@ -144,7 +145,6 @@ def main() -> None:
         "--clock", choices=sides.Timing._fields, default="wall", help="cpu on a busy machine"
     )
     options = parser.parse_args()
-    options.corpus = options.corpus.resolve()
     os.environ["OMP_NUM_THREADS"] = str(options.threads)
 
     with (
@@ -156,7 +156,3 @@ def main() -> None:
     print("| Audio seconds a second | Here | transformers | Ratio |\n|---|---|---|---|")
     for name, (audio, here, there) in totals.items():
         print(f"| {name} | {audio / here:.1f} | {audio / there:.1f} | {there / here:.2f} |")
-
-
-if __name__ == "__main__":
-    main()

@@ -2,7 +2,7 @@
 
     pip install piper-tts huggingface_hub soundfile soxr
     export ORT_DISABLE_TELEMETRY=1  # onnxruntime would report to its vendor
-    python tools/make_sample_corpus.py recipes/sample/corpus
+    python recipes/sample/make_sample_corpus.py recipes/sample/corpus
 
 The texts and speaking rates are seeded. Piper's own noise is not, so the audio of two runs
 differs slightly.

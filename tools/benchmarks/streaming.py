@@ -1,13 +1,11 @@
 """Compares a streaming recogniser's streams with its own whole utterances, and times a chunk.
 
-    python tools/measure_streaming.py RUN [--split dev] [--set KEY=VALUE ...]
+    python -m tools.benchmarks streaming RUN [--split dev] [--set KEY=VALUE ...]
 
 Both sides decode greedily, unless `--set decode.method=beam` says otherwise.
 """
 
-import argparse
 import time
-from pathlib import Path
 
 import numpy as np
 
@@ -17,11 +15,12 @@ from paddlespeech_ckpt.data.splits import read_listings
 from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.text.scoring import error_rates
 
+from .parts import command_line
+
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", type=Path)
-    parser.add_argument("--split", default="test")
+    parser = command_line.parser_of(__name__)
+    command_line.add_run(parser)
     add_overrides(parser)
     arguments = parser.parse_args()
     overrides = ["decode.method=greedy", *arguments.overrides]
@@ -52,7 +51,3 @@ def main() -> None:
         print(f"{name}: WER {errors / words:.2%}")
     median, slow = 1000 * np.percentile(times, [50, 95])
     print(f"A chunk of {chunk_seconds:.2f} s takes {median:.1f} ms; {slow:.1f} ms at 95%.")
-
-
-if __name__ == "__main__":
-    main()

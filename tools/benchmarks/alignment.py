@@ -1,9 +1,8 @@
 """Compare a voice's learned phone boundaries with festvox_ru's labels, on the test sentences.
 
-python tools/measure_alignment.py RUN    # trained with --set data.text=phones
+python -m tools.benchmarks alignment RUN    # trained with --set data.text=phones
 """
 
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +13,17 @@ from paddlespeech_ckpt.data.features import SplitFeatures
 from paddlespeech_ckpt.data.source_screening import screen_audio
 from paddlespeech_ckpt.data.splits import read_listings
 from paddlespeech_ckpt.inference.bundle import open_model
-from paddlespeech_ckpt.tasks.evaluation import ScoredExamples
 from paddlespeech_ckpt.tasks.screening import screen_for_task
 from paddlespeech_ckpt.tasks.tts import TtsTask
 
+from .parts import command_line
+
 
 def main() -> None:
-    task, model = open_model(Path(sys.argv[1]))
-    from paddlespeech_ckpt.tasks.evaluation import over_batches
+    parser = command_line.parser_of(__name__)
+    parser.add_argument("run", type=Path)
+    task, model = open_model(parser.parse_args().run)
+    from paddlespeech_ckpt.tasks.evaluation import ScoredExamples, over_batches
 
     assert isinstance(task, TtsTask)
     frame_seconds = task.data.hop_length / task.data.sample_rate
@@ -42,7 +44,3 @@ def main() -> None:
     features = SplitFeatures(task.assets.frontend, screen_for_task(task, split, is_training=False))
     gaps = 1000 * np.concatenate(over_batches(model, ScoredExamples(task, features), errors))
     print(f"{len(gaps)} boundaries: median {np.median(gaps):.1f} ms from the labels")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,13 +1,12 @@
-"""Write a voice's test sentences in several ways, for `judge_speech.py`.
+"""Write a voice's test sentences in several ways, for `judge`.
 
-    python tools/render_for_judge.py RUN OUT [--split dev] [--vocoder MODEL] [--untuned MODEL]
+    python -m tools.benchmarks render RUN OUT [--split dev] [--vocoder MODEL] [--untuned MODEL]
 
 `real` is the recording, `griffin_lim` its copy through the mel spectrogram, `synthesized` the
 voice's reading of the text, and `untuned` a pretrained voice's. Of recordings with the same speaker
 and text, the first is taken. `train.jsonl` lists copies of training recordings, for `--likeness`.
 """
 
-import argparse
 import json
 from collections import defaultdict
 from pathlib import Path
@@ -19,6 +18,8 @@ from paddlespeech_ckpt.audio.io import read_audio, wav_bytes
 from paddlespeech_ckpt.data.splits import read_listings
 from paddlespeech_ckpt.data.utterance import Utterance
 from paddlespeech_ckpt.inference.bundle import open_model
+
+from .parts import command_line
 
 MOST_OF_A_SPEAKER = 500  # training recordings that are copied
 
@@ -43,10 +44,9 @@ def copy_training_recordings(train: list[Utterance], rate: int, out: Path) -> No
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Write a voice's test sentences in several ways.")
-    parser.add_argument("run", type=Path)
+    parser = command_line.parser_of(__name__)
+    command_line.add_run(parser)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--split", default="test")
     parser.add_argument("--vocoder", type=Path)
     parser.add_argument("--untuned", type=Path, help="a pretrained voice to compare with")
     arguments = parser.parse_args()
@@ -73,7 +73,3 @@ def main() -> None:
             rows.append({"way": way, "audio": name, "text": u.text, "speaker": u.speaker})
     (arguments.out / "clips.json").write_text(json.dumps(rows), encoding="utf-8")
     copy_training_recordings(listings["train"], rate, arguments.out)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,0 +1,1 @@
+"""What several benchmarks share, and what runs in the environment of a peer."""
