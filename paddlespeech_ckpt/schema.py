@@ -21,6 +21,7 @@ from .checkpoint.retention import Retention
 from .checkpoint.tree import transform
 from .config.document import Document, flatten
 from .config.rules import OnResume
+from .config.section import CheckedSection as CheckedSection
 from .config.section import Count, Duration, Interval, Period, Section
 from .data.settings import DataSettings
 from .errors import InputError
@@ -124,13 +125,6 @@ class CheckpointSettings(Section):
         milestone = (int(every.count), every.unit) if every and every.count else None
         mode = self.mode or direction_of(self.metric or "") or "min"  # `train` insists on one.
         return Retention(self.keep_latest, self.keep_best, self.metric, mode, milestone)
-
-
-class CheckedSection(Section):
-    """A section with a check that needs the whole recipe. Reading a recipe runs it."""
-
-    def check(self, recipe: "Recipe") -> None:
-        """Raise `recipe.error(key, problem)` for settings that do not go together."""
 
 
 class Recipe(Section):

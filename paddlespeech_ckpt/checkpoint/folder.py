@@ -220,9 +220,7 @@ def finish_replacing(destination: Path) -> None:
     if not destination.exists():
         replaced.rename(destination)
         return
-    if replaced.is_symlink():  # left by a release that replaced links
-        replaced.unlink()
-    elif not replaced.is_dir():
+    if replaced.is_symlink() or not replaced.is_dir():
         replaced.rename(unused_path(destination.with_name(f"{destination.name}.bak")))
     else:
         try:

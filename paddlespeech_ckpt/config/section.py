@@ -35,6 +35,13 @@ class Section(BaseModel):
         return value
 
 
+class CheckedSection(Section):
+    """A section with a check that needs the whole recipe. Reading a recipe runs it."""
+
+    def check(self, recipe: Any) -> None:
+        """Raise `recipe.error(key, problem)` for settings that do not go together."""
+
+
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600}
 _LONGEST_SECONDS = 10 * 365 * 24 * 3600  # Longer times can overflow the system's timers.
 _GRAMMAR = re.compile(r"(\d{1,12}(?:\.\d+)?) ?(step|epoch|second|minute|hour)s?")

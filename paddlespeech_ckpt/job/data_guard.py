@@ -7,7 +7,7 @@ from typing import Any
 
 from ..data.batching.epochs import Epochs
 from ..data.batching.examples import Examples
-from ..data.batching.loader import Step, StepLoader
+from ..data.batching.loader import Step, StepLoader, prefetch
 from ..distributed import ranks
 from ..errors import ReadError, Stopped
 from ..process.environment import rank, world_size
@@ -44,17 +44,13 @@ class DataGuard(Extension):
         self._train = train
         self._span = min(len(train.utterances), _LONGEST_SPAN)
         self._counts = _Counts()
+        self._stop: GracefulStop | None = None  # the Trainer's
 
     def loader(self, epochs: Epochs) -> StepLoader:
         """This rank's loader. Features from the cache need no guard."""
-        train = self._train
-        loader = _GuardedLoader(
-            *(epochs, train.training_batch, train.seconds, rank(), world_size()),
-            load_ahead=train.training_batches,
-        )
-        if not train.features.is_cached:
-            loader.guard, loader.poll_seconds = self, _POLL_SECONDS
-        return loader
+        if self._train.features.is_cached:
+            return StepLoader(epochs, self._train, rank(), world_size())
+        return _GuardedLoader(epochs, self._train, rank(), world_size(), self)
 
     def initialize(self, trainer: Trainer) -> None:
         extensions = (entry.extension for entry in trainer.extensions.values())
@@ -87,11 +83,11 @@ class DataGuard(Extension):
                 skipped = ranks.gather(step.skipped) if has_skipped else []
                 self._count(step, [line for lines in skipped for line in lines])
                 return step
-            if request := self._stop.agreed_request():
+            if self._stop and (request := self._stop.agreed_request()):
                 raise request
 
     def _count(self, step: Step, skipped: list[str]) -> None:
-        counts, limit = self._counts, self._train.task.data.max_dropped
+        counts, limit = self._counts, self._train.task.recipe.data.max_dropped
         for number, line in enumerate(skipped, counts.skipped):
             # Later ones go only to the log file.
             (log.warning if number < _NAMED_IN_LOG else log.debug)("skipped %s", line)
@@ -108,10 +104,11 @@ class DataGuard(Extension):
             counts.span_read = counts.span_skipped = 0
 
 
+@dataclasses.dataclass
 class _GuardedLoader(StepLoader):
-    guard: DataGuard | None = None
+    guard: DataGuard
 
     def steps(self, completed: int) -> Generator[Step, None, None]:
-        with closing(super().steps(completed)) as steps:
+        with closing(prefetch(self._load_steps(completed), poll_seconds=_POLL_SECONDS)) as steps:
             while True:
-                yield self.guard.next_step(steps) if self.guard else next(steps)
+                yield self.guard.next_step(steps)

@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-import six
-
 from ..distributed import ranks
 from ..errors import InputError, Stopped, suggest
 from ..fault_points import Point, reach
@@ -134,7 +132,7 @@ class Trainer:
             self._call_all("on_error", error, sys.exc_info()[2])
         self._call_all("finalize")
         if ending := self.error or self._stop:
-            six.reraise(type(ending), ending, ending.__traceback__)
+            raise ending
 
     def _start(self) -> None:
         add_default_extensions(self, self._profiler)

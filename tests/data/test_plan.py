@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from paddlespeech_ckpt.data.batching.epochs import Batching, Epochs
 from paddlespeech_ckpt.data.batching.loader import StepLoader, prefetch
 from paddlespeech_ckpt.data.batching.plan import BatchPlan, ordered_batches
+from tests.support.batches import RowsAsBatches, step_after
 
 DURATIONS = st.lists(st.floats(0.1, 30), min_size=1, max_size=80)
 SPEEDS = st.sampled_from([(1.0,), (0.9, 1.0, 1.1)])
@@ -60,15 +61,12 @@ def test_the_plan_depends_on_seed_and_epoch_alone_and_pads_little():
 
 @given(DURATIONS, st.integers(1, 5), st.integers(1, 6), st.integers(0, 2000))
 def test_any_ranks_share_the_same_step_and_read_no_other(durations, microbatches, ranks, step):
-    loaded = []
+    examples = RowsAsBatches()
+    loaded = examples.loaded
 
     def steps(size):
-        def load(rows, epoch):
-            loaded.append(rows)
-            return rows.tolist(), epoch
-
         epochs = Epochs(durations, 0, Batching(20, microbatches))
-        return [StepLoader(epochs, load, len, r, size).step(step) for r in range(size)]
+        return [step_after(StepLoader(epochs, examples, r, size), step) for r in range(size)]
 
     (alone,) = steps(1)
     assert len(loaded) == len(alone.microbatches)
@@ -95,9 +93,9 @@ BATCHINGS = st.builds(Batching, st.floats(1, 200), st.integers(1, 4), SPEEDS)
 
 
 @given(DURATIONS, st.lists(st.tuples(BATCHINGS, st.integers(0, 30)), min_size=1, max_size=4))
-def test_changes_of_batching_repeat_no_utterance_and_leave_none_out(durations, stretches):
+def test_changes_of_batching_repeat_no_utterance_and_leave_none_out(durations, periods):
     read, step, epochs = {}, 0, None
-    for batching, length in [*stretches, (stretches[0][0], 90)]:
+    for batching, length in [*periods, (periods[0][0], 90)]:
         epochs = epochs.rebatched(step, batching) if epochs else Epochs(durations, 0, batching)
         for completed in range(step, step := step + length):
             epoch, batches = epochs.next_step(completed)

@@ -77,7 +77,7 @@ def test_batches_are_full_and_a_rank_reads_long_runs():
     assert padded.mean() > 0.87 * 200
     assert real > 0.96 * padded.sum()
     assert len(batches) < 1.005 * 4 * len(steps), "a step rarely has a further batch"
-    _, stretch = next(epochs.stretches(0))
+    _, stretch = next(epochs.periods(0))
     own = np.sort(numbers_in([step[2:3] for step in stretch]))
     assert len(own) > 300
     assert (np.diff(own) > 1).sum() < 16

@@ -7,6 +7,7 @@ from paddlespeech_ckpt.data.batching.epochs import Epochs
 from paddlespeech_ckpt.data.batching.loader import StepLoader
 from paddlespeech_ckpt.job.preparation import batching_of
 from paddlespeech_ckpt.recipe.loading import load_recipe
+from tests.support.batches import RowsAsBatches, step_after
 
 # The training sets: utterances, hours, and the shape of a beta distribution that roughly
 # resembles their lengths.
@@ -18,23 +19,14 @@ CORPORA = {
 }
 
 
-class SimulatedTrainingSet:
+def simulated_epochs(recipe):
     """As many utterances and hours as the recipe's corpus has, without any audio."""
-
-    def __init__(self, recipe):
-        count, hours, shape = CORPORA[recipe.data.corpus]
-        lengths = np.random.default_rng(0).beta(*shape, count)
-        lengths *= hours * 3600 / lengths.sum()
-        if crop := getattr(recipe.data, "crop_seconds", None):
-            lengths[:] = crop
-        self._lengths = lengths
-        self.epochs = Epochs(lengths, recipe.seed, batching_of(recipe))
-
-    def training_batch(self, rows, epoch):
-        return rows.tolist()
-
-    def seconds(self, rows):
-        return self._lengths[rows[:, 0]].sum()
+    count, hours, shape = CORPORA[recipe.data.corpus]
+    lengths = np.random.default_rng(0).beta(*shape, count)
+    lengths *= hours * 3600 / lengths.sum()
+    if crop := getattr(recipe.data, "crop_seconds", None):
+        lengths[:] = crop
+    return Epochs(lengths, recipe.seed, batching_of(recipe))
 
 
 @pytest.mark.parametrize(
@@ -54,17 +46,17 @@ class SimulatedTrainingSet:
 )
 def test_a_recipe_trains_alike_on_any_devices(name, steps, utterances):
     recipe = load_recipe(name)
-    train = SimulatedTrainingSet(recipe)
+    epochs = simulated_epochs(recipe)
 
     def loader(rank, devices):
-        return StepLoader(train.epochs, train.training_batch, train.seconds, rank, devices)
+        return StepLoader(epochs, RowsAsBatches(), rank, devices)
 
     alone, shared = loader(0, 1), [loader(rank, 8) for rank in range(8)]
     assert {len(part) for part in shared} == {len(alone)}
-    parts = [part.step(0).microbatches for part in shared]
+    parts = [step_after(part, 0).microbatches for part in shared]
     assert len({len(part) for part in parts}) == 1, "some devices idle"
     together = sorted((batch for part in parts for batch in part), key=lambda batch: batch.index)
-    assert together == alone.step(0).microbatches
+    assert together == step_after(alone, 0).microbatches
 
     total = recipe.train.stop.steps(len(alone))
     assert total == pytest.approx(steps, rel=0.3)

@@ -57,19 +57,19 @@ class Epochs:
 
     def next_step(self, completed: int) -> tuple[int, PlannedStep]:
         """Return the epoch and the batches of the next step after `completed` steps."""
-        epoch, steps = next(self.stretches(completed))
+        epoch, steps = next(self.periods(completed))
         return epoch, steps[0]
 
-    def stretches(self, completed: int) -> Iterator[tuple[int, list[PlannedStep]]]:
+    def periods(self, completed: int) -> Iterator[tuple[int, list[PlannedStep]]]:
         """Yield all steps after `completed`, in groups that are read together, with their epoch."""
         while True:
             epoch, done = self.locate(completed)
             if epoch != self._first_epoch or self._unread is None:
-                steps = self.plan.stretch(epoch, done)
+                steps = self.plan.period(epoch, done)
             else:
                 steps = [
                     [np.stack([self._unread[rows[:, 0]], rows[:, 1]], axis=1) for rows in step]
-                    for step in self._first_plan.stretch(epoch, done)
+                    for step in self._first_plan.period(epoch, done)
                 ]
             yield epoch, steps
             completed += len(steps)

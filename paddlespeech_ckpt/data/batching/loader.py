@@ -1,34 +1,25 @@
-"""Distributes each step's batches over the ranks and prefetches them on a thread."""
+"""Gives each rank its share of a step's batches, which a thread loads ahead of time."""
 
 import queue
-import sys
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-import numpy as np
-import six
-
+from .batch import Batch
 from .epochs import Epochs
+from .examples import BatchingPeriod, Examples
 from .plan import PlannedStep
 
 T = TypeVar("T")
-
-Stretch = tuple[int, list[np.ndarray]]  # an epoch, and batches of it that are read together
-
-
-class Loaded(NamedTuple):
-    batch: dict[str, Any]  # empty if all of its utterances were skipped
-    skipped: Sequence[str] = ()  # each names an utterance, and says why
 
 
 @dataclass(frozen=True)
 class Microbatch:
     index: int  # within its step, over all ranks
     share: float  # of the step's utterances
-    batch: dict[str, Any]
+    batch: Batch
 
 
 @dataclass(frozen=True)
@@ -44,17 +35,12 @@ class Step:
 
 @dataclass
 class StepLoader:
-    """Loads this rank's share of each step's batches."""
+    """`epochs` says which utterances each step trains on, and `examples` makes batches of them."""
 
     epochs: Epochs
-    load: Callable[[np.ndarray, int], dict[str, Any]]  # (rows, epoch) -> batch
-    seconds: Callable[[np.ndarray], float]
+    examples: Examples
     rank: int
     world_size: int
-    # Does the work of `load` for all batches to come, so that it can work on several at once.
-    load_ahead: Callable[[Iterable[Stretch]], Generator[Loaded, None, None]] | None = None
-    # If set, `steps` yields None whenever it has waited for so many seconds.
-    poll_seconds: float | None = None
 
     def __len__(self) -> int:
         return self.epochs.steps_per_epoch
@@ -63,46 +49,41 @@ class StepLoader:
         """Return the number of complete epochs after `completed` steps."""
         return self.epochs.locate(completed)[0]
 
-    def step(self, completed: int) -> Step:
-        """Load the next step after `completed` steps, without loading any other."""
-        epoch, batches = self.epochs.next_step(completed)
-        (step,) = self._load_steps(lambda: [(epoch, [batches])])
-        return step
-
     def steps(self, completed: int) -> Generator[Step, None, None]:
-        steps = self._load_steps(lambda: self.epochs.stretches(completed))
-        return prefetch(steps, poll_seconds=self.poll_seconds)
+        """Yield all steps after the first `completed`."""
+        return prefetch(self._load_steps(completed))
 
-    def most_demanding(self) -> Iterator[dict[str, Any]]:
+    def most_demanding(self) -> Iterator[Batch]:
         """Load the batches that need the most memory."""
-        return filter(None, (self.load(rows, 0) for rows in self.epochs.plan.most_demanding()))
+        for rows in self.epochs.plan.most_demanding():
+            if batch := self.examples.training_batch(rows, epoch=0):
+                yield batch
 
-    def _load_steps(
-        self, stretches: Callable[[], Iterable[tuple[int, list[PlannedStep]]]]
-    ) -> Iterator[Step]:
+    def _load_steps(self, completed: int) -> Iterator[Step]:
         """The plan is gone through twice: by the reader, which is ahead, and to form the steps."""
         wanted = (
-            (epoch, [step[index] for step in steps for index in self._own(step)])
-            for epoch, steps in stretches()
+            BatchingPeriod(epoch, [step[index] for step in steps for index in self._own(step)])
+            for epoch, steps in self.epochs.periods(completed)
         )
-        with closing((self.load_ahead or self._load_one_by_one)(wanted)) as loaded:
-            for step in (step for _, steps in stretches() for step in steps):
-                utterances, own, all_skipped = sum(map(len, step)), [], list[str]()
+        planned = (step for _, steps in self.epochs.periods(completed) for step in steps)
+        with closing(self.examples.training_batches(wanted)) as loaded:
+            for step in planned:
+                utterances = sum(map(len, step))
+                microbatches = []
+                all_skipped: list[str] = []
                 for index in self._own(step):
                     batch, skipped = next(loaded)
                     all_skipped += skipped
                     # The other utterances keep their weight, so no other rank needs to know.
                     if kept := len(step[index]) - len(skipped):
-                        own.append(Microbatch(index, kept / utterances, batch))
-                yield Step(own, utterances, sum(map(self.seconds, step)), all_skipped)
+                        microbatches.append(Microbatch(index, kept / utterances, batch))
+                seconds = sum(map(self.examples.seconds, step))
+                yield Step(microbatches, utterances, seconds, all_skipped)
 
     def _own(self, step: PlannedStep) -> list[int]:
         """The indices of this rank's batches. A rank beyond `microbatches` never has one."""
         lanes = self.epochs.batching.microbatches
         return [n for n in range(len(step)) if n % lanes % self.world_size == self.rank]
-
-    def _load_one_by_one(self, stretches: Iterable[Stretch]) -> Generator[Loaded, None, None]:
-        return (Loaded(self.load(rows, epoch)) for epoch, batches in stretches for rows in batches)
 
 
 def prefetch(
@@ -124,8 +105,8 @@ def prefetch(
                 if closed.is_set():
                     break
             ready.put(("end", None))
-        except BaseException:
-            ready.put(("error", sys.exc_info()))
+        except BaseException as error:
+            ready.put(("error", error))
         finally:
             if isinstance(items, Generator):
                 items.close()  # which ends its worker processes
@@ -144,7 +125,7 @@ def prefetch(
         while (message := receive())[0] == "item":
             yield message[1]
         if message[0] == "error":
-            six.reraise(*message[1])
+            raise message[1]
     finally:
         closed.set()
         free_slots.release()

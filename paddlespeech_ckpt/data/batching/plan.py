@@ -94,7 +94,7 @@ class StepPlan:
     """The steps of every epoch, for utterances that can be read in any order.
 
     With `even_steps`, a step's batches cost about the same, so that no rank waits long for
-    another. Without it they are as they come, as in runs that began before it existed.
+    another. Without it they are as they come. A stored run keeps its choice.
     """
 
     def __init__(
@@ -106,7 +106,7 @@ class StepPlan:
         self._steps_of = functools.lru_cache(maxsize=2)(self._make_steps)
         self.steps = math.ceil(len(self._batches) / batching.microbatches)
 
-    def stretch(self, epoch: int, done: int) -> list[PlannedStep]:
+    def period(self, epoch: int, done: int) -> list[PlannedStep]:
         """Return the one step that follows the first `done` of an epoch."""
         return self._steps_of(epoch)[done : done + 1]
 

@@ -9,6 +9,7 @@ ever worked out. The plan does not know the ranks, yet each rank reads whole run
 """
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -24,11 +25,26 @@ _BISECTIONS = 10
 
 
 class _Runs(NamedTuple):
-    """One source's runs. There may be millions, so they take 32 bits a number."""
+    """One source's runs. There may be millions, so they take 32 bits a number.
+
+    Take six utterances with the `edges` [0, 2, 4, 6], the `order` [2, 0, 1] and a weight of 4/3, so
+    that `per_epoch` is 4. Epoch 0 takes the runs 2, 0, 1 and 2 again, and epoch 1 goes on with 0,
+    1, 2 and 0. A run that an epoch takes again has six added to its numbers, so epoch 0 has the
+    utterances 4 5, 0 1, 2 3 and 10 11.
+    """
 
     edges: np.ndarray  # run n holds the utterances from edges[n] up to edges[n + 1]
-    turns: np.ndarray  # the order in which the epochs go through them
-    taken: int  # by each epoch
+    order: np.ndarray  # in which the epochs go through the runs
+    per_epoch: int
+
+    def utterances(self, epoch: int, places: np.ndarray, total: int) -> np.ndarray:
+        """The utterances of the runs at these `places` of an epoch. All sources have `total`."""
+        runs = self.order[(epoch * self.per_epoch + places) % len(self.order)]
+        sizes = (self.edges[runs + 1] - self.edges[runs]).astype(np.int64)
+        repeats = places // len(self.order)
+        firsts = self.edges[runs] + repeats * total
+        offsets_in_runs = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        return np.repeat(firsts, sizes) + offsets_in_runs
 
 
 class WindowPlan:
@@ -57,15 +73,15 @@ class WindowPlan:
         self._sources: list[_Runs] = []
         for end, (count, weight) in zip(ends.tolist(), sources, strict=True):
             edges = _run_edges(filled.pop(0), run_size) + (end - count)
-            turns = _permutation(len(edges) - 1, rng)
-            self._sources.append(_Runs(edges, turns, max(1, round(weight * len(turns)))))
-        self._run_count = sum(source.taken for source in self._sources)
+            order = _permutation(len(edges) - 1, rng)
+            self._sources.append(_Runs(edges, order, max(1, round(weight * len(order)))))
+        self._run_count = sum(source.per_epoch for source in self._sources)
         self._order_of = functools.lru_cache(maxsize=2)(self._shuffle_runs)
         self._steps_of = functools.lru_cache(maxsize=4)(self._make_round)
         self._steps_per_round = self._choose_steps_per_round()
         self.steps = self._rounds * self._steps_per_round
 
-    def stretch(self, epoch: int, done: int) -> list[PlannedStep]:
+    def period(self, epoch: int, done: int) -> list[PlannedStep]:
         """Return the steps that follow the first `done` of an epoch, up to the end of the round."""
         number, done = divmod(done, self._steps_per_round)
         return self._steps_of(epoch, number)[done:]
@@ -74,7 +90,7 @@ class WindowPlan:
         """Return the sorted numbers of the utterances that follow the first `done` steps."""
         first_window = (done // self._steps_per_round + 1) * self._batching.microbatches
         later = self._numbers(epoch, first_window, self._windows)
-        rest = [rows[:, 0] for step in self.stretch(epoch, done) for rows in step]
+        rest = [rows[:, 0] for step in self.period(epoch, done) for rows in step]
         return np.sort(np.concatenate([later, *rest]))
 
     def most_demanding(self) -> list[np.ndarray]:
@@ -83,7 +99,7 @@ class WindowPlan:
         size = max(1, int(self._batching.batch_seconds * self._speeds[slowest] / longest))
         similar = np.flatnonzero(self._durations >= np.sort(self._durations)[-size:][0])
         numbers = similar[self._durations[similar].argsort()[-size:]]
-        batches = [rows for step in self.stretch(0, 0) for rows in step]
+        batches = [rows for step in self.period(0, 0) for rows in step]
         return [
             np.stack([numbers, np.full(len(numbers), slowest)], axis=1),
             max(batches, key=lambda rows: len(rows) * self._lengths(rows).max()),
@@ -104,7 +120,10 @@ class WindowPlan:
         for trial in range(_TRIAL_WINDOWS):
             lengths = self._lengths(self._rows(*divmod(trial, self._windows))).tolist()
             needed = max(needed, len(_batch_starts(lengths, self._batching.batch_seconds)))
-        sizes = [np.repeat(np.diff(s.edges), -(-s.taken // len(s.turns))) for s in self._sources]
+        sizes = [
+            np.repeat(np.diff(runs.edges), math.ceil(runs.per_epoch / len(runs.order)))
+            for runs in self._sources
+        ]
         fewest_utterances = np.sort(np.concatenate(sizes))[: self._run_count // self._windows].sum()
         return max(1, min(needed, int(fewest_utterances)))
 
@@ -113,15 +132,15 @@ class WindowPlan:
 
     def _numbers(self, epoch: int, first_window: int, end_window: int) -> np.ndarray:
         """The utterances in an epoch's windows from `first_window` up to `end_window`."""
-        first, end = (n * self._run_count // self._windows for n in (first_window, end_window))
-        positions, numbers = self._order_of(epoch)[first:end].astype(np.int64), []
-        for edges, turns, taken in self._sources:
-            own = positions[(positions >= 0) & (positions < taken)]
-            runs = turns[(epoch * taken + own) % len(turns)]
-            sizes = (edges[runs + 1] - edges[runs]).astype(np.int64)
-            ends = edges[runs + 1] + own // len(turns) * len(self._durations)
-            numbers.append(np.repeat(ends - np.cumsum(sizes), sizes) + np.arange(sizes.sum()))
-            positions -= taken
+        first = first_window * self._run_count // self._windows
+        end = end_window * self._run_count // self._windows
+        # An epoch's places are those of the first source, then those of the second, and so on.
+        places = self._order_of(epoch)[first:end].astype(np.int64)
+        numbers = []
+        for runs in self._sources:
+            in_source = places[(places >= 0) & (places < runs.per_epoch)]
+            numbers.append(runs.utterances(epoch, in_source, len(self._durations)))
+            places -= runs.per_epoch
         return np.concatenate(numbers)
 
     def _make_round(self, epoch: int, number: int) -> list[PlannedStep]:
@@ -160,7 +179,8 @@ class WindowPlan:
             return cost_of(len(batch), lengths[batch.start])
 
         while len(batches) < min(count, len(rows)):
-            batches.remove(largest := max((b for b in batches if len(b) > 1), key=cost))
+            largest = max((batch for batch in batches if len(batch) > 1), key=cost)
+            batches.remove(largest)
             batches += [largest[: len(largest) // 2], largest[len(largest) // 2 :]]
         return [rows[batch.start : batch.stop] for batch in sorted(batches, key=cost, reverse=True)]
 
@@ -178,7 +198,8 @@ def _run_edges(filled: np.ndarray, run_size: float) -> np.ndarray:
 
 
 def _permutation(count: int, rng: np.random.Generator) -> np.ndarray:
-    rng.shuffle(numbers := np.arange(count, dtype=np.uint32))
+    numbers = np.arange(count, dtype=np.uint32)
+    rng.shuffle(numbers)
     return numbers
 
 

@@ -1,6 +1,6 @@
 """Kaldi's log mel filterbanks, with global normalisation and augmentation."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -10,7 +10,7 @@ from ...audio.distortion import Distortion
 from ...audio.fbank import FRAME_SECONDS, Fbank
 from ...audio.statistics import NEUTRAL, Statistics
 from ...config.rules import OnInitFrom, OnResume
-from ...schema import CheckedSection, Recipe
+from ...config.section import CheckedSection
 from ..settings import DataSettings
 from .base import Frontend
 
@@ -29,7 +29,7 @@ class FbankData(DataSettings, CheckedSection):
     spec_augment: Annotated[SpecAugment | None, OnResume.APPLY] = SpecAugment()
     """Warps and masks on training features; `null` turns them off."""
 
-    def check(self, recipe: Recipe) -> None:
+    def check(self, recipe: Any) -> None:
         if (most := Fbank(self.sample_rate, self.mel_bins).usable_bins()) < self.mel_bins:
             raise recipe.error(
                 "data.mel_bins",
