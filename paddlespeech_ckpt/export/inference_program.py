@@ -15,7 +15,8 @@ _FUSED_OPERATIONS = ("pd_op.add", "pd_op.subtract", "pd_op.multiply", "pd_op.div
 def avoid_onednn_faults(path: Path) -> None:
     """Replace the program in `path` with one that avoids oneDNN's faults."""
     if path.suffix == ".pdmodel":
-        _rewrite_for_paddle_2(path)
+        with paddle.base.framework._dygraph_guard(None):  # Its programs need the static mode.
+            _rewrite_for_paddle_2(path)
     else:
         _rewrite_for_paddle_3(path)
 

@@ -71,7 +71,7 @@ def test_every_model_is_right_under_the_default_config(name, override, tmp_path)
     network = task.build_model()
     for weight in network.parameters():  # A weight that starts at zero would hide its inputs.
         if not weight.numpy().any():
-            weight.set_value(paddle.randn(weight.shape) / 20)
+            weight.set_value(paddle.randn(weight.shape) / 8)
     network.eval()
     inputs = task.export_inputs(31)
     with paddle.no_grad():
