@@ -95,7 +95,7 @@ def _read_copy(reader: Any, x: Any) -> None:
 
 def _varying_operations(program: Any) -> list[Any]:
     """The operations that depend on the inputs. The others are computed once, at loading."""
-    constants = set()
+    constants: set[int] = set()
     varying = []
     for block in program.blocks:
         for operation in block.ops:
