@@ -37,8 +37,8 @@ class Start:
 class Keys:
     """What tells one experiment from another."""
 
-    values: dict[str, Any]  # by dotted key, without the run's length and the node-local keys
-    set_by_user: list[str]
+    values: dict[str, Any]  # by dotted key, without those that describe the machine
+    set_by_user: list[str]  # but for the run's length
 
     def changes_to(self, other: "Keys") -> list[str]:
         """The differences in words. A default that a later release has changed is none."""

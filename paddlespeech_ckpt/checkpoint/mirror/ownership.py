@@ -77,7 +77,7 @@ class Claim:
         is_allowed = self.is_forced or self._is_owner(mirror, Lineage.of_run(self.run))
         if theirs.data not in (None, data) and not is_allowed:
             raise NotOurMirror(f"{mirror.location} is the mirror of a run on other data. {_CURE}")
-        is_same_run = theirs.keys and not theirs.keys.changes_to(self.keys) and theirs.data == data
+        is_same_run = theirs.keys and theirs.keys.values == self.keys.values and theirs.data == data
         earlier = theirs if is_same_run else Lineage(data=data)
         lineage = self.signed(earlier.followed_by([Start(step=0)]), mirror)
         mirror.write_lineage(lineage)

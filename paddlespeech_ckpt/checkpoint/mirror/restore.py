@@ -1,7 +1,6 @@
 """At the start of a run, downloads what its mirror has and its folder lacks."""
 
 import dataclasses
-from contextlib import suppress
 from pathlib import Path
 
 from ...errors import DamageError, InputError
@@ -109,25 +108,28 @@ class Restore:
         """Why the run's checkpoints after its newest sound one cannot be used."""
         damaged = {}
         for path in reversed(self._store.folders()):
-            self._mend_frozen_weights(path)
             try:
-                folder.verify(path)
+                self._verify_or_mend(path)
             except DamageError as error:
                 damaged[step_of(path)] = error
             else:
                 break
         return damaged
 
-    def _mend_frozen_weights(self, checkpoint: Path) -> None:
-        """The file is named by its checksum, so the mirror's is right for any branch of the run."""
-        with suppress(DamageError):
-            entry = folder.read_manifest(checkpoint).get("frozen")
-            if not entry or (name := f"{CHECKPOINTS}/{entry['name']}") in self._frozen:
-                return
-            if not folder.is_sound(self._store.run / name, entry):
-                self._mirror.download_verified(name, entry, self._staging)
-                self._move_in([name])
-                log.warning("%s was damaged, and is mended from the mirror.", name)
+    def _verify_or_mend(self, checkpoint: Path) -> None:
+        """Frozen weights are named by their checksum, so the mirror's fit any branch of the run."""
+        entry = folder.read_manifest(checkpoint).get("frozen")
+        name = f"{CHECKPOINTS}/{entry['name']}" if entry else ""
+        try:
+            folder.verify(checkpoint)
+        except DamageError:
+            if not entry or folder.is_sound(self._store.run / name, entry):
+                raise
+            self._mirror.download_verified(name, entry, self._staging)
+            self._move_in([name])
+            log.warning("%s was damaged, and is mended from the mirror.", name)
+            folder.verify(checkpoint)
+        if entry:
             self._frozen.add(name)
 
     def _fetch_checkpoints(self) -> None:

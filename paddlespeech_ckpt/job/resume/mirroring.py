@@ -167,12 +167,12 @@ class Mirroring:
         """The keys of this or of a stored recipe, from its values and its `origins.json`."""
         always = {"extends": origins["builtin"], "--init-from": self._init_from}
         compared = {
-            key: value
-            for key, value in flatten(values)
-            if key != "train.stop" and not is_node_local(self._recipe, key)
+            key: value for key, value in flatten(values) if not is_node_local(self._recipe, key)
         }
         sections = tuple(f"{key}." for key in origins["set_by_user"])
-        set_by_user = [key for key in compared if f"{key}.".startswith(sections)]
+        set_by_user = [
+            key for key in compared if f"{key}.".startswith(sections) and key != "train.stop"
+        ]
         return Keys(compared | always, [*set_by_user, *always])
 
     def _insist(self, work: Callable[[], T]) -> T:
