@@ -170,7 +170,8 @@ class Location:
 
         if self.local_path:
             return fsspec.filesystem("file"), str(self.local_path.absolute())
-        url, protocol = self.url, self.url.partition("://")[0]
+        url = self.url
+        protocol = self.url.partition("://")[0]
         remember_secrets(url)
         # Other machines change the store, so a listing is never remembered.
         options: dict[str, Any] = {"use_listings_cache": False}

@@ -13,7 +13,8 @@ from .folder import Checkpoint, Record
 def read_weights(path: Path) -> Checkpoint:
     """A checkpoint reduced to what inference needs: its files, and its weights with LoRA merged."""
     full = folder.read(path, weights_only=True)
-    if not (weights := full.weights()):
+    weights = full.weights()
+    if not weights:
         raise InputError(f"{path} holds no weights: its state has no key ending in '_params'.")
     merged = {
         name: lora.merged(tensors) if isinstance(tensors, dict) else tensors

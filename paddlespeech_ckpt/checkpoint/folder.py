@@ -145,7 +145,8 @@ def write(
     A link is followed, and a user's files in an earlier folder of that name are kept.
     """
     frozen_entry = checkpoint.frozen.store_in(destination.parent) if checkpoint.frozen else None
-    is_link, destination = destination.is_symlink(), real_path(destination)
+    is_link = destination.is_symlink()
+    destination = real_path(destination)
     if is_link:  # A later start does not look for leftovers at the link's target.
         clear_leftovers(destination.parent)
     finish_replacing(destination)
@@ -297,7 +298,8 @@ def check_file(path: Path, expected: Mapping[str, Any], found: str | None = None
 
     `found` is the file's checksum, if the caller has read it already.
     """
-    if (size := path.stat().st_size) != expected["size"]:
+    size = path.stat().st_size
+    if size != expected["size"]:
         raise DamageError(f"{path} has {size} bytes instead of {expected['size']}")
     if (found or checksum(path)) != expected["xxh3"]:
         raise DamageError(f"{path} does not match its checksum")

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 
 from .tree import Tensor
 
-DOWN, UP, SCALE = "lora_down", "lora_up", "lora_scale"
+DOWN = "lora_down"
+UP = "lora_up"
+SCALE = "lora_scale"
 
 
 def merged(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -54,7 +54,8 @@ def examine_all(path: Path) -> list[Health]:
 
 def sound_records(store: Store, weights_only: bool = False) -> list[Record]:
     """The records of the checkpoints that verify, oldest first. Reads every byte."""
-    sound, vanished = [], None
+    sound = []
+    vanished = None
     for record in store.records():
         health = examine(store.path / record.name, weights_only)
         if health.has_vanished:

@@ -51,7 +51,8 @@ def read(path: Path) -> Checkpoint:
         if path.suffix == ".pdparams":
             state, metrics = _read_parts(path)
         else:
-            state, metrics = pickles.load(path), {}
+            state = pickles.load(path)
+            metrics = {}
         record = Record(int(state["iteration"]), int(state.get("epoch", 0)), metrics)
         parameters = _parameter_paths(state)
         for key in [key for key in state if key.endswith("_optimizer")]:

@@ -18,9 +18,11 @@ def read_with_checksum(path: Path) -> tuple[np.ndarray, str]:
         content = np.empty(os.fstat(file.fileno()).st_size, np.uint8)
 
         def read_block(start: int) -> memoryview:
-            block, done = content[start : start + _BLOCK_BYTES].data, 0
+            block = content[start : start + _BLOCK_BYTES].data
+            done = 0
             while done < len(block):
-                if not (count := os.preadv(file.fileno(), [block[done:]], start + done)):
+                count = os.preadv(file.fileno(), [block[done:]], start + done)
+                if not count:
                     raise OSError("it became shorter while it was read")
                 done += count
             return block

@@ -95,7 +95,8 @@ class Ledger:
 
     def add(self, record: Record) -> None:
         """Take in a record that is newer than all before it."""
-        rule, step = self.retention, record.iteration
+        rule = self.retention
+        step = record.iteration
         self._latest.append(record)
         self._reference_counts[step] += 1
         if rule.latest != ALL and len(self._latest) > max(rule.latest, 1):

@@ -67,7 +67,8 @@ class Store:
     def records(self) -> list[Record]:
         """A record for each folder with a sound manifest, oldest first."""
         with self._mutex:
-            modified, found = self._modified(), {}
+            modified = self._modified()
+            found = {}
             for path in self.folders():
                 known = self._records.get(step_of(path))
                 try:
@@ -80,7 +81,8 @@ class Store:
             self._lines = {s: self._lines.get(s) or line_of(record) for s, record in found.items()}
             if found.keys() != self._records.keys():
                 self._ledger = None
-            self._records, self._known_at = found, modified
+            self._records = found
+            self._known_at = modified
             return list(found.values())
 
     @retrying
@@ -256,7 +258,8 @@ class Store:
 
     def _publish_pdz(self, path: Path) -> None:
         """Link a step's .pdz to where PaddleSpeech's scripts look, unless that name is taken."""
-        source, public = path / folder.PDZ, self._pdz_beside(path)
+        source = path / folder.PDZ
+        public = self._pdz_beside(path)
         if not source.exists() or public.exists():
             return
         try:

@@ -68,7 +68,8 @@ class Writer:
     def check(self) -> None:
         """Raise the error of a commit that has failed, without waiting for one that runs."""
         if self._failure:
-            failure, self._failure = self._failure, None
+            failure = self._failure
+            self._failure = None
             six.reraise(*failure)
 
     def _commit(self, checkpoint: Checkpoint, must_be_finite: Collection[str]) -> None:

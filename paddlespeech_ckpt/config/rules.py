@@ -29,7 +29,8 @@ class OnInitFrom(Enum):
 
 def rule_for(settings: BaseModel, dotted_key: str, default: Rule) -> Rule:
     """The rule of a key such as `data.mel_bins`, of the same kind as `default`."""
-    rule, section = default, settings
+    rule = default
+    section = settings
     for name in dotted_key.split("."):
         if not isinstance(section, BaseModel) or name not in type(section).model_fields:
             break

@@ -160,7 +160,8 @@ def _parse(loader_class: type[_Loader], text: str, source: str) -> tuple[Any, di
 
 def read_yaml(path: Path) -> tuple[Any, dict[Key, int]]:
     """Return the value in a YAML file and the line of each key."""
-    lines, size = [], 0
+    lines = []
+    size = 0
     for line in read_lines(path):
         lines.append(line)
         size += len(line)

@@ -161,7 +161,9 @@ class SplitFeatures:
         augmentation: Augmentation | None = None,
     ) -> None:
         self.utterances: Sequence[Utterance] = mixture or split.utterances
-        self.screened, self.mixture, self.speeds = split.utterances, mixture, speeds
+        self.screened = split.utterances
+        self.mixture = mixture
+        self.speeds = speeds
         self.sets = _named_sets(split)
         self.has_shards = any(utterance.packed for utterance in self.screened)
         self._data = data = frontend.data
@@ -216,7 +218,8 @@ class SplitFeatures:
                 yield wait_out(read, self._data.read_timeout.seconds)
 
     def _spread(self, wanted: int) -> list[Request]:
-        count, speed_index = len(self.utterances), nearest_to_normal(self.speeds)
+        count = len(self.utterances)
+        speed_index = nearest_to_normal(self.speeds)
         stride = max(1, count // wanted)
         if self.has_shards:
             stride = max(stride, int(self._seconds // _SECONDS_FOR_STATISTICS))
@@ -234,7 +237,8 @@ class SplitFeatures:
             log.info(
                 "The features of %s are computed on the fly, since a cache would take %.0f GB. "
                 "data.features: cache makes one all the same.",
-                *(name, size / 1e9),
+                name,
+                size / 1e9,
             )
         return size <= _LARGEST_CACHE_BYTES
 
@@ -242,7 +246,10 @@ class SplitFeatures:
         keys = [compute.key(utterance) for utterance in self.utterances]
         speed = f" at speed {compute.speed:g}" if compute.speed != 1 else ""
         return CachedArrays(
-            *(cache_of(self._data), compute, self.utterances, keys),
+            cache_of(self._data),
+            compute,
+            self.utterances,
+            keys,
             workers=workers_of(self._data),
             description=f"Features of {name}{speed}",
         )

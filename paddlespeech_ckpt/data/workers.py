@@ -93,7 +93,8 @@ class _Worker:
                 result, error = self._pipe.recv()
             except (EOFError, ConnectionError):
                 self._process.join()
-                code, self._process = self._process.exitcode, None
+                code = self._process.exitcode
+                self._process = None
                 continue
             if error:
                 raise error

@@ -22,7 +22,8 @@ def span(name: str, is_traced: bool = True) -> Iterator[None]:
     if not _timings:
         yield
         return
-    timings, start = _timings[-1], time.perf_counter()
+    timings = _timings[-1]
+    start = time.perf_counter()
     kind = _KINDS.get(name, TracerEventType.PythonUserDefined)
     with RecordEvent(name, kind) if is_traced else nullcontext():
         yield

@@ -53,7 +53,8 @@ class Staging:
                 so they must never get another shape, type or device in place.
         """
         self.wait()
-        buffers, arrays = {}, {}
+        buffers = {}
+        arrays = {}
         for name, value in values.items():
             buffer = self._buffers.get(name)
             if not (buffer and buffer.source is value and name in later):
@@ -61,7 +62,8 @@ class Staging:
                     arrays[name] = np.array(value, order="C")
                     continue
                 buffer = _buffer_for(value, buffer)
-            buffers[name], arrays[name] = buffer, buffer.array
+            buffers[name] = buffer
+            arrays[name] = buffer.array
         self._buffers = buffers
         _copy_now([buffer for name, buffer in buffers.items() if name not in later])
         self._begin_copy([buffer for name, buffer in buffers.items() if name in later])

@@ -230,7 +230,8 @@ def keep_alive(until_first_collective: bool = False) -> Iterator[None]:
 
 
 def _leave_keep_alive() -> None:
-    block, _this_thread.block = _this_thread.block, None
+    block = _this_thread.block
+    _this_thread.block = None
     if block and block.heartbeat:
         block.heartbeat.finish()
 

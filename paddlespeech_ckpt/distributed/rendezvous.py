@@ -81,8 +81,10 @@ def _reserve(address: str, timeout: float) -> socket.socket:
     The launcher chooses a port but does not hold it, so any connection may be given it in the
     meantime. Paddle aborts the process if it cannot listen there.
     """
-    port, deadline = int(address.rpartition(":")[2]), time.monotonic() + timeout
-    if (holder := _bind(port)) is None:
+    port = int(address.rpartition(":")[2])
+    deadline = time.monotonic() + timeout
+    holder = _bind(port)
+    if holder is None:
         log.warning("port %d is in use. Rank 0 waits until it is free.", port)
     while holder is None:
         if time.monotonic() > deadline:

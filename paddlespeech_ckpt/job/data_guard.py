@@ -87,7 +87,8 @@ class DataGuard(Extension):
                 raise request
 
     def _count(self, step: Step, skipped: list[str]) -> None:
-        counts, limit = self._counts, self._train.task.recipe.data.max_dropped
+        counts = self._counts
+        limit = self._train.task.recipe.data.max_dropped
         for number, line in enumerate(skipped, counts.skipped):
             # Later ones go only to the log file.
             (log.warning if number < _NAMED_IN_LOG else log.debug)("skipped %s", line)

@@ -31,13 +31,15 @@ class Speed(BaseModel):
 
 def needs_measuring(recipe: Recipe) -> bool:
     """Whether the schedule needs a last step, and the recipe gives only a time."""
-    schedule, stop = recipe.schedule, recipe.train.stop
+    schedule = recipe.schedule
+    stop = recipe.train.stop
     return isinstance(schedule, WarmupCosine) and not schedule.total and stop.unit == "second"
 
 
 def in_steps(recipe: Recipe, speed: Speed) -> Recipe:
     """Return `recipe` with its time as steps, and with a schedule that fits the measured ones."""
-    stop, schedule = recipe.train.stop, recipe.schedule
+    stop = recipe.train.stop
+    schedule = recipe.schedule
     if stop.unit == "second":
         stop = Interval(max(1, round(stop.seconds * speed.steps_per_second)), "step")
     values: dict[str, Any] = {"total": schedule.total or stop}
@@ -71,8 +73,11 @@ class TimeBudget(Extension):
         first_stage_steps: int,
         on_spent: Callable[[int], None],
     ) -> None:
-        self._seconds, self._trained_at, self._on_measured = seconds, trained_at, on_measured
-        self._first_stage_steps, self._on_spent = first_stage_steps, on_spent
+        self._seconds = seconds
+        self._trained_at = trained_at
+        self._on_measured = on_measured
+        self._first_stage_steps = first_stage_steps
+        self._on_spent = on_spent
         self._began: list[Any] | None = None  # the step after which timing began, and its time
         self._is_done = False
 
@@ -99,7 +104,8 @@ class TimeBudget(Extension):
         # The first step is never timed: it waits for the loader to start.
         if not self._began or self._trained_at(self._began[0] + 1) != trained:
             self._began = [step, elapsed]
-        steps, seconds = step - self._began[0], elapsed - self._began[1]
+        steps = step - self._began[0]
+        seconds = elapsed - self._began[1]
         if seconds < _MEASURED_SHARE * self._seconds:
             return 0
         last = step + round((self._seconds - elapsed) * steps / seconds)

@@ -66,7 +66,8 @@ def make_extension(
             return function(trainer)
 
         name = getattr(function, "__name__", type(function).__name__)
-        extension.__name__, extension.__doc__ = name, function.__doc__
+        extension.__name__ = name
+        extension.__doc__ = function.__doc__
         extension.__module__ = getattr(function, "__module__", "")
         vars(extension).update(
             trigger=trigger or EVERY_STEP,

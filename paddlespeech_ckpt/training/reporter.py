@@ -30,7 +30,8 @@ def get_observations() -> dict[str, Any] | None:
 
 def report(name: str, value: Any) -> None:
     """Put a value in the current scope. Outside any scope, do nothing."""
-    if (observations := get_observations()) is not None:
+    observations = get_observations()
+    if observations is not None:
         observations[name] = value
 
 
@@ -61,7 +62,8 @@ class Summary:
         self._weight = self._mean = self._squared_deviations = 0.0
 
     def add(self, value: Any, weight: Any = 1) -> None:
-        value, weight = to_float(value), to_float(weight)
+        value = to_float(value)
+        weight = to_float(weight)
         if weight:
             self._weight += weight
             distance = value - self._mean
@@ -93,7 +95,8 @@ class DictSummary:
     def add(self, d: Mapping[str, Any]) -> None:
         for name, entry in d.items():
             value, weight = entry if isinstance(entry, tuple) and len(entry) == 2 else (entry, 1)
-            if (number := as_number(value)) is not None:
+            number = as_number(value)
+            if number is not None:
                 self._summaries.setdefault(name, Summary()).add(number, weight)
 
     def compute_mean(self) -> dict[str, float]:

@@ -91,7 +91,8 @@ class Trainer:
             raise InputError(f"{extension!r} has no name. Pass one: extend(extension, name=...).")
         if stem == "training":
             raise InputError("the name 'training' is reserved. Choose another for the extension.")
-        name, clashes = stem, 0
+        name = stem
+        clashes = 0
         while name in self.extensions:
             clashes += 1
             name = f"{stem}_{clashes}"
@@ -128,7 +129,8 @@ class Trainer:
         except Stopped as request:
             self.stop(request)
         except BaseException as error:
-            self.error, self.has_failed = error, True
+            self.error = error
+            self.has_failed = True
             self._call_all("on_error", error, sys.exc_info()[2])
         self._call_all("finalize")
         if ending := self.error or self._stop:

@@ -93,7 +93,9 @@ class BestValueTrigger:
             self._judged = iteration
             self.misses += 1
             if badness(value, self.mode) < badness(self.best, self.mode) - self.min_delta:
-                self.best, self.best_iteration, self.misses = value, iteration, 0
+                self.best = value
+                self.best_iteration = iteration
+                self.misses = 0
         return iteration == self.best_iteration
 
     def state_dict(self) -> dict[str, Any]:

@@ -70,7 +70,8 @@ class Mirror:
         while_failing = min(self._timeout, _URGENT_SECONDS) if is_urgent else self._timeout
         with self._changed:
             while self.has_begun and not self._is_closed and self._served != self._requested:
-                now, failing = time.monotonic(), self._failing_since
+                now = time.monotonic()
+                failing = self._failing_since
                 is_silent = now - max(began, self._progressed_at) > self._timeout
                 is_recovering = self._progressed_at > max(self._failed_at, now - while_failing)
                 is_failing = failing and now - max(began, failing) > while_failing
@@ -121,7 +122,8 @@ class Mirror:
 
     def _note_success(self, served: int) -> None:
         with self._changed:
-            self._failing_since, self._served = None, served
+            self._failing_since = None
+            self._served = served
             if self._warned_at and served == self._requested:
                 log.info("The mirror has caught up.")
                 self._warned_at = 0

@@ -129,7 +129,8 @@ class Contents:
 
     def unfinished(self) -> dict[str, str]:
         """The files in steps that have no manifest: each one's name within its step's folder."""
-        steps, matches = set(self.steps()), filter(None, map(_IN_A_STEP.fullmatch, self.sizes))
+        steps = set(self.steps())
+        matches = filter(None, map(_IN_A_STEP.fullmatch, self.sizes))
         return {match[0]: match[2] for match in matches if int(match[1]) not in steps}
 
     def summary(self, name: str) -> Summary:

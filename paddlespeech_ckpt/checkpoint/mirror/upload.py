@@ -252,7 +252,8 @@ class Uploader:
         The run may lack some that the policy keeps, such as the milestones from before a restore.
         """
         mirror = self._mirror
-        if not (mirrored := mirror.checkpoints()):
+        mirrored = mirror.checkpoints()
+        if not mirrored:
             return
         newest = mirrored[max(mirrored)]
         kept = newest.retention.keep([summary.record for summary in mirrored.values()])

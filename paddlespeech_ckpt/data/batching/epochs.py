@@ -30,10 +30,14 @@ class Epochs:
         sources: Sequence[tuple[int, float]] = (),
         even_steps: bool = False,
     ) -> None:
-        self._durations, self._seed = np.asarray(durations, None if sources else float), seed
+        self._durations = np.asarray(durations, None if sources else float)
+        self._seed = seed
         self.batching = batching
-        self._first_step, self._first_epoch, self._unread = first_step, first_epoch, unread
-        self._sources, self._even_steps = sources, even_steps
+        self._first_step = first_step
+        self._first_epoch = first_epoch
+        self._unread = unread
+        self._sources = sources
+        self._even_steps = even_steps
         self.plan = self._first_plan = self._plan_for(self._durations, sources)
         if unread is not None:
             left = self._durations.take(unread, mode="wrap")
@@ -82,7 +86,12 @@ class Epochs:
         else:
             unread = self._unread[self._first_plan.unread(epoch, done)]
         return Epochs(
-            *(self._durations, self._seed, batching, completed, epoch, unread),
+            self._durations,
+            self._seed,
+            batching,
+            completed,
+            epoch,
+            unread,
             sources=self._sources,
             even_steps=self._even_steps,
         )

@@ -95,7 +95,8 @@ def prefetch(
     `poll_seconds`, None is yielded after each wait of that length.
     """
     ready: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
-    free_slots, closed = threading.Semaphore(depth), threading.Event()
+    free_slots = threading.Semaphore(depth)
+    closed = threading.Event()
 
     def produce() -> None:
         try:

@@ -85,7 +85,8 @@ class Mixture(Sequence[Utterance]):
     def __getitem__(self, number: Any) -> Any:
         source = bisect.bisect_right(self._firsts, number) - 1
         member = self._members[source][number - self._firsts[source]]
-        if not (index := self._splits[source].index):
+        index = self._splits[source].index
+        if not index:
             return member
         utterance = index[member]
         self._normalise(utterance)

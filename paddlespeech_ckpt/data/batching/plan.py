@@ -100,7 +100,9 @@ class StepPlan:
     def __init__(
         self, durations: np.ndarray, seed: int, batching: Batching, even_steps: bool
     ) -> None:
-        self._durations, self._seed, self._batching = durations, seed, batching
+        self._durations = durations
+        self._seed = seed
+        self._batching = batching
         self._even_steps = even_steps
         self._batches = BatchPlan(durations, batching.batch_seconds, seed, batching.speeds)
         self._steps_of = functools.lru_cache(maxsize=2)(self._make_steps)
@@ -119,10 +121,12 @@ class StepPlan:
         return self._batches.most_demanding()
 
     def _make_steps(self, epoch: int) -> list[PlannedStep]:
-        batches, size = self._batches.epoch(epoch), self._batching.microbatches
+        batches = self._batches.epoch(epoch)
+        size = self._batching.microbatches
         order = np.arange(len(batches))
         if self._even_steps and size > 1:
-            speeds, in_full_steps = np.array(self._batching.speeds), len(batches) // size * size
+            speeds = np.array(self._batching.speeds)
+            in_full_steps = len(batches) // size * size
             costs = [
                 cost_of(len(rows), (self._durations[rows[:, 0]] / speeds[rows[:, 1]]).max())
                 for rows in batches[:in_full_steps]

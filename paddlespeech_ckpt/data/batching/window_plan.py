@@ -61,7 +61,9 @@ class WindowPlan:
         batching: Batching,
         sources: Sequence[tuple[int, float]],
     ) -> None:
-        self._durations, self._seed, self._batching = durations, seed, batching
+        self._durations = durations
+        self._seed = seed
+        self._batching = batching
         self._speeds = np.array(batching.speeds)
         ends = np.cumsum([count for count, _ in sources])
         filled = [self._batches_filled(part) for part in np.split(durations, ends[:-1])]
@@ -95,7 +97,8 @@ class WindowPlan:
 
     def most_demanding(self) -> list[np.ndarray]:
         """Return a batch of the longest utterances, and the fullest batches of the first round."""
-        slowest, longest = int(self._speeds.argmin()), float(self._durations.max())
+        slowest = int(self._speeds.argmin())
+        longest = float(self._durations.max())
         size = max(1, int(self._batching.batch_seconds * self._speeds[slowest] / longest))
         similar = np.flatnonzero(self._durations >= np.sort(self._durations)[-size:][0])
         numbers = similar[self._durations[similar].argsort()[-size:]]
@@ -144,7 +147,8 @@ class WindowPlan:
         return np.concatenate(numbers)
 
     def _make_round(self, epoch: int, number: int) -> list[PlannedStep]:
-        count, lanes = self._steps_per_round, self._batching.microbatches
+        count = self._steps_per_round
+        lanes = self._batching.microbatches
         windows = [self._batches(epoch, number * lanes + lane) for lane in range(lanes)]
         # Each window's batches are sorted by cost, so those of one step cost about the same.
         steps = [[batches[n] for batches in windows if n < len(batches)] for n in range(count)]
@@ -164,8 +168,10 @@ class WindowPlan:
     def _batches(self, epoch: int, window: int) -> list[np.ndarray]:
         """A window's batches, the most costly first: one for each step, and as even as can be."""
         rows = self._rows(epoch, window)
-        lengths, count = self._lengths(rows).tolist(), self._steps_per_round
-        too_low, limit = 0.0, self._batching.batch_seconds
+        lengths = self._lengths(rows).tolist()
+        count = self._steps_per_round
+        too_low = 0.0
+        limit = self._batching.batch_seconds
         for _ in range(_BISECTIONS):
             middle = (too_low + limit) / 2
             if len(_batch_starts(lengths, middle)) <= count:
@@ -205,7 +211,8 @@ def _permutation(count: int, rng: np.random.Generator) -> np.ndarray:
 
 def _batch_starts(lengths: list[float], limit: float) -> list[int]:
     """Cut descending `lengths` into batches of at most `limit` padded seconds, or one utterance."""
-    starts, position = [], 0
+    starts = []
+    position = 0
     while position < len(lengths):
         starts.append(position)
         position += max(1, int(limit / lengths[position]))

@@ -30,7 +30,8 @@ class FbankData(DataSettings, CheckedSection):
     """Warps and masks on training features; `null` turns them off."""
 
     def check(self, recipe: Any) -> None:
-        if (most := Fbank(self.sample_rate, self.mel_bins).usable_bins()) < self.mel_bins:
+        most = Fbank(self.sample_rate, self.mel_bins).usable_bins()
+        if most < self.mel_bins:
             raise recipe.error(
                 "data.mel_bins",
                 f"at {self.sample_rate} Hz, some of {self.mel_bins} mel filters would cover no "

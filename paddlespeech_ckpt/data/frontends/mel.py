@@ -20,7 +20,8 @@ PITCH, ENERGY = -2, -1  # the columns of a voice's features after the mel bins
 # Stands in for the statistics of log pitch and of energy that a pretrained voice comes without.
 TYPICAL_PROSODY = Statistics(np.array([5.25, 30], np.float32), np.array([0.25, 25], np.float32))
 
-_WINDOW_SECONDS, _HOP_SECONDS = 0.05, 0.0125
+_WINDOW_SECONDS = 0.05
+_HOP_SECONDS = 0.0125
 
 
 def _default_hop(sample_rate: int, n_fft: int | None) -> int:
@@ -131,7 +132,8 @@ class MelFrontend(Frontend):
         return self.mel.frames(samples)
 
     def fit(self, features: Iterable[np.ndarray]) -> Frontend:
-        mean, deviation = self.statistics.mean, self.statistics.deviation
+        mean = self.statistics.mean
+        deviation = self.statistics.deviation
         if not np.array_equal(mean[PITCH:], TYPICAL_PROSODY.mean):
             return super().fit(features)
         prosody = Statistics.measure(matrix[:, PITCH:] for matrix in features)

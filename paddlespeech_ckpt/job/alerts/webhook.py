@@ -136,7 +136,8 @@ def _redact(text: str, url: str, secret: str) -> str:
 def _fit(text: str, service: ChatService) -> str:
     """Escape `text`, and cut from its middle until it fits: its end has the best metric."""
     text = text.encode(errors="backslashreplace").decode()  # a file name need not be Unicode
-    escaped, kept = service.escape(text), min(len(text), service.max_bytes)
+    escaped = service.escape(text)
+    kept = min(len(text), service.max_bytes)
     while len(escaped.encode()) > service.max_bytes:
         kept = kept * 9 // 10
         tail = kept // 4

@@ -26,7 +26,8 @@ def read_weights(source: AnySource) -> dict[str, np.ndarray]:
 def _files(source: Source) -> list[Path]:
     if single := source.find(WEIGHTS):
         return [single]
-    if not (index := source.find(_INDEX)):
+    index = source.find(_INDEX)
+    if not index:
         raise InputError(
             f"{source.name} has no {WEIGHTS}. A pytorch_model.bin is not read: load the model in "
             "transformers, write it with save_pretrained(), and name that folder."

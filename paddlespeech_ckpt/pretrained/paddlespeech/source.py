@@ -104,7 +104,8 @@ class PaddleSpeechSource:
                 f"{self.name} has no .pdparams or .pdz file. Name a PaddleSpeech release with "
                 "checkpoints; its static and ONNX releases are not read."
             )
-        if len(experiments := sorted({path.parent for path in paths})) > 1:
+        experiments = sorted({path.parent for path in paths})
+        if len(experiments) > 1:
             raise InputError(
                 f"{self.name} holds several experiments: {abridge(experiments)}. Name one of them."
             )

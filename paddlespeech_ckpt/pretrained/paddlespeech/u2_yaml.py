@@ -103,7 +103,8 @@ class Translation:
     def __init__(
         self, path: Path, config: Mapping[str, Any], preprocessing: Mapping[str, Any]
     ) -> None:
-        self._path, self._steps = path, steps_of(preprocessing)
+        self._path = path
+        self._steps = steps_of(preprocessing)
         own = {k: v for k, v in config.items() if not (self._steps and k == "preprocess_config")}
         self._left = dict(flatten(own | self._steps))
 
@@ -137,7 +138,8 @@ class Translation:
     def augmentation_keys(self) -> dict[str, Any]:
         keys = {}
         for axis, width in (("freq", "F"), ("time", "T")):
-            step, prefix = f"{axis}_mask", f"data.spec_augment.{axis}"
+            step = f"{axis}_mask"
+            prefix = f"data.spec_augment.{axis}"
             if step in self._steps:
                 keys[f"{prefix}_masks"] = self._left.pop(f"{step}.n_mask", 2)
                 keys[f"{prefix}_width"] = self._left.pop(f"{step}.{width}", 30)
@@ -149,12 +151,14 @@ class Translation:
 
     def training_keys(self, root: Path) -> dict[str, Any]:
         """`root` is the folder from which PaddleSpeech would be started."""
-        left, keys = self._left, dict[str, Any]()
+        left = self._left
+        keys = dict[str, Any]()
         for split in ("train", "dev", "test"):
             if manifest := left.pop(f"{split}_manifest", None):
                 keys[f"data.{split}"] = str(root / manifest)
         for ours, (theirs, unit) in _TRAINING.items():
-            if (value := left.pop(theirs, None)) is not None:
+            value = left.pop(theirs, None)
+            if value is not None:
                 keys[ours] = f"{value} {unit}" if unit else value
         if keys.get("optimizer.clip_norm") == 0:
             keys["optimizer.clip_norm"] = None
@@ -168,10 +172,12 @@ class Translation:
 
     def decoding_keys(self, prefix: str) -> dict[str, Any]:
         """`prefix` is `decode.` in a release's file, and empty in a `decode.yaml`."""
-        left, keys = self._left, dict[str, Any]()
+        left = self._left
+        keys = dict[str, Any]()
         if left.get(f"{prefix}decoding_method") in _METHODS:
             keys["decode.method"] = _METHODS[left.pop(f"{prefix}decoding_method")]
-        if (weight := left.pop(f"{prefix}ctc_weight", None)) is not None:
+        weight = left.pop(f"{prefix}ctc_weight", None)
+        if weight is not None:
             # It adds the weighted CTC score to the decoder's, and we mix the two.
             keys["decode.attention_weight"] = round(1 / (1 + float(weight)), 4)
         for ours, theirs in (
@@ -202,7 +208,8 @@ class Translation:
         ]
 
     def _require(self, key: str, value: Any, default: Any = None) -> None:
-        if (found := self._left.pop(key, default or value)) != value:
+        found = self._left.pop(key, default or value)
+        if found != value:
             raise InputError(
                 f"{self._path}: {key} is {found}. Only a U2 Conformer with {value} there is "
                 "supported."

@@ -10,7 +10,8 @@ from ...checkpoint.torch_files import StoredTensor, TorchFile
 from ...errors import DamageError, InputError
 from .contents import Contents
 
-GENERATOR, DISCRIMINATOR = "model_g.", "model_d."
+GENERATOR = "model_g."
+DISCRIMINATOR = "model_d."
 # Newer releases of PyTorch have other names for the two parts of weight normalisation.
 _RENAMED = {
     "parametrizations.weight.original0": "weight_g",
@@ -22,7 +23,8 @@ def read_checkpoint(path: Path, network: str = GENERATOR) -> Contents:
     """Return the generator or the discriminators of a `.ckpt` file."""
     try:
         file = TorchFile(path)
-        state, settings = _part(file, "state_dict"), _part(file, "hyper_parameters")
+        state = _part(file, "state_dict")
+        settings = _part(file, "hyper_parameters")
         tensors = {
             _usual_name(name.removeprefix(network)): tensor
             for name, tensor in state.items()

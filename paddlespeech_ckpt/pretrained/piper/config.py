@@ -16,7 +16,9 @@ from pydantic import (
 
 from ...errors import InputError
 
-PAD, START, END = "_", "^", "$"
+PAD = "_"
+START = "^"
+END = "$"
 
 
 class _Part(BaseModel):

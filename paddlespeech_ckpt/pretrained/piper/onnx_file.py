@@ -13,7 +13,8 @@ from ...extras import import_extra
 from .contents import Contents
 
 # In the metadata of our own exports, as JSON: the recipe's keys, and each tensor's name by path.
-OWN_KEYS, OWN_TENSORS = "recipe_keys", "tensor_names"
+OWN_KEYS = "recipe_keys"
+OWN_TENSORS = "tensor_names"
 
 _NAMED = ("enc_p.", "dp.", "flow.", "dec.")
 _EMBEDDINGS = {"input": "enc_p.emb.weight", "sid": "emb_g.weight"}  # by the input that they look up
@@ -59,7 +60,8 @@ def _constants(graph: Any) -> Iterator[tuple[str, Any]]:
 
 def _read_pipers(nodes: list[Any], constants: dict[str, np.ndarray]) -> Contents:
     weights = {name: array for name, array in constants.items() if name.startswith(_NAMED)}
-    strides, dilations = [], {}
+    strides = []
+    dilations = {}
     for node in nodes:
         if node.op_type == "Gather" and node.input[1] in _EMBEDDINGS and node.input[0] in constants:
             weights[_EMBEDDINGS[node.input[1]]] = constants[node.input[0]]

@@ -16,7 +16,8 @@ from .onnx_file import read_onnx
 PIPER = "piper"
 REPOSITORY = "rhasspy/piper-voices"
 _VOICE_NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(x_low|low|medium|high)")
-_ONNX, _CHECKPOINT = ".onnx", ".ckpt"
+_ONNX = ".onnx"
+_CHECKPOINT = ".ckpt"
 _LOG_DEPTH = 4  # from a checkpoint up through lightning_logs/version_N/checkpoints/
 
 
@@ -40,13 +41,15 @@ class PiperSource:
     model_type = PIPER
 
     def __init__(self, name: str, revision: str | None = None, relative_to: Path = Path()) -> None:
-        self.name, self.revision = name, None
+        self.name = name
+        self.revision = None
         path = relative_to / Path(name).expanduser()
         if not path.is_dir() and (match := _VOICE_NAME.fullmatch(name)):
             locale, language, speaker, quality = match.groups()
             file = f"{language}/{locale}/{speaker}/{quality}/{name}{_ONNX}"
             hub = _Released(REPOSITORY, revision, relative_to, f"{file}.json")
-            self.config_file, path = hub.require(f"{file}.json"), hub.require(file)
+            self.config_file = hub.require(f"{file}.json")
+            path = hub.require(file)
             self.revision = hub.revision
         elif is_piper_voice(name, relative_to) and path.exists():
             path = _voices_in(path)[0] if path.is_dir() else path

@@ -90,7 +90,8 @@ class Dashboard(History):
 
     def _to_show(self, name: str, value: Any) -> Value | None:
         if isinstance(value, Sound):  # A recording is the same at each validation, and is large.
-            is_new, self._sounds[name] = value != self._sounds.get(name), value
+            is_new = value != self._sounds.get(name)
+            self._sounds[name] = value
             return value if is_new else None
         if isinstance(value, str | Picture):
             return value

@@ -47,7 +47,8 @@ class DivergenceMonitor(Extension):
         self.is_suspect = False
 
     def __call__(self, trainer: "Trainer") -> None:
-        step, observation = trainer.updater.state.iteration, trainer.observation
+        step = trainer.updater.state.iteration
+        observation = trainer.observation
         loss = as_number(observation.get("train/loss")) or 0.0
         guard = getattr(trainer.updater, "guard", None)
         was_skipped = bool(getattr(guard, "in_a_row", 0))
@@ -108,5 +109,7 @@ class DivergenceMonitor(Extension):
 
     def set_state_dict(self, state: dict[str, Any]) -> None:
         self._losses.extend(state["losses"])
-        self._peak, self.healthy_until = state["peak"], state["healthy_until"]
-        self._bad_steps, self._normal_steps = state["bad_steps"], state["normal_steps"]
+        self._peak = state["peak"]
+        self.healthy_until = state["healthy_until"]
+        self._bad_steps = state["bad_steps"]
+        self._normal_steps = state["normal_steps"]

@@ -27,7 +27,8 @@ class LogLine(Extension):
         row = self._averages.row if self._averages else trainer.observation
         if row is None:
             return
-        numbers, updater = numbers_in(row), trainer.updater
+        numbers = numbers_in(row)
+        updater = trainer.updater
         last = last_iteration(trainer.stop_trigger, updater)
         step = f"iter: {updater.state.iteration}/{last or '?'}"
         scores = _pop_prefixed(numbers, "dev/", "eval/", keep_prefix=True)

@@ -29,7 +29,8 @@ class MetricsFile(History):
     def __call__(self, trainer: "Trainer") -> None:
         if self._averages.row is None:
             return
-        state, numbers = trainer.updater.state, numbers_in(self._averages.row)
+        state = trainer.updater.state
+        numbers = numbers_in(self._averages.row)
         finite = {name: value for name, value in numbers.items() if math.isfinite(value)}
         line = io.BytesIO()
         jsonlines.Writer(line).write({"step": state.iteration, "epoch": state.epoch} | finite)

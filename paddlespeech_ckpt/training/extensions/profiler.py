@@ -94,7 +94,8 @@ class Profiler(Extension):
         self._step_began = time.perf_counter()
 
     def _stop(self) -> None:
-        timings, self._timings = self._timings or {}, None
+        timings = self._timings or {}
+        self._timings = None
         self._listening.close()
         table = _table(timings, self.options.sorted_key)
         log.info("Profile of rank %d, in ms:\n%s", rank(), table)

@@ -28,7 +28,8 @@ class ProfilerOptions:
         values = {}
         for item in filter(str.strip, text.split(";")):
             key, _, value = (part.strip() for part in item.partition("="))
-            if (key := key.replace(" ", "")) not in _PARSERS:
+            key = key.replace(" ", "")
+            if key not in _PARSERS:
                 raise InputError(f"profiler options: unknown key '{key}'. {suggest(key, _PARSERS)}")
             try:
                 values[key] = _PARSERS[key](value)

@@ -125,10 +125,13 @@ class Snapshot(Extension):
             self._healthy = resumed.last_healthy if is_there else resumed.iteration
 
     def _load(self, trainer: "Trainer", checkpoint: Checkpoint) -> None:
-        updater, state, record = trainer.updater, checkpoint.state(), checkpoint.record
+        updater = trainer.updater
+        state = checkpoint.state()
+        record = checkpoint.record
         updater_state.restore(updater, state)
         updater_state.load_own_files(updater, checkpoint.files)
-        updater.state.iteration, updater.state.epoch = record.iteration, record.epoch
+        updater.state.iteration = record.iteration
+        updater.state.epoch = record.epoch
         log.info("Resuming from step %d (epoch %d).", record.iteration, record.epoch)
         self._place = {}
         if rest := updater_state.as_tensors(state.get(TRAINER)):

@@ -45,7 +45,8 @@ class TensorBoard(Dashboard):
     def _event(self, **fields: Any) -> bytes:
         from tensorboard.summary.writer.record_writer import RecordWriter
 
-        event, framed = self._events.Event(wall_time=time.time(), **fields), io.BytesIO()
+        event = self._events.Event(wall_time=time.time(), **fields)
+        framed = io.BytesIO()
         RecordWriter(framed).write(event.SerializeToString())
         return framed.getvalue()
 
@@ -58,7 +59,8 @@ def _fields_of(value: Value) -> dict[str, Any]:
     if isinstance(value, Picture):
         from PIL import Image
 
-        image, png = Image.fromarray(value.pixels), io.BytesIO()
+        image = Image.fromarray(value.pixels)
+        png = io.BytesIO()
         image.save(png, "PNG")
         size = {"width": image.width, "height": image.height}
         return {"image": {"encoded_image_string": png.getvalue(), **size}}

@@ -24,7 +24,8 @@ class StandardEvaluator(Extension):
     default_name = "validation"
 
     def __init__(self, model: paddle.nn.Layer, dataloader: Iterable[Any]) -> None:
-        self.model, self.models = model, {"main": model}
+        self.model = model
+        self.models = {"main": model}
         self.dataloader = dataloader
 
     def evaluate_core(self, batch: Any) -> None:

@@ -60,7 +60,8 @@ class LoaderPosition:
             if self._updater.state.epoch == self._epoch and self._is_end_of_unsized_loader():
                 self._updater.state.epoch += 1
             self._begin_pass()
-            if (batch := self._read()) is _END:
+            batch = self._read()
+            if batch is _END:
                 raise InputError(
                     "the loader gives no batch. Check that it has data and can be iterated more "
                     "than once, which a generator cannot."
@@ -97,10 +98,12 @@ class LoaderPosition:
         Returns:
             Whether the loader now uses the global random number generators on a thread.
         """
-        updater, loader = self._updater, self._updater.dataloader
+        updater = self._updater
+        loader = self._updater.dataloader
         length = updater.updates_per_epoch
         place = place or {"count": updater.state.iteration % (length or 1)}
-        self._count, self._read_ahead = place["count"], []
+        self._count = place["count"]
+        self._read_ahead = []
         self._epoch = place.get("epoch", updater.state.epoch)
         self._generators = place.get("generators")
         if place.get("loader") is not None and stateful.has_state(loader):
@@ -113,7 +116,8 @@ class LoaderPosition:
                 "the loader has neither state_dict() nor a length, so it restarts from its "
                 "beginning and this resume is not exact."
             )
-            self._count, self._epoch = 0, updater.state.epoch
+            self._count = 0
+            self._epoch = updater.state.epoch
         elif count := place["count"] % length:
             return self._replay(count)
         elif place["count"] == length or self._epoch:
@@ -144,7 +148,8 @@ class LoaderPosition:
         return bool(self._count) and not self._updater.updates_per_epoch
 
     def _begin_pass(self) -> None:
-        self._count, self._epoch = 0, self._updater.state.epoch
+        self._count = 0
+        self._epoch = self._updater.state.epoch
         self._generators = randomness.capture()
         self._updater.new_epoch()
 

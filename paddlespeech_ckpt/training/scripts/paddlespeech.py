@@ -39,7 +39,8 @@ def logging_to_worker_file(updater: Any) -> Iterator[None]:
         yield
         return
     # The evaluator adds the same file to the same logger, so its lines would be written twice.
-    if isinstance(logger := getattr(updater, "logger", None), logging.Logger):
+    logger = getattr(updater, "logger", None)
+    if isinstance(logger, logging.Logger):
         logger.removeHandler(handler)
     log.addHandler(handler)
     try:

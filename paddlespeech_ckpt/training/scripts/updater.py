@@ -38,8 +38,10 @@ class StandardUpdater(ModelUpdater):
         init_state: UpdaterState | None = None,
     ) -> None:
         super().__init__(init_state)
-        self.model, self.models = model, {"main": model}
-        self.optimizer, self.optimizers = optimizer, {"main": optimizer}
+        self.model = model
+        self.models = {"main": model}
+        self.optimizer = optimizer
+        self.optimizers = {"main": optimizer}
         self.dataloader = dataloader
 
     @property

@@ -36,7 +36,8 @@ class OpenRun:
 
     def take_checkpoint(self) -> Checkpoint | None:
         """Hand over the resume point, so that its memory is freed once it has been restored."""
-        checkpoint, self.checkpoint = self.checkpoint, None
+        checkpoint = self.checkpoint
+        self.checkpoint = None
         return checkpoint
 
     def abandon_after(self, step: int) -> None:

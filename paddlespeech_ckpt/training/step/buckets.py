@@ -47,7 +47,8 @@ def into_buckets(parameters: Sequence[Tensor]) -> Iterator[Bucket]:
     for parameter in reversed(parameters):
         if members and size + _room_for(parameter) > BUCKET_ELEMENTS:
             yield Bucket(members)
-            members, size = [], 0
+            members = []
+            size = 0
         members.append(parameter)
         size += _room_for(parameter)
     if members:

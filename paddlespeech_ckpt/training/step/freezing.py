@@ -12,7 +12,8 @@ from .batch_norm import freeze_statistics
 
 def freeze(model: nn.Layer, frozen: Collection[Tensor]) -> list[Tensor]:
     """Spare the frozen parameters their gradients, and return those that are trained."""
-    names, layers = {parameter.name for parameter in frozen}, model.sublayers(include_self=True)
+    names = {parameter.name for parameter in frozen}
+    layers = model.sublayers(include_self=True)
     freeze_statistics(model, names)
     # Paddle's recurrent layers fail in the backward pass unless their weights take a gradient.
     recurrent = [layer for layer in layers if isinstance(layer, nn.layer.rnn.RNNBase)]

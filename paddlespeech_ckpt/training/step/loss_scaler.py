@@ -20,4 +20,5 @@ class LossScaler:
         if not is_finite:
             self.scale = max(1.0, self.scale / 2)
         elif self.good_steps == _GROWTH_STEPS:
-            self.scale, self.good_steps = self.scale * 2, 0
+            self.scale = self.scale * 2
+            self.good_steps = 0

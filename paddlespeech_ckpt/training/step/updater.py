@@ -74,7 +74,9 @@ class RecipeUpdater(ModelUpdater):
         self.scaler = LossScaler() if precision == "fp16" else None
         self.loss_names: list[str] = []
         self._before_optimizer = before_optimizer
-        self._losses, self._rate, self._active = losses, rate, active
+        self._losses = losses
+        self._rate = rate
+        self._active = active
         self._clip_norm = optimizer.clip_norm or math.inf
         self._seed = seed
         self._precision = precision
@@ -119,7 +121,8 @@ class RecipeUpdater(ModelUpdater):
         self.state.epoch = self._loader.epochs_after(self.state.iteration)
 
     def update_core(self, batch: Step) -> None:
-        step, scale = self.state.iteration + 1, self.scaler.scale if self.scaler else 1.0
+        step = self.state.iteration + 1
+        scale = self.scaler.scale if self.scaler else 1.0
         self._statistics.begin_step()
         self._gradients.begin_step(self._active(step))
         # On CPUs the gradients travel over gloo, and a rank may have far less to do than another.
