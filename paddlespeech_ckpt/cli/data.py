@@ -114,7 +114,10 @@ def run_convert(arguments: argparse.Namespace) -> None:
 
 
 def _as_utf8(row: Any) -> bytes:
-    return json.dumps(row, ensure_ascii=False).encode(errors="surrogateescape")
+    try:
+        return json.dumps(row, ensure_ascii=False).encode(errors="surrogateescape")
+    except UnicodeEncodeError:  # Half of a surrogate pair can be written only as an escape.
+        return json.dumps(row).encode()
 
 
 def run_pack(arguments: argparse.Namespace) -> None:

@@ -11,10 +11,10 @@ from ..config.section import Duration, Interval
 from ..errors import suggest
 from ..text.normaliser import Step
 from ..text.settings import TextKeys
+from .column_names import Role, TimeUnit
 from .corpora import CORPORA
 from .probe import MAX_AUDIO_SECONDS
 from .source_keys import NamedSources, TrainingSources
-from .sources.rules import Role, TimeUnit
 
 
 class DataSettings(TextKeys):

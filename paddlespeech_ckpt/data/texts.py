@@ -6,6 +6,7 @@ from ..errors import InputError
 from ..terminal import log
 from ..text.normal_form import as_written, normalise
 from ..text.normaliser import normalise_text
+from .extra import extra_of
 from .settings import DataSettings
 from .utterance import Utterance
 
@@ -40,5 +41,6 @@ def _to_first_form(utterance: Utterance) -> None:
     utterance.text = normalise(utterance.text, reading=1)
     if utterance.speaker:
         utterance.speaker = normalise(utterance.speaker, reading=1)
-    if utterance.extra and (phones := utterance.extra.get("phones")):
-        utterance.extra["phones"] = [as_written(phone, reading=1) for phone in phones]
+    if "phones" in utterance.extra:
+        phones = [as_written(phone, reading=1) for phone in utterance.extra["phones"]]
+        utterance.extra = extra_of({**utterance.extra, "phones": phones})

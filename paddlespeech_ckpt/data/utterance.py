@@ -1,10 +1,15 @@
 """One recording, or one segment of one, with its text."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..errors import InputError
 from ..storage import Location
+from .column_names import EXTRA, may_have_role
+from .extra import NO_EXTRA, PHONE_COLUMNS
+
+_LISTED = ("id", "audio", "text", "speaker", "language", "start", "duration", "channel")
 
 
 class Packed(NamedTuple):
@@ -29,7 +34,8 @@ class Utterance:
     speaker: str | None = None
     start: float | None = None  # seconds into the file; None for the whole file
     duration: float | None = None  # as listed; after screening, as measured
-    extra: dict[str, Any] | None = None  # "phones" and "durations", for TTS
+    # The listing's other columns, by name. A voice's "phones" and "durations" are among them.
+    extra: Mapping[str, Any] = field(default_factory=lambda: NO_EXTRA)
     source: str = ""  # the file that lists it
     line: int = 0
     # Known after screening:
@@ -61,8 +67,13 @@ class Utterance:
             raise InputError(self.textless_error)
         return "empty text"
 
-    def to_json(self) -> dict[str, Any]:
-        """Return the utterance as a row of a JSON Lines manifest."""
-        names = ("id", "audio", "text", "speaker", "language", "start", "duration", "channel")
-        row = {name: getattr(self, name) for name in names} | (self.extra or {})
-        return {name: value for name, value in row.items() if value is not None}
+    def to_json(self, fields: Sequence[str] = _LISTED) -> dict[str, Any]:
+        """Return the utterance as a row of a JSON Lines manifest, with `fields` and `extra`."""
+        values = {name: getattr(self, name) for name in fields}
+        row = {name: value for name, value in values.items() if value is not None}
+        for name, value in self.extra.items():
+            if name == EXTRA or (may_have_role(name) and name not in PHONE_COLUMNS):
+                row.setdefault(EXTRA, {})[name] = value
+            else:
+                row[name] = value
+        return row

@@ -119,7 +119,7 @@ class PhonemeTokenizer(Tokenizer):
         return espeak.voice_name(self._espeak_voice or language or self._language or "")
 
     def symbols_of(self, utterance: Utterance) -> list[str]:
-        phones = (utterance.extra or {}).get("phones")
+        phones = utterance.extra.get("phones")
         if phones and self.kind == "phones":
             return phones
         return self._spaced(self._pronounce(utterance.text, utterance.language or self._language))

@@ -27,6 +27,7 @@ import xxhash
 from ...errors import DamageError, InputError
 from ...storage import Location, is_url
 from ...text.tags import TAG
+from ..extra import extra_of, own_columns, phone_columns
 from ..utterance import Packed, Utterance
 
 INDEX = "shards.index"
@@ -82,7 +83,13 @@ class ShardIndex(Sequence[Utterance]):
         key, text, speaker, language, extra, offset, size, suffix, *measured = row
         frames, rate, channels, digest = measured
         return Utterance(
-            *(key, name, text, speaker, None, frames / rate, extra, name),
+            id=key,
+            audio=name,
+            text=text,
+            speaker=speaker,
+            duration=frames / rate,
+            extra=extra_of(extra or {}),
+            source=name,
             digest=digest,
             rate=rate,
             channels=channels,
@@ -95,6 +102,11 @@ class ShardIndex(Sequence[Utterance]):
     def digest(self) -> str:
         """Identifies the utterances and their order, wherever the shards lie."""
         return self._header["digest"]
+
+    @property
+    def columns_digest(self) -> str:
+        """Identifies the utterances' `own_columns`, which `digest` leaves out."""
+        return self._header.get("columns_digest", "")
 
     @functools.cached_property
     def sample(self) -> np.ndarray:
@@ -127,7 +139,7 @@ def write_part(
     file: BinaryIO, shard: str, utterances: Sequence[Utterance], notes: dict[str, Any]
 ) -> None:
     """Write the index of the one shard called `shard`. `notes` are stored in its header."""
-    lines = [json.dumps(_row_of(u), separators=(",", ":")).encode() for u in utterances]
+    lines = [_line_of(u, dict(u.extra) or None) for u in utterances]
     blocks = []
     for first in range(0, len(lines), _BLOCK_ROWS):
         block = zlib.compress(b"\n".join(lines[first : first + _BLOCK_ROWS]))
@@ -138,8 +150,15 @@ def write_part(
         for kind, symbols in _symbols_of(utterance):
             for symbol in symbols:
                 examples.setdefault(kind, {}).setdefault(symbol, number)
-    digest = xxhash.xxh3_64_hexdigest(b"\n".join(lines))
-    header = {"shards": [shard], "digest": digest, "examples": examples, "notes": notes}
+    without_columns = (_line_of(u, phone_columns(u.extra)) for u in utterances)
+    columns = json.dumps([own_columns(utterance.extra) for utterance in utterances])
+    header = {
+        "shards": [shard],
+        "digest": xxhash.xxh3_64_hexdigest(b"\n".join(without_columns)),
+        "columns_digest": xxhash.xxh3_64_hexdigest(columns.encode()),
+        "examples": examples,
+        "notes": notes,
+    }
     seconds = np.array([utterance.seconds for utterance in utterances], "<f4")
     _write_tables(file, _Tables(header, np.array(blocks, _BLOCK), seconds))
 
@@ -148,7 +167,11 @@ def join_parts(file: BinaryIO, parts: Iterable[bytes], notes: dict[str, Any]) ->
     """Write one index from the contents of several. `notes` are stored in its header."""
     shards: list[str] = []
     examples: dict[str, dict[str, int]] = {}
-    all_blocks, all_seconds, count, digest = [], [], 0, xxhash.xxh3_64()
+    all_blocks = []
+    all_seconds = []
+    count = 0
+    digest = xxhash.xxh3_64()
+    columns_digest = xxhash.xxh3_64()
     for content in parts:
         header, blocks, seconds = _parse(np.frombuffer(content, np.uint8), "a part of the index")
         blocks = blocks.copy()
@@ -161,11 +184,18 @@ def join_parts(file: BinaryIO, parts: Iterable[bytes], notes: dict[str, Any]) ->
             new = ((symbol, count + n) for symbol, n in found.items() if symbol not in known)
             known.update(list(itertools.islice(new, _MOST_EXAMPLES - len(known))))
         digest.update(header["digest"].encode())
+        columns_digest.update(header.get("columns_digest", "").encode())
         shards += header["shards"]
         all_blocks.append(blocks)
         all_seconds.append(seconds.copy())
         count += len(seconds)
-    header = {"shards": shards, "digest": digest.hexdigest(), "examples": examples, "notes": notes}
+    header = {
+        "shards": shards,
+        "digest": digest.hexdigest(),
+        "columns_digest": columns_digest.hexdigest(),
+        "examples": examples,
+        "notes": notes,
+    }
     _write_tables(file, _Tables(header, np.concatenate(all_blocks), np.concatenate(all_seconds)))
 
 
@@ -185,17 +215,18 @@ def read_trailer(index: Location) -> bytes:
     return trailer
 
 
-def _row_of(u: Utterance) -> list[Any]:
+def _line_of(u: Utterance, extra: dict[str, Any] | None) -> bytes:
     assert u.packed
-    described = [u.id, u.text, u.speaker, u.language, u.extra]
+    described = [u.id, u.text, u.speaker, u.language, extra]
     measured = [round(u.seconds * u.rate), u.rate, u.channels, u.digest]
-    return [*described, u.packed.offset, u.packed.size, u.packed.suffix, *measured]
+    row = [*described, u.packed.offset, u.packed.size, u.packed.suffix, *measured]
+    return json.dumps(row, separators=(",", ":")).encode()
 
 
 def _symbols_of(utterance: Utterance) -> Iterator[tuple[str, Iterable[str]]]:
     yield "characters", dict.fromkeys(utterance.text)
     yield "tags", TAG.findall(utterance.text)
-    yield "phones", (utterance.extra or {}).get("phones", ())
+    yield "phones", utterance.extra.get("phones", ())
     yield "speakers", [utterance.speaker or ""]
 
 

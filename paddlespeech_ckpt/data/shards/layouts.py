@@ -15,7 +15,9 @@ from typing import Any, NamedTuple
 
 from ...errors import InputError
 from ...storage import Location
+from ..column_names import EXTRA
 from ..sources.json_rows import json_rows
+from ..sources.lhotse import custom_fields
 from ..sources.rows import listing_lines
 from .reading import as_file
 
@@ -100,7 +102,10 @@ def _nemo_entries(listing: Listing, encoding: str | None) -> dict[int | None, li
 def _describe_cut(cut: dict[str, Any]) -> dict[str, Any]:
     """A cut is one utterance, with the texts of all its supervisions."""
     supervisions = sorted(cut.get("supervisions") or [], key=lambda part: part["start"])
-    row = {"text": " ".join(part["text"] for part in supervisions if part.get("text"))}
+    text = " ".join(part["text"] for part in supervisions if part.get("text"))
+    row: dict[str, Any] = {"text": text, EXTRA: custom_fields(cut)}
+    for part in supervisions:
+        row[EXTRA] |= custom_fields(part)
     for name in ("speaker", "language"):
         values = {part.get(name) for part in supervisions}
         if len(values) == 1:

@@ -17,6 +17,7 @@ from .index import INDEX, ShardIndex, read_trailer
 from .packing import Packer, fingerprint_of
 
 _INDEXES = "corpora/indexes"  # in the cache
+_SCAN_VERSION = 2  # Raise it when a scan of the same shards gives another index.
 
 
 def open_shards(source: Location, rules: Rules, max_dropped: float) -> ShardIndex | None:
@@ -35,7 +36,7 @@ def open_shards(source: Location, rules: Rules, max_dropped: float) -> ShardInde
         return None
     if (path / WORK_FOLDER).is_dir() if path else (source / WORK_FOLDER).files():
         raise InputError(f"{source} is only partly packed. Run the same `data pack` again.")
-    key = key_of([fingerprint_of(tar, rules) for tar in tars])
+    key = key_of(_SCAN_VERSION, [fingerprint_of(tar, rules) for tar in tars])
     folder = rules.cache / _INDEXES / f"{key:016x}"
     if not (folder / INDEX).is_file():
         log.info(

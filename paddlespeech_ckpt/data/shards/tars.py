@@ -22,10 +22,12 @@ import soundfile
 from ...audio.io import SUFFIXES, NoSuchChannelError
 from ...errors import InputError, abridge
 from ...storage import Location
+from ..column_names import EXTRA
+from ..extra import PHONE_COLUMNS
 from ..probe import PROBLEMS, Decoded, decode_and_judge
 from ..screening import Dropped, Split, locate
 from ..sources.columns import roles_among
-from ..sources.rows import RowReader
+from ..sources.rows import RowReader, other_columns
 from ..sources.rules import Rules
 from ..utterance import Packed, Utterance
 from .finding import Tar
@@ -33,7 +35,8 @@ from .layouts import Entry, entries_of
 from .reading import as_file, digest_of
 
 _UNCOMPRESSED = (".wav", ".wave", ".sph", ".nist", ".aif", ".aiff", ".au", ".w64", ".rf64")
-_KEPT_ROLES = ("id", "text", "speaker", "language", "phones", "durations")
+_KEPT_FIELDS = ("id", "text", "speaker", "language")
+_KEPT_ROLES = (*_KEPT_FIELDS, *PHONE_COLUMNS)
 _TEXT_SUFFIXES = (".txt", ".text", ".transcript", ".lab", ".label")
 _COMPRESSED_MARKS = (b"\x1f\x8b", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 _READ_AHEAD_BYTES = 16 << 20
@@ -70,7 +73,7 @@ def write_tar(shard: Location, listed: Sequence[Utterance]) -> Split:
                 key = f"{stem}-{number:06d}"
                 suffix, content, channels = _encode(utterance, decoded)
                 audio = _add(tar, key + suffix, content)
-                _add(tar, f"{key}.json", _describe(utterance))
+                _add(tar, f"{key}.json", json.dumps(utterance.to_json(_KEPT_FIELDS)).encode())
                 _add(tar, f"{key}.txt", utterance.text.encode())
                 decoded = decoded._replace(channels=channels)
                 split.utterances.append(_in_shard(utterance, shard, audio, decoded))
@@ -184,11 +187,6 @@ def _encode(utterance: Utterance, decoded: Decoded) -> tuple[str, bytes, int]:
     return ".flac", flac.getvalue(), 1
 
 
-def _describe(utterance: Utterance) -> bytes:
-    row = {role: value for role, value in utterance.to_json().items() if role in _KEPT_ROLES}
-    return json.dumps(row).encode()
-
-
 def _add(tar: tarfile.TarFile, name: str, content: bytes) -> _Member:
     header = tarfile.TarInfo(name)
     header.size = len(content)
@@ -274,4 +272,7 @@ def _read_description(members: list[_Member], rules: Rules) -> dict[str, Any]:
 def _kept_roles(values: dict[str, Any], rules: Rules) -> dict[str, Any]:
     """A sample's times and path tell where it was cut from, and no longer apply."""
     roles = roles_among(tuple(values), rules)
-    return {role: values[name] for role, name in roles.items() if role in _KEPT_ROLES}
+    kept: dict[str, Any] = {
+        role: values[name] for role, name in roles.items() if role in _KEPT_ROLES
+    }
+    return kept | {EXTRA: other_columns(values, roles)}

@@ -6,11 +6,12 @@ import re
 from pathlib import Path
 
 from ...errors import InputError
+from ..column_names import Role
 from ..utterance import Utterance
 from .audio_paths import find_audio
 from .cells import join_records, split_cells
 from .listing import read_rows
-from .rules import Role, Rules
+from .rules import Rules
 from .table_layouts import LJSPEECH, is_sentence, layout_of, may_be_speakers
 from .transcripts import columns_line, is_path, refuse_other_than_text
 

@@ -1,9 +1,11 @@
 """A Kaldi data folder: `wav.scp`, and optionally `text`, `segments`, `utt2spk` and `utt2lang`.
 
+Any other `utt2NAME` is the column NAME of `utterance.extra`.
 FunASR names the same files `wav.scp` and `text.txt`, or `train_wav.scp` and `train_text.txt`.
 """
 
 import dataclasses
+import glob
 import os
 import re
 from collections.abc import Iterator
@@ -13,6 +15,7 @@ from typing import Any
 from ...errors import InputError
 from ...files import native_path, path_as_text
 from ...text.normal_form import normalise
+from ..column_names import EXTRA
 from ..utterance import Utterance
 from .clip import Clip
 from .commands import decoded_file
@@ -24,6 +27,7 @@ from .values import as_channel, as_time
 
 _IN_ARCHIVE = re.compile(r"(.+\.ark):(\d+)")
 _WAV_SCP = re.compile(r"(?P<prefix>(.*[-_.])?)wav\.(scp|SCP)(\.gz)?")
+_OTHER_TABLE = re.compile(r"utt2(?!(?:spk|lang|dur|num_frames|num_samples)\b)(\w+)(\.gz)?")
 
 
 def is_wav_scp(path: Path) -> bool:
@@ -40,9 +44,10 @@ def kaldi_file(folder: Path, name: str) -> Path:
 
 def read_kaldi(scp: Path, rules: Rules) -> list[Utterance]:
     """Return the utterances of a `wav.scp`. A text without a recording has missing audio."""
+    prefix = _WAV_SCP.sub(r"\g<prefix>", scp.name)
 
     def beside(name: str) -> Path:
-        return kaldi_file(scp.parent, _WAV_SCP.sub(r"\g<prefix>", scp.name) + name)
+        return kaldi_file(scp.parent, prefix + name)
 
     rules = dataclasses.replace(rules, columns={}, time_unit=None)
     text = beside("text")
@@ -51,6 +56,7 @@ def read_kaldi(scp: Path, rules: Rules) -> list[Utterance]:
     texts = _table(text, rules)
     speakers = _table(beside("utt2spk"), rules)
     languages = _table(beside("utt2lang"), rules) if rules.reading > 1 else {}
+    others = _other_tables(scp.parent, prefix, rules)
     rows: list[tuple[int, dict[str, Any]]]
     if segments.exists():
         _table(scp, rules)  # a recording that is listed twice would be ambiguous
@@ -66,6 +72,7 @@ def read_kaldi(scp: Path, rules: Rules) -> list[Utterance]:
     for number, row in rows:
         key = row["id"]
         said = {"text": texts.get(key), "speaker": speakers.get(key), "lang": languages.get(key)}
+        row[EXTRA] = {name: table[key] for name, table in others.items() if key in table}
         utterances.append(read(row | said, number))
     if not text.exists():
         mark_textless(utterances, f"{text}: there is no such file. Write the transcripts there.")
@@ -96,6 +103,16 @@ def _table(path: Path, rules: Rules) -> dict[str, str]:
         if values.setdefault(key, value) != value:
             raise InputError(f"{path}:{number}: '{key}' is listed twice. Keep one.")
     return values
+
+
+def _other_tables(folder: Path, prefix: str, rules: Rules) -> dict[str, dict[str, str]]:
+    """Return the table in each `utt2NAME` that has no role, by NAME."""
+    tables = {}
+    for path in sorted(folder.glob(f"{glob.escape(prefix)}utt2*")):
+        match = _OTHER_TABLE.fullmatch(path.name.removeprefix(prefix))
+        if match and path.is_file():
+            tables[match[1]] = {key: value for _, key, value in _entries(path, rules)}
+    return tables
 
 
 def _row(key: str, clip: Clip) -> dict[str, Any]:

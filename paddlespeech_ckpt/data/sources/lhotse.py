@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import InputError
+from ..column_names import EXTRA
 from ..utterance import Utterance
 from .clip import Clip
 from .columns import roles_among
@@ -48,6 +49,12 @@ def read_lhotse(path: Path, items: JsonRows, rules: Rules) -> list[Utterance]:
     if not any(utterance.text for utterance in utterances):
         mark_textless(utterances, f"{path}: no supervision has a text. Name a manifest with texts.")
     return utterances
+
+
+def custom_fields(item: Item) -> Item:
+    """Return the `custom` fields of a cut or a supervision, and its `gender`."""
+    gender = {"gender": item["gender"]} if item.get("gender") else {}
+    return gender | (item.get("custom") or {})
 
 
 def _beside(path: Path, own: str, other: str) -> Path | None:
@@ -97,6 +104,7 @@ def _rows_of(item: Item, recordings: dict[str, Item]) -> Iterator[Item]:
                 "id": item["id"] if len(supervisions) == 1 else supervision["id"],
                 "start": round(_seconds(item, "start") + _seconds(supervision, "start"), 8),
                 "channel": item.get("channel"),
+                "custom": custom_fields(item) | custom_fields(supervision),
             }
             if isinstance(placed["channel"], list):  # Each speaker may have a channel of the cut.
                 placed["channel"] = supervision.get("channel", placed["channel"])
@@ -142,7 +150,11 @@ def _row(supervision: Item, recording: Item) -> Item:
     is_whole = clip.start is None and start == 0 and duration == recording.get("duration")
     row = {name: supervision.get(name) for name in ("id", "text", "speaker", "language")}
     times = {"start": None if is_whole else (clip.start or 0) + start, "duration": duration}
-    return row | times | {"audio": clip.file, "channel": clip.channel}
+    return (
+        row
+        | times
+        | {"audio": clip.file, "channel": clip.channel, EXTRA: custom_fields(supervision)}
+    )
 
 
 def _source(sources: list[Item], wanted: int | list[int] | None) -> Clip:

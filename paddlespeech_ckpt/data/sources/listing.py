@@ -8,11 +8,12 @@ from pathlib import Path
 
 from ...errors import InputError, abridge
 from ...terminal import log
+from ..column_names import EXTRA, Role
 from ..utterance import Utterance
 from .audio_paths import find_audio
 from .columns import roles_among
 from .rows import Row, RowReader
-from .rules import Role, Rules
+from .rules import Rules
 from .time_units import find_time_unit
 from .transcripts import refuse_other_than_text
 
@@ -103,8 +104,10 @@ def _report(
     path: Path, names: list[str], used: list[tuple[Role, str]], rules: Rules, folder: Path | None
 ) -> None:
     notes = []
-    if unused := [name for name in names if name and name not in {name for _, name in used}]:
-        notes.append(f"Not used: {abridge(unused, 10)}.")
+    taken = {"", EXTRA, *(name for _, name in used)}
+    unused = [name for name in names if name not in taken]
+    if unused:
+        notes.append(f"Not used: {abridge(unused, 10)}. They are kept in utterance.extra.")
     if rules.time_unit not in (None, "seconds"):
         notes.append(f"Times are in {rules.time_unit}.")
     if folder and folder != path.parent:

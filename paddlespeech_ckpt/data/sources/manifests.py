@@ -27,7 +27,8 @@ def _flatten(row: dict[str, Any]) -> dict[str, Any]:
     if "input" in row:  # PaddleSpeech's formatted manifests
         match row:
             case {"input": [{"feat": audio} as source, *_], "output": [{"text": text}, *_]}:
-                return row | {"audio": audio, "text": text, "duration": source.get("shape")}
+                rest = {key: value for key, value in row.items() if key not in ("input", "output")}
+                return rest | {"audio": audio, "text": text, "duration": source.get("shape")}
     if isinstance(audio := row.get("audio"), dict) and "path" in audio:  # Hugging Face
         return row | {"audio": audio["path"]}
     if "audio" not in row and isinstance(wav := row.get("wav"), dict) and "file" in wav:

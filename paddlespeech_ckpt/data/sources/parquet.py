@@ -11,11 +11,12 @@ import soundfile
 from ...errors import InputError
 from ...extras import import_extra
 from ...files import path_as_text
+from ..column_names import Role
 from ..utterance import Utterance
 from .columns import roles_among
 from .embedded_audio import unpack
 from .listing import read_rows
-from .rules import Role, Rules
+from .rules import Rules
 
 _MAGIC = b"PAR1"
 _BATCH = 64  # rows, each of which may hold a recording

@@ -13,9 +13,11 @@ from ...audio.io import open_audio
 from ...errors import InputError, abridge
 from ...files import native_path, read_lines
 from ...text.normal_form import as_written, normalise
+from ..column_names import EXTRA, Role
+from ..extra import PHONE_COLUMNS, extra_of
 from ..utterance import Utterance
 from .columns import roles_among
-from .rules import Role, Rules
+from .rules import Rules
 from .values import as_channel, as_text, as_time
 
 Lines = Iterator[tuple[int, str]]
@@ -56,6 +58,19 @@ def listed_path(written: str, rules: Rules, suffix: str = "") -> str:
     return native_path(path)
 
 
+def other_columns(row: Row, roles: Mapping[Role, str]) -> dict[str, Any]:
+    """Return the columns of `row` that have a name, and none of the `roles`."""
+    taken = roles.values()
+    others = {name: value for name, value in row.items() if name not in taken}
+    if isinstance(others.get(EXTRA), dict):
+        others |= others.pop(EXTRA)
+    return {
+        name.strip(): value
+        for name, value in others.items()
+        if name.strip() not in ("", *PHONE_COLUMNS)
+    }
+
+
 class RowReader:
     """Turns the rows of one file into utterances.
 
@@ -90,14 +105,17 @@ class RowReader:
                 f"{abridge(names)}. Add 'audio', or set data.columns.audio to one of them."
             )
         values = {role: row[name] for role, name in roles.items()}
+        others = other_columns(row, roles) if len(row) > len(roles) else {}
         try:
-            return self._utterance(values, line, is_nemo=roles["audio"] == _NEMO_AUDIO)
+            return self._utterance(values, others, line, is_nemo=roles["audio"] == _NEMO_AUDIO)
         except UnicodeError:
             raise InputError(f"{self._source}:{line}: the path is not valid Unicode.") from None
         except (ValueError, OverflowError) as error:
             raise InputError(f"{self._source}:{line}: {error}") from None
 
-    def _utterance(self, values: dict[Role, Any], line: int, is_nemo: bool) -> Utterance:
+    def _utterance(
+        self, values: dict[Role, Any], others: Row, line: int, is_nemo: bool
+    ) -> Utterance:
         form = self._rules.text_reading
         written = as_text(values["audio"], "audio").strip()
         path = listed_path(written, self._rules, self._suffix)
@@ -116,6 +134,8 @@ class RowReader:
         speaker = normalise(as_text(values.get("speaker"), "speaker"), form)
         if self._rules.reading > 1 and speaker.removesuffix(".0").isdecimal():
             speaker = speaker.removesuffix(".0")  # pandas writes whole numbers so beside a gap
+        if "phones" in values or "durations" in values:
+            others = {**_phone_columns(values, form), **others}
         return Utterance(
             name,
             path,
@@ -123,7 +143,7 @@ class RowReader:
             sys.intern(speaker) or None,
             start,
             duration,
-            _extra(values, form) if "phones" in values or "durations" in values else None,
+            extra_of(others),
             self._source,
             line,
             language=_language(values.get("language")),
@@ -169,7 +189,7 @@ def _language(value: Any) -> str | None:
     return sys.intern(value.strip()) or None if isinstance(value, str) else None
 
 
-def _extra(values: Mapping[Role, Any], form: int) -> dict[str, Any] | None:
+def _phone_columns(values: Mapping[Role, Any], form: int) -> dict[str, Any]:
     def listed(role: Role) -> list[Any]:
         value = values.get(role)
         return value if isinstance(value, list) else as_text(value, role).split()
@@ -178,4 +198,4 @@ def _extra(values: Mapping[Role, Any], form: int) -> dict[str, Any] | None:
         "phones": [as_written(str(phone), form) for phone in listed("phones")],
         "durations": [as_time(seconds, "durations") or 0.0 for seconds in listed("durations")],
     }
-    return {role: items for role, items in extra.items() if items} or None
+    return {role: items for role, items in extra.items() if items}

@@ -3,16 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 from ...audio.io import SUFFIXES, SUFFIXES_OF_READING_1
 from ...files import cache_home
-
-Role = Literal[
-    "audio", "text", "id", "speaker", "language", "start", "end", "duration", "channel",
-    "text_file", "phones", "durations",
-]  # fmt: skip
-TimeUnit = Literal["seconds", "milliseconds", "samples"]
+from ..column_names import Role, TimeUnit
 
 
 @dataclass(frozen=True)

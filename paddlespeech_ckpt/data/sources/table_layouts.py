@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from .rules import Role
+from ..column_names import Role
 
 Column = Sequence[str]
 LJSPEECH: dict[Role, int] = {"text": 3}

@@ -52,7 +52,9 @@ def _find_header(head: list[str], rules: Rules) -> tuple[int, str, tuple[str, ..
             if any(name.strip().lower().endswith(rules.suffixes) for name in names):
                 continue  # a row whose text is a word such as "file"
             names_audio |= {"id", "text"} <= roles.keys()
-        if names_audio and len(roles) > has_bars:  # LJSpeech's text may be such a word too
+        # LJSpeech's text may be such a word too, but its first column never is.
+        is_certain = len(roles) > has_bars or (len(names) > 1 and roles.get("audio") == names[0])
+        if names_audio and is_certain:
             headers.append((len(roles), -at, len(names), delimiter, names))
     if not headers:
         return None

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...errors import InputError
-from .columns import roles_among, tidy_name, unit_in_name
+from ..column_names import Role, TimeUnit, tidy_name, unit_in_name
+from .columns import roles_among
 from .rows import Row
-from .rules import Role, Rules, TimeUnit
+from .rules import Rules
 
 # Utterances seldom last this many seconds, and nearly always last this many milliseconds.
 _DOUBTFUL_LENGTH = 200

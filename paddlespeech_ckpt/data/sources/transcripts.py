@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from ...audio.io import SUFFIXES
 from ...errors import InputError
+from ..column_names import Role
 from ..utterance import Utterance
-from .rules import Role
 
 _CHECKED = 2000  # texts, spread over the listing
 _NUMBER = re.compile(r"[-+]?\.?\d+([.,:]\d+)*([eE][-+]?\d+)?")

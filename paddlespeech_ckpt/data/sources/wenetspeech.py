@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import InputError, abridge
+from ..column_names import EXTRA
 from ..utterance import Utterance
 from .listing import read_rows
 from .rows import Lines, Row
@@ -22,6 +23,7 @@ _BLOCK = 1_000_000  # characters
 _OPENING = re.compile(r'"audios"\s*:\s*\[(?=\s*\{)')
 _SEPARATOR = re.compile(r"[\s,]*")
 _DECODER = json.JSONDecoder(strict=False)
+_READ_KEYS = ("sid", "text", "begin_time", "end_time")
 _SUBSETS = "L, M, S, W, DEV, TEST_NET and TEST_MEETING"
 
 
@@ -74,6 +76,7 @@ def _row(recording: dict[str, Any], segment: dict[str, Any]) -> Row:
         "text": segment["text"],
         "start": segment["begin_time"],
         "end": segment["end_time"],
+        EXTRA: {key: value for key, value in segment.items() if key not in _READ_KEYS},
     }
 
 
