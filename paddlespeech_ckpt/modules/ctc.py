@@ -7,7 +7,7 @@ import paddle.nn.functional as F
 from paddle import Tensor
 
 from ..devices.device import upload
-from .kernels import gpu as gpu_forms
+from . import kernels
 
 _ROUNDING = 1e-2
 _MOST_LABELS_ON_GPU = 639  # warp-ctc's largest GPU kernel holds 1280 states, and n labels need 2n+1
@@ -22,13 +22,15 @@ def ctc_loss(
     such utterances have to be dropped beforehand.
     """
     time_major = logits.astype("float32").transpose([1, 0, 2])
-    arguments = time_major, labels.astype("int32"), lengths, label_lengths
-    if gpu_forms.applies_to(logits) and labels.shape[1] > _MOST_LABELS_ON_GPU:
-        return spoil_negative(_loss_on_host(*arguments, blank=blank))
-    return spoil_negative(F.ctc_loss(*arguments, blank=blank, reduction="none"))
+    labels = labels.astype("int32")
+    if kernels.on_gpu(logits) and labels.shape[1] > _MOST_LABELS_ON_GPU:
+        losses = _loss_on_host(time_major, [labels, lengths, label_lengths], blank)
+    else:
+        losses = F.ctc_loss(time_major, labels, lengths, label_lengths, blank, reduction="none")
+    return spoil_negative(losses)
 
 
-def _loss_on_host(time_major: Tensor, *labels_and_lengths: Tensor, blank: int) -> Tensor:
+def _loss_on_host(time_major: Tensor, labels_and_lengths: list[Tensor], blank: int) -> Tensor:
     """The losses and their gradient from the CPU's kernel, which takes any number of labels."""
     arrays = [tensor.numpy() for tensor in (time_major, *labels_and_lengths)]
     place = paddle.get_device()

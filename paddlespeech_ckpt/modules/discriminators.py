@@ -91,7 +91,7 @@ class DiscriminatorGroup(nn.Layer):
 
     def matched(self, maps: list[Tensor]) -> list[Tensor]:
         """The activations that feature matching compares."""
-        raise NotImplementedError
+        return maps
 
     def combine(self, terms: list[Tensor]) -> Tensor:
         """One loss from those of the parts."""
@@ -108,9 +108,6 @@ class Discriminators(DiscriminatorGroup):
 
     def error(self, scores: Tensor, is_real: bool) -> Tensor:
         return F.relu(1 - scores if is_real else 1 + scores).mean()
-
-    def matched(self, maps: list[Tensor]) -> list[Tensor]:
-        return maps
 
     def combine(self, terms: list[Tensor]) -> Tensor:
         return paddle.add_n(terms) / len(terms)

@@ -17,7 +17,8 @@ def _sweep(scores: np.ndarray, combine: np.ufunc) -> np.ndarray:
     batch, frames, tokens = scores.shape
     table = np.full((frames, batch, tokens + 1), _IMPOSSIBLE)
     table[0, :, 1] = scores[:, 0, 0]
-    cells, lefts = table[:, :, 1:], table[:, :, :-1]
+    cells = table[:, :, 1:]
+    lefts = table[:, :, :-1]
     for frame, row in enumerate(scores.transpose(1, 0, 2)[1:]):
         np.add(combine(cells[frame], lefts[frame]), row, out=cells[frame + 1])
     return table
@@ -28,7 +29,8 @@ def search(scores: np.ndarray, frames: np.ndarray, tokens: np.ndarray) -> np.nda
     table = _sweep(scores, np.maximum)
     moved = table[:-1, :, :-1] > table[:-1, :, 1:]
     moved &= (np.arange(1, len(table))[:, None] < frames)[:, :, None]  # padding never moves
-    rows, token = np.arange(len(scores)), tokens - 1
+    rows = np.arange(len(scores))
+    token = tokens - 1
     path = np.zeros((len(table), len(scores)), int)
     for frame in range(len(table) - 1, 0, -1):
         path[frame] = token
@@ -46,9 +48,11 @@ def forward_sum(
     for b, (n, m) in enumerate(zip(frames, tokens, strict=True)):
         mirrored[b, :n, :m] = scores[b, :n, :m][::-1, ::-1]
     table = _sweep(np.concatenate([scores, mirrored]), np.logaddexp)[:, :, 1:]
-    totals, posteriors = np.zeros(len(scores)), np.zeros_like(scores)
+    totals = np.zeros(len(scores))
+    posteriors = np.zeros_like(scores)
     for b, (n, m) in enumerate(zip(frames, tokens, strict=True)):
-        alpha, beta = table[:n, b, :m], table[:n, len(scores) + b, :m][::-1, ::-1]
+        alpha = table[:n, b, :m]
+        beta = table[:n, len(scores) + b, :m][::-1, ::-1]
         totals[b] = alpha[-1, -1]
         # The floor keeps denormal numbers, which are very slow, out of the gradients.
         log_posterior = np.maximum(alpha + beta - scores[b, :n, :m] - totals[b], -30)
@@ -59,7 +63,9 @@ def forward_sum(
 def diagonal_prior(frames: int, tokens: int) -> np.ndarray:
     """Return a [frames, tokens] beta-binomial log prior that favours the diagonal."""
     log_factorial = _log_factorials(1 << int(frames + tokens).bit_length())
-    t, k, n = np.arange(frames)[:, None], np.arange(tokens), tokens - 1
+    t = np.arange(frames)[:, None]
+    k = np.arange(tokens)
+    n = tokens - 1
 
     def log_choose(total: np.ndarray | int, taken: np.ndarray | int) -> np.ndarray:
         return log_factorial[total] - log_factorial[taken] - log_factorial[total - taken]

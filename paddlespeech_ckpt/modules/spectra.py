@@ -16,6 +16,20 @@ def constant(layer: nn.Layer, name: str, array: np.ndarray) -> None:
     layer.register_buffer(name, tensor, persistable=False)
 
 
+def overlapping_windows(samples: Tensor, hop: int, hops: int) -> Tensor:
+    """[batch, ..., a multiple of hop] -> [batch, windows, hops * hop], a window at every hop."""
+    blocks = samples.reshape([0, -1, hop])
+    # The ends are counted from the back, because an export does not know the length.
+    parts = [blocks[:, number : number + 1 - hops or None] for number in range(hops)]
+    return paddle.concat(parts, axis=-1)
+
+
+def _power(spectrum: Tensor) -> Tensor:
+    real = spectrum.real()
+    imaginary = spectrum.imag()
+    return real * real + imaginary * imaginary
+
+
 class Magnitudes(nn.Layer):
     """`mode` says how the ends are padded. `epsilon` is added to the squared magnitudes."""
 
@@ -23,8 +37,10 @@ class Magnitudes(nn.Layer):
         self, n_fft: int, hop: int, mode: str = "constant", epsilon: float = 1e-12
     ) -> None:
         super().__init__()
-        self.mode, self.epsilon = mode, epsilon
-        self.hop, self.hops = hop, n_fft // hop
+        self.mode = mode
+        self.epsilon = epsilon
+        self.hop = hop
+        self.hops = n_fft // hop
         constant(self, "window", np.hanning(n_fft + 1)[:-1])
 
     def forward(self, samples: Tensor) -> Tensor:
@@ -32,12 +48,10 @@ class Magnitudes(nn.Layer):
         margin = (self.hops - 1) * self.hop // 2
         padding = [margin, margin + -samples.shape[1] % self.hop]
         samples = samples.astype(self.window.dtype).unsqueeze(1)
-        blocks = F.pad(samples, padding, self.mode, data_format="NCL").reshape([0, -1, self.hop])
-        count = blocks.shape[1] - self.hops + 1
-        windows = paddle.concat([blocks[:, n : n + count] for n in range(self.hops)], axis=-1)
+        padded = F.pad(samples, padding, self.mode, data_format="NCL")
+        windows = overlapping_windows(padded, self.hop, self.hops)
         spectrum = paddle.fft.rfft(windows * self.window)
-        real, imaginary = spectrum.real(), spectrum.imag()
-        return paddle.sqrt(real * real + imaginary * imaginary + self.epsilon)
+        return paddle.sqrt(_power(spectrum) + self.epsilon)
 
 
 class CentredMagnitudes(nn.Layer):
@@ -53,9 +67,7 @@ class CentredMagnitudes(nn.Layer):
         spectrum = paddle.signal.stft(
             samples, self.mel.n_fft, self.mel.hop_length, window=self.window
         )
-        real, imaginary = spectrum.real(), spectrum.imag()
-        power = real * real + imaginary * imaginary
-        return power.clip(min=self.mel.floor).sqrt().transpose([0, 2, 1])
+        return _power(spectrum).clip(min=self.mel.floor).sqrt().transpose([0, 2, 1])
 
 
 class LogMel(nn.Layer):
@@ -83,7 +95,9 @@ class InverseStft(nn.Layer):
 
     def __init__(self, mel: Mel) -> None:
         super().__init__()
-        self.hop, self.hops, self.margin = mel.hop_length, mel.n_fft // mel.hop_length, mel.margin
+        self.hop = mel.hop_length
+        self.hops = mel.n_fft // mel.hop_length
+        self.margin = mel.margin
         unit = np.eye(mel.n_fft // 2 + 1)
         constant(
             self, "basis", np.fft.irfft(np.concatenate([unit, 1j * unit]), mel.n_fft) * mel.window

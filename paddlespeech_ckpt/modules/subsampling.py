@@ -1,10 +1,12 @@
-"""The convolutional front ends of the recognisers, which turn n frames into ceil(n / factor)."""
+"""The convolutional front ends of the recognisers, which reduce the number of frames."""
 
 import math
 
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
+from . import kernels
+from .kernels import cpu_convolutions
 from .layers import Linear, TimeConv
 from .masks import zero_padding
 
@@ -12,8 +14,8 @@ from .masks import zero_padding
 def front_end(features: int, width: int, factor: int, planes: int | None) -> nn.Layer:
     """Build a subsampling layer: 2-D convolutions with `planes` channels, or else 1-D ones.
 
-    The layer maps [batch, frames, features] and lengths to [batch, frames / factor, width] and the
-    new lengths.
+    The layer maps [batch, frames, features] and lengths to [batch, ceil(frames / factor), width]
+    and the new lengths.
     """
     strides = (2, 2) if factor == 4 else (factor, 1)
     if planes:
@@ -52,3 +54,21 @@ class OverTimeAndFrequency(nn.Layer):
         x = F.relu(self.second(F.relu(self.first(zero_padding(x, lengths).unsqueeze(1)))))
         x = self.output(x.transpose([0, 2, 1, 3]).flatten(2))
         return x, (lengths + (self.factor - 1)) // self.factor
+
+
+class UnpaddedSubsampling(nn.Layer):
+    """WeNet's front end: two unpadded 3x3 convolutions of stride 2, and a linear layer."""
+
+    def __init__(self, features: int, planes: int, width: int) -> None:
+        super().__init__()
+        self.first = nn.Conv2D(1, planes, 3, 2)
+        self.second = nn.Conv2D(planes, planes, 3, 2)
+        self.output = Linear((features - 3) // 4 * planes, width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        """[batch, frames, features] -> [batch, (frames - 3) // 4, width]."""
+        if kernels.on_cpu(features) and features.stop_gradient:
+            x = cpu_convolutions.subsample(features.numpy(), self.first, self.second)
+            return self.output(x)
+        x = F.relu(self.second(F.relu(self.first(features.unsqueeze(1)))))
+        return self.output(x.transpose([0, 2, 3, 1]).flatten(2))

@@ -5,33 +5,43 @@ import math
 import paddle
 from paddle import Tensor, nn
 
-from .kernels import cpu as cpu_forms
-from .kernels import gpu as gpu_forms
-from .layers import Linear, add_constant, rotate, softmax
+from . import kernels
+from .kernels import cpu, gpu
+from .layers import Linear, add_constant, gelu, rotate, softmax
 from .masks import real_frames
 from .precision import at_least_fp32, cast
 
 # Added to a masked attention score. It is finite in fp16, and its exponential is exactly 0.
 _MASKED = -1e4
 _LARGE_SCORES = 1 << 18  # More would not stay in a core's caches.
+# Folding takes fewer operations up to about a head's size, which is 64 in every Whisper.
+_FEW_QUERIES = 48
+
+KeysAndValues = tuple[Tensor, Tensor]  # each [batch, heads, length, size]
 
 
-def angles(length: int | Tensor, width: int) -> Tensor:
-    """[length, width / 2]: each position times a geometric series of frequencies."""
+def angles(positions: Tensor, width: int) -> Tensor:
+    """[length] -> [length, width / 2]: each position times a geometric series of frequencies."""
     rates = paddle.exp(paddle.arange(0, width, 2, dtype="float32") * (-math.log(10000) / width))
-    return paddle.arange(length).astype("float32").unsqueeze(1) * rates.unsqueeze(0)
+    return positions.astype("float32").unsqueeze(1) * rates.unsqueeze(0)
 
 
-def add_positions(x: Tensor) -> Tensor:
-    """Add sinusoids to [batch, length, width]."""
-    table = angles(x.shape[1], x.shape[2])
-    return x + paddle.concat([table.sin(), table.cos()], axis=1).astype(x.dtype)
+def sinusoids(positions: Tensor, width: int, interleaved: bool = True) -> Tensor:
+    """[length] -> [length, width]. Sines and cosines take turns, or else the sines come first."""
+    table = angles(positions, width)
+    if interleaved:
+        return paddle.stack([table.sin(), table.cos()], axis=2).reshape([-1, width])
+    return paddle.concat([table.sin(), table.cos()], axis=1)
+
+
+def visibility_bias(is_visible: Tensor, like: Tensor) -> Tensor:
+    """Return an attention bias in the type of `like`, which masks what is not visible."""
+    return (1 - is_visible.astype(like.dtype)) * _MASKED
 
 
 def padding_bias(lengths: Tensor, like: Tensor) -> Tensor:
     """Return a [batch, 1, 1, length] attention bias that masks the padding of `like`."""
-    is_padding = 1 - real_frames(lengths, like.shape[1]).astype(like.dtype)
-    return (is_padding * _MASKED).unsqueeze([1, 2])
+    return visibility_bias(real_frames(lengths, like.shape[1]), like).unsqueeze([1, 2])
 
 
 def future_bias(like: Tensor) -> Tensor:
@@ -46,52 +56,85 @@ def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Te
     `query` is [batch, heads, n, size], and `key` and `value` are [batch, heads, m, size]. `bias` is
     added to the scores, and broadcasts to [batch, 1, n, m]. The result is shaped like `query`.
     """
-    if gpu_forms.can_fuse_attention(query):
+    if gpu.can_fuse_attention(query):
         bias = paddle.zeros([1, key.shape[2]]) if bias is None else bias
-        return gpu_forms.fused_attention(query, key, value, bias)
+        return gpu.fused_attention(query, key, value, bias)
     query = query * query.shape[3] ** -0.5
-    if bias is None and cpu_forms.applies_to(query) and not paddle.is_grad_enabled():
+    if bias is None and kernels.on_cpu(query) and not paddle.is_grad_enabled():
         return _attend_in_blocks(query, key, value)
-    scores = at_least_fp32(paddle.matmul(query, key, transpose_y=True))
-    weights = softmax(scores if bias is None else add_constant(scores, at_least_fp32(bias)))
-    return paddle.matmul(cast(weights, value.dtype), value)
+    scores = paddle.matmul(query, key, transpose_y=True)
+    return paddle.matmul(attention_weights(scores, bias, value), value)
+
+
+def attention_weights(scores: Tensor, bias: Tensor | None, like: Tensor) -> Tensor:
+    """The softmax of `scores + bias`. It is computed in fp32, and has the type of `like`."""
+    scores = at_least_fp32(scores)
+    if bias is not None:
+        scores = add_constant(scores, at_least_fp32(bias))
+    return cast(softmax(scores), like.dtype)
 
 
 def _attend_in_blocks(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     """Attention of scaled queries, without a bias. Large scores are made a few rows at a time."""
     if query.shape[2] * key.shape[2] < _LARGE_SCORES:
         return paddle.matmul(softmax(paddle.matmul(query, key, transpose_y=True)), value)
-    rows, mixed = max(1, _LARGE_SCORES // key.shape[2]), []
-    for q, k, v in zip(*(x.flatten(0, 1).unbind() for x in (query, key, value)), strict=True):
+    rows = max(1, _LARGE_SCORES // key.shape[2])
+    by_head = [x.flatten(0, 1).unbind() for x in (query, key, value)]
+    mixed = []
+    for q, k, v in zip(*by_head, strict=True):
         k = k.t()
         for start in range(0, q.shape[0], rows):
             mixed.append(paddle.matmul(softmax(paddle.matmul(q[start : start + rows], k)), v))
     return paddle.concat(mixed).reshape_(query.shape)
 
 
+def is_folding_faster(memory: Tensor, queries: int) -> bool:
+    """Whether to apply the key and value matrices to so many queries, and not to `memory`."""
+    return kernels.on_cpu(memory) and queries < _FEW_QUERIES
+
+
 def swap_heads(x: Tensor) -> Tensor:
     """[batch, length, heads, size] -> [batch, heads, length, size], or back."""
-    if cpu_forms.applies_to(x):
-        return cpu_forms.swap_axes(x, axes=(1, 2))
+    if kernels.on_cpu(x):
+        return cpu.swap_axes(x, axes=(1, 2))
     return x.transpose([0, 2, 1, 3])
 
 
 class Attention(nn.Layer):
     """Multi-head attention, with rotary position embeddings (arXiv 2104.09864) if `rotary`."""
 
-    def __init__(self, width: int, heads: int, rotary: bool = False) -> None:
+    def __init__(self, width: int, heads: int, rotary: bool = False, key_bias: bool = True) -> None:
         super().__init__()
-        self.heads, self.size, self.rotary = heads, width // heads, rotary
-        self.query, self.key, self.value, self.output = (Linear(width, width) for _ in range(4))
+        self.heads = heads
+        self.size = width // heads
+        self.rotary = rotary
+        self.query = Linear(width, width)
+        self.key = Linear(width, width, bias_attr=None if key_bias else False)
+        self.value = Linear(width, width)
+        self.output = Linear(width, width)
 
-    def forward(self, x: Tensor, memory: Tensor, bias: Tensor) -> Tensor:
+    def forward(self, x: Tensor, memory: Tensor, bias: Tensor | None) -> Tensor:
         """[batch, n, width] attends to [batch, m, width] -> [batch, n, width]."""
-        query, key = self._split_heads(self.query(x)), self._split_heads(self.key(memory))
+        query = self.queries(x)
+        key, value = self.keys_and_values(memory)
         if self.rotary:
-            table = angles(x.shape[1], self.size)
-            query, key = rotate(query, table), rotate(key, table)
-        context = attend(query, key, self._split_heads(self.value(memory)), bias)
-        return self.output(self._join_heads(context))
+            table = angles(paddle.arange(x.shape[1]), self.size)
+            query = rotate(query, table)
+            key = rotate(key, table)
+        return self.mix(query, (key, value), bias)
+
+    def queries(self, x: Tensor) -> Tensor:
+        """[batch, n, width] -> [batch, heads, n, size]."""
+        return self._split_heads(self.query(x))
+
+    def keys_and_values(self, memory: Tensor) -> KeysAndValues:
+        """[batch, m, width] -> what `mix` reads, which a decoder can keep between its steps."""
+        return self._split_heads(self.key(memory)), self._split_heads(self.value(memory))
+
+    def mix(self, queries: Tensor, memory: KeysAndValues, bias: Tensor | None) -> Tensor:
+        """[batch, heads, n, size] -> [batch, n, width]."""
+        key, value = memory
+        return self.output(self._join_heads(attend(queries, key, value, bias)))
 
     def _split_heads(self, x: Tensor) -> Tensor:
         return swap_heads(x.reshape([0, 0, self.heads, self.size]))
@@ -100,21 +143,30 @@ class Attention(nn.Layer):
         return swap_heads(x).reshape([0, 0, self.heads * self.size])
 
 
-class PreNormDecoderBlock(nn.Layer):
-    """Attention to the text so far, then to the audio, and a feed-forward layer.
+class SelfAttentionBlock(nn.Layer):
+    """Self-attention, and a feed-forward layer with GELU.
 
-    A subclass makes these layers. Its `feed_forward` includes a norm and dropout.
+    A subclass makes the layers, because the order of its parameters is the order in which their
+    gradients' norm is summed.
     """
 
-    text_norm: nn.Layer
-    to_text: Attention
-    audio_norm: nn.Layer
-    to_audio: Attention
-    feed_forward: nn.Layer
+    is_pre_norm: bool  # Whether a norm comes before each branch, or after each residual sum.
+    attention: Attention
+    attention_norm: nn.Layer
+    expand: nn.Layer
+    contract: nn.Layer
+    feed_forward_norm: nn.Layer
     dropout: nn.Layer
 
-    def forward(self, x: Tensor, audio: Tensor, audio_bias: Tensor) -> Tensor:
-        y = self.text_norm(x)
-        x = x + self.dropout(self.to_text(y, y, future_bias(x)))
-        x = x + self.dropout(self.to_audio(self.audio_norm(x), audio, audio_bias))
-        return x + self.feed_forward(x)
+    def forward(self, x: Tensor, bias: Tensor | None) -> Tensor:
+        if self.is_pre_norm:
+            x = x + self._attend(self.attention_norm(x), bias)
+            return x + self._feed_forward(self.feed_forward_norm(x))
+        x = self.attention_norm(x + self._attend(x, bias))
+        return self.feed_forward_norm(x + self._feed_forward(x))
+
+    def _attend(self, x: Tensor, bias: Tensor | None) -> Tensor:
+        return self.dropout(self.attention(x, x, bias))
+
+    def _feed_forward(self, x: Tensor) -> Tensor:
+        return self.dropout(self.contract(gelu(self.expand(x))))

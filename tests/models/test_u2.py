@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from paddlespeech_ckpt.models.u2.chunks import Chunks, draw_chunks
 from paddlespeech_ckpt.models.u2.network import U2
 from paddlespeech_ckpt.models.u2.settings import U2Settings
-from paddlespeech_ckpt.models.u2.subsampling import Subsampling
+from paddlespeech_ckpt.modules.subsampling import UnpaddedSubsampling
 from tests.models.cases.u2 import RECIPE
 from tests.support import fitting
 
@@ -71,7 +71,7 @@ def test_padding_does_not_change_the_output(is_causal):
 
 
 def test_the_matrix_products_equal_paddles_convolutions():
-    layer, features, results = Subsampling(80, 64, 8), paddle.randn([3, 150, 80]), []
+    layer, features, results = UnpaddedSubsampling(80, 64, 8), paddle.randn([3, 150, 80]), []
     for wants_gradient in (False, True):  # Only Paddle's convolutions give the features one.
         features.stop_gradient = not wants_gradient
         output = layer(features)

@@ -17,7 +17,7 @@ from paddlespeech_ckpt.models.vits.alignment import align, expand
 from paddlespeech_ckpt.models.vits.layers import Gaussian
 from paddlespeech_ckpt.models.vits.losses import kl_divergence
 from paddlespeech_ckpt.models.vits.spline import PARAMETERS, Spline
-from paddlespeech_ckpt.modules.kernels import cpu as cpu_forms
+from paddlespeech_ckpt.modules import kernels
 from paddlespeech_ckpt.recipe.loading import load_recipe
 from tests.support import fitting, runs
 
@@ -117,9 +117,9 @@ def assert_same_step(found, expected, tolerance):
 
 
 def test_the_forms_for_a_gpu_give_the_losses_and_gradients_of_the_cpus(voice, monkeypatch):
-    monkeypatch.setattr("paddlespeech_ckpt.models.hifigan.network._FRAMES_AT_ONCE", 8)
+    monkeypatch.setattr("paddlespeech_ckpt.modules.pieces._FRAMES_IN_GROUP", 8)
     expected = losses_and_gradient(*voice)
-    monkeypatch.setattr(cpu_forms, "applies_to", lambda x: False)
+    monkeypatch.setattr(kernels, "on_cpu", lambda x: False)
     assert_same_step(losses_and_gradient(*voice), expected, 1e-4)
 
 

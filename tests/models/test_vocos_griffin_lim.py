@@ -8,8 +8,8 @@ from paddlespeech_ckpt import InputError, load_model
 from paddlespeech_ckpt.audio.mel import Mel
 from paddlespeech_ckpt.export.onnx import export_to_onnx
 from paddlespeech_ckpt.export.paddle_inference import export_for_inference
-from paddlespeech_ckpt.models.vocos.phase import PhaseEstimator
-from paddlespeech_ckpt.modules.kernels import cpu as cpu_forms
+from paddlespeech_ckpt.modules import kernels
+from paddlespeech_ckpt.modules.phase import PhaseEstimator
 from paddlespeech_ckpt.modules.spectra import InverseStft
 from tests.support import fitting
 
@@ -49,7 +49,7 @@ def test_the_form_for_a_gpu_finds_the_same_samples(frames, monkeypatch):
         return estimator.inverse_stft(*(magnitude * part for part in estimator(magnitude))).numpy()
 
     expected = samples()
-    monkeypatch.setattr(cpu_forms, "applies_to", lambda x: False)
+    monkeypatch.setattr(kernels, "on_cpu", lambda x: False)
     np.testing.assert_allclose(samples(), expected, atol=5e-3)
 
 

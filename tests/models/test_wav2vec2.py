@@ -16,7 +16,7 @@ from paddlespeech_ckpt.inference.pretrained_models import (
 )
 from paddlespeech_ckpt.models.table import MODELS
 from paddlespeech_ckpt.models.wav2vec2.sample import write_sample
-from paddlespeech_ckpt.modules.kernels import cpu as cpu_forms
+from paddlespeech_ckpt.modules import kernels
 from paddlespeech_ckpt.recipe.loading import load_recipe
 from paddlespeech_ckpt.tasks.asr import AsrTask
 from tests.support import runs
@@ -65,7 +65,7 @@ def test_a_clips_output_depends_neither_on_its_batch_nor_on_the_form(
     alone = [logits_of(network, samples[n : n + 1, :k], [k])[0] for n, k in enumerate(lengths)]
     assert [len(rows) for rows in alone] == [task.assets.frontend.frames(k) for k in lengths]
     batched = logits_of(network, samples, lengths)
-    monkeypatch.setattr(cpu_forms, "applies_to", lambda x: False)
+    monkeypatch.setattr(kernels, "on_cpu", lambda x: False)
     for found in (batched, logits_of(network, samples, lengths)):
         np.testing.assert_allclose(np.concatenate(found), np.concatenate(alone), atol=1e-4)
 

@@ -14,8 +14,9 @@ from paddlespeech_ckpt.devices.device import upload
 from paddlespeech_ckpt.errors import InputError
 from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.job.preparation import read_splits
-from paddlespeech_ckpt.models.whisper import attention, timing
+from paddlespeech_ckpt.models.whisper import timing
 from paddlespeech_ckpt.models.whisper.sample import write_sample
+from paddlespeech_ckpt.modules import transformer
 from paddlespeech_ckpt.modules.recompute import recompute_blocks
 from paddlespeech_ckpt.pretrained.hub.source import Source
 from paddlespeech_ckpt.pretrained.hub.weights import read_weights
@@ -57,7 +58,7 @@ def test_folded_cross_attention_gives_the_same_loss_gradients_tokens_and_times(s
             bias.set_value(np.linspace(-1, 1, bias.shape[0], dtype="float32"))
         batch = batch_of(task, (31, "abc", "de"), (50, "d", "en"))
         with (
-            mock.patch.object(attention, "_FEW_QUERIES", few_queries),
+            mock.patch.object(transformer, "_FEW_QUERIES", few_queries),
             mock.patch.object(timing, "token_starts", wraps=timing.token_starts) as timed,
         ):
             (loss := task.loss(network, batch)["loss"]).backward()

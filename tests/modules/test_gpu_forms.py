@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paddlespeech_ckpt.models.fastspeech2.aligner import Aligner
-from paddlespeech_ckpt.modules import ctc, monotonic
+from paddlespeech_ckpt.modules import ctc, kernels, monotonic
 from paddlespeech_ckpt.modules.kernels import gpu as gpu_forms
 from paddlespeech_ckpt.modules.kernels import monotonic_gpu
 from paddlespeech_ckpt.modules.transformer import future_bias, padding_bias
@@ -19,7 +19,7 @@ T = paddle.to_tensor
 
 
 def as_on_a_gpu():
-    return mock.patch.object(gpu_forms, "applies_to", return_value=True)
+    return mock.patch.object(kernels, "on_gpu", return_value=True)
 
 
 def assert_alignments_agree(frames, tokens, seed, spread=1):

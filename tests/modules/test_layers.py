@@ -11,8 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paddlespeech_ckpt.devices.device import default_dtype, peak_memory, upload
-from paddlespeech_ckpt.modules import layers
-from paddlespeech_ckpt.modules.kernels import cpu as cpu_forms
+from paddlespeech_ckpt.modules import kernels, layers
 from paddlespeech_ckpt.modules.kernels import onednn as onednn_forms
 from paddlespeech_ckpt.modules.kernels import onednn_library as onednn
 from paddlespeech_ckpt.modules.transformer import swap_heads
@@ -38,9 +37,9 @@ def assert_forms_agree(operation, shape, dtype="float32"):
     for parameter in parameters:
         parameter.set_value(rng.normal(size=parameter.shape).astype(dtype))
     values = rng.normal(size=shape).astype(dtype)
-    assert cpu_forms.applies_to(paddle.to_tensor(values))
+    assert kernels.on_cpu(paddle.to_tensor(values))
     fast = result_and_gradients(operation, values, parameters)
-    with mock.patch.object(cpu_forms, "applies_to", return_value=False):
+    with mock.patch.object(kernels, "on_cpu", return_value=False):
         standard = result_and_gradients(operation, values, parameters)
     for ours, paddles in zip(fast, standard, strict=True):
         assert (ours.dtype, ours.shape) == (paddles.dtype, paddles.shape)
@@ -66,7 +65,7 @@ def onednn_operations(width):
 @given(st.lists(st.integers(1, 3), max_size=2), st.sampled_from([1, 7, 8, 33, 144, 9001]))
 def test_onednns_kernels_agree(leading, width):
     shape = (*leading, 9000 // width + 1, width)
-    assert onednn_forms.applies_to(paddle.ones(shape))
+    assert onednn_forms.can_take(paddle.ones(shape))
     for operation in onednn_operations(width):
         assert_forms_agree(operation, shape)
 

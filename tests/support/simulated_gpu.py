@@ -23,7 +23,7 @@ from paddle.base import core
 from paddle.base.framework import _dygraph_tracer
 
 from paddlespeech_ckpt.devices import device
-from paddlespeech_ckpt.modules.kernels import cpu as cpu_forms
+from paddlespeech_ckpt.modules import kernels
 from paddlespeech_ckpt.modules.kernels import gpu as gpu_forms
 
 HALF = (paddle.float16, paddle.bfloat16)
@@ -189,8 +189,8 @@ class SimulatedGpu:
             yield Tensor, name, self._counting("values", getattr(Tensor, name))
         yield device, "autocast", autocast
         yield device, "activate", lambda name: "gpu:0"
-        yield cpu_forms, "applies_to", lambda x: False
-        yield gpu_forms, "applies_to", lambda x: True
+        yield kernels, "on_cpu", lambda x: False
+        yield kernels, "on_gpu", lambda x: True
         yield paddle.device.cuda, "get_device_capability", lambda: (8, 0)
 
 

@@ -4,10 +4,11 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
+from ...modules.attention_decoder import AttentionDecoder, PreNormDecoderBlock
 from ...modules.layers import Dropout, LayerNorm, Linear, Silu, TimeConv, silu
-from ...modules.masks import real_frames, zero_padding
+from ...modules.masks import zero_padding
 from ...modules.subsampling import front_end
-from ...modules.transformer import Attention, PreNormDecoderBlock, add_positions, padding_bias
+from ...modules.transformer import Attention, padding_bias, sinusoids
 from .settings import ConformerSettings
 
 
@@ -30,7 +31,8 @@ class Convolution(nn.Layer):
 
     def __init__(self, width: int, kernel: int) -> None:
         super().__init__()
-        self.norm, self.inner_norm = LayerNorm(width), LayerNorm(width)
+        self.norm = LayerNorm(width)
+        self.inner_norm = LayerNorm(width)
         self.gate = Linear(width, 2 * width)
         self.depthwise = TimeConv(width, width, kernel, depthwise=True)
         self.output = Linear(width, width)
@@ -43,8 +45,10 @@ class Convolution(nn.Layer):
 class EncoderBlock(nn.Layer):
     def __init__(self, settings: ConformerSettings) -> None:
         super().__init__()
-        self.before, self.after = _feed_forward(settings), _feed_forward(settings)
-        self.attention_norm, self.norm = LayerNorm(settings.width), LayerNorm(settings.width)
+        self.before = _feed_forward(settings)
+        self.after = _feed_forward(settings)
+        self.attention_norm = LayerNorm(settings.width)
+        self.norm = LayerNorm(settings.width)
         self.attention = Attention(settings.width, settings.heads, rotary=True)
         self.convolution = Convolution(settings.width, settings.kernel)
         self.dropout = Dropout(settings.dropout)
@@ -64,15 +68,14 @@ class EncoderBlock(nn.Layer):
 class DecoderBlock(PreNormDecoderBlock):
     def __init__(self, settings: ConformerSettings) -> None:
         super().__init__()
-        self.text_norm, self.audio_norm = LayerNorm(settings.width), LayerNorm(settings.width)
+        self.text_norm = LayerNorm(settings.width)
+        self.audio_norm = LayerNorm(settings.width)
         self.to_text, self.to_audio = (Attention(settings.width, settings.heads) for _ in range(2))
         self.feed_forward = _feed_forward(settings)
         self.dropout = Dropout(settings.dropout)
 
 
-class Decoder(nn.Layer):
-    """The attention decoder. The last token id marks both the start and the end of a text."""
-
+class Decoder(AttentionDecoder):
     def __init__(self, settings: ConformerSettings, tokens: int) -> None:
         super().__init__()
         self.edge = tokens - 1
@@ -81,30 +84,17 @@ class Decoder(nn.Layer):
         self.norm = LayerNorm(settings.width)
         self.output = Linear(settings.width, tokens)
 
-    def forward(
-        self,
-        audio: Tensor,
-        audio_lengths: Tensor,
-        labels: Tensor,
-        lengths: Tensor,
-        smoothing: float = 0,
-    ) -> Tensor:
-        """[batch, frames, width], [batch, labels] -> -log p(labels, then the end), [batch]."""
-        sos_eos = paddle.full([labels.shape[0], 1], self.edge, labels.dtype)
-        x = add_positions(self.embedding(paddle.concat([sos_eos, labels], axis=1)))
+    def embed(self, inputs: Tensor, audio: Tensor) -> tuple[Tensor, Tensor]:
         # Rotary positions are relative, but the decoder needs each frame's absolute position.
-        bias = padding_bias(audio_lengths, audio)
-        audio = add_positions(audio)
-        for block in self.blocks:
-            x = block(x, audio, bias)
-        log_probabilities = F.log_softmax(self.output(self.norm(x)).astype("float32"))
-        targets = paddle.concat([labels, sos_eos], axis=1)
-        targets = paddle.where(
-            real_frames(lengths, x.shape[1]), targets, sos_eos.expand_as(targets)
-        )
-        correct = log_probabilities.take_along_axis(targets.unsqueeze(2), axis=2)
-        smoothed = (1 - smoothing) * correct + smoothing * log_probabilities.mean(2, keepdim=True)
-        return -zero_padding(smoothed, lengths + 1).sum([1, 2])
+        return _add_positions(self.embedding(inputs)), _add_positions(audio)
+
+    def smooth(self, scores: Tensor, log_probabilities: Tensor, smoothing: float) -> Tensor:
+        return (1 - smoothing) * scores + smoothing * log_probabilities.mean(2, keepdim=True)
+
+
+def _add_positions(x: Tensor) -> Tensor:
+    table = sinusoids(paddle.arange(x.shape[1]), x.shape[2], interleaved=False)
+    return x + table.astype(x.dtype)
 
 
 class Conformer(nn.Layer):

@@ -104,11 +104,13 @@ def _mean_over_time(x: Tensor, lengths: Tensor) -> Tensor:
 class _Filterbanks(nn.Layer):
     def __init__(self, network: nn.Layer, frontend: FbankFrontend) -> None:
         super().__init__()
-        self.network, self.normalisation = network, _Normalisation(frontend)
+        self.network = network
+        self.normalisation = _Normalisation(frontend)
         self._subtracts_mean = frontend.data.subtract_mean
 
     def forward(self, x: Tensor, x_lens: Tensor, convert_bins: Tensor) -> tuple[Tensor, Tensor]:
-        x, lengths = self.normalisation(x, convert_bins), x_lens - sherpa.EXTRA_FRAMES
+        x = self.normalisation(x, convert_bins)
+        lengths = x_lens - sherpa.EXTRA_FRAMES
         if self._subtracts_mean:
             x = x - _mean_over_time(x, lengths)
         logits, lengths = self.network(zero_padding(x, lengths), lengths)
@@ -118,7 +120,8 @@ class _Filterbanks(nn.Layer):
 class _Chunk(nn.Layer):
     def __init__(self, network: nn.Layer, frontend: FbankFrontend, last_offset: int) -> None:
         super().__init__()
-        self.network, self.normalisation = network, _Normalisation(frontend)
+        self.network = network
+        self.normalisation = _Normalisation(frontend)
         self._last_offset = last_offset
 
     def forward(
@@ -131,7 +134,8 @@ class _Chunk(nn.Layer):
         attn_mask: Tensor,  # The network derives it from the offset.
         convert_bins: Tensor,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        x, offset = self.normalisation(x, convert_bins), offset - required_cache_size
+        x = self.normalisation(x, convert_bins)
+        offset = offset - required_cache_size
         offset = paddle.minimum(offset, paddle.full([1], self._last_offset, "int64"))
         logits, attn_cache, conv_cache = self.network.forward_chunk(
             x, offset, attn_cache, conv_cache
@@ -142,7 +146,8 @@ class _Chunk(nn.Layer):
 class _Waveforms(nn.Layer):
     def __init__(self, network: nn.Layer, variance_floor: float | None) -> None:
         super().__init__()
-        self.network, self._variance_floor = network, variance_floor
+        self.network = network
+        self._variance_floor = variance_floor
 
     def forward(self, x: Tensor, x_lens: Tensor) -> tuple[Tensor, Tensor]:
         if self._variance_floor is not None:

@@ -11,11 +11,7 @@ import paddle
 from paddle import Tensor, nn
 
 from ...audio.mel import cepstra
-from ...devices.device import upload
-from ...devices.spans import span
-from ...modules import monotonic
-from ...modules.kernels import gpu as gpu_forms
-from ...modules.kernels import monotonic_gpu
+from ...modules.alignment import durations_and_loss
 from ...modules.layers import Linear, TimeConv
 from ...modules.masks import zero_padding
 from ...modules.precision import without_autocast
@@ -47,7 +43,8 @@ class Aligner(nn.Layer):
 
     def __init__(self, tokens: int, features: int, rate: float = 1.0, states: int = 1) -> None:
         super().__init__()
-        self.rate, self.states = rate, states
+        self.rate = rate
+        self.states = states
         initializer = nn.initializer.Normal(std=1 / rate)
         self.embedding = nn.Embedding(tokens, _WIDTH, weight_attr=initializer)
         self.context = TimeConv(_WIDTH, _WIDTH // 4, 3)
@@ -67,54 +64,22 @@ class Aligner(nn.Layer):
         with without_autocast():
             gaussians = self.gaussians(x.astype("float32")) * self.rate
             gaussians = gaussians.reshape([0, -1, 2 * frames.shape[2]])
-            align = _align_on_device if gpu_forms.applies_to(x) else _align_in_numpy
-            return align(frames, gaussians, frame_lengths, token_lengths * self.states)
+            return durations_and_loss(
+                _log_likelihoods,
+                [frames, gaussians],
+                frame_lengths,
+                token_lengths * self.states,
+                frame_weight=frames.shape[2] * _ACOUSTIC_SCALE,
+            )
 
 
-def _align_in_numpy(
-    frames: Tensor, gaussians: Tensor, frame_lengths: Tensor, token_lengths: Tensor
-) -> tuple[Tensor, Tensor]:
-    scores = _ACOUSTIC_SCALE * _log_likelihoods(frames, *gaussians.split(2, -1))
-    lengths = frame_lengths.numpy(), token_lengths.numpy()
-    with_prior = scores.numpy()
-    for row, n, m in zip(with_prior, *lengths, strict=True):
-        row[:n, :m] += monotonic.diagonal_prior(n, m)
-    totals, posteriors = monotonic.forward_sum(with_prior, *lengths)
-    with span("search"):
-        durations = monotonic.search(with_prior, *lengths)
-    total = _with_gradient(float(totals.sum()), scores, upload(posteriors))
-    count = float(np.sum(lengths[0])) * frames.shape[2] * _ACOUSTIC_SCALE
-    return upload(durations), -total / count
-
-
-def _align_on_device(
-    frames: Tensor, gaussians: Tensor, frame_lengths: Tensor, token_lengths: Tensor
-) -> tuple[Tensor, Tensor]:
-    # float64 also avoids TF32, which is too coarse for the large terms that must cancel.
-    frames, gaussians = frames.astype("float64"), gaussians.astype("float64")
-    scores = _ACOUSTIC_SCALE * _log_likelihoods(frames, *gaussians.split(2, -1))
-    lengths = frame_lengths, token_lengths
-    with_prior = scores.detach() + monotonic_gpu.diagonal_prior(*lengths, scores.shape)
-    totals, posteriors = monotonic_gpu.forward_sum(with_prior, *lengths)
-    with span("search"):
-        durations = monotonic_gpu.search(with_prior, *lengths)
-    total = _with_gradient(totals.sum(), scores, posteriors)
-    count = frame_lengths.sum().astype("float64") * (frames.shape[2] * _ACOUSTIC_SCALE)
-    return durations, (-total / count).astype("float32")
-
-
-def _with_gradient(total: Tensor | float, scores: Tensor, posteriors: Tensor) -> Tensor:
-    """Return `total` as a tensor whose gradient with respect to `scores` is `posteriors`."""
-    expected = (scores * posteriors).sum()
-    return expected - expected.detach() + total
-
-
-def _log_likelihoods(frames: Tensor, means: Tensor, spreads: Tensor) -> Tensor:
-    """[batch, frames, tokens], up to a constant, as one matrix product."""
+def _log_likelihoods(frames: Tensor, gaussians: Tensor) -> Tensor:
+    """[batch, frames, tokens], scaled and up to a constant, as one matrix product."""
+    means, spreads = gaussians.split(2, -1)
     # The bound keeps the variance of a silent token from collapsing to zero.
     log_deviations = 1.5 * paddle.tanh(spreads / 1.5)
     precisions = paddle.exp(-2 * log_deviations)
     offsets = (-0.5 * means**2 * precisions - log_deviations).sum(-1, keepdim=True)
     powers = paddle.concat([frames**2, frames, paddle.ones_like(frames[:, :, :1])], axis=-1)
     weights = paddle.concat([-0.5 * precisions, means * precisions, offsets], axis=-1)
-    return paddle.matmul(powers, weights, transpose_y=True)
+    return _ACOUSTIC_SCALE * paddle.matmul(powers, weights, transpose_y=True)

@@ -4,15 +4,14 @@ A token has `model.states` states, as a phone has in an HMM. In the paper it has
 """
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
 import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
-from ...devices.device import host_tensor
-from ...modules.kernels import cpu as cpu_forms
+from ...modules.alignment import alignment_path, by_frame
 from ...modules.layers import Dropout, LayerNorm, Linear, TimeConv
 from ...modules.masks import zero_padding
 from ...modules.precision import without_autocast
@@ -32,7 +31,8 @@ class Prosody(NamedTuple):
 class Block(nn.Layer):
     def __init__(self, settings: FastSpeech2Settings, attends: bool = True) -> None:
         super().__init__()
-        width, self.attends = settings.width, attends
+        width = settings.width
+        self.attends = attends
         self.attention_norm = LayerNorm(width) if attends else nn.Identity()
         self.convolution_norm = LayerNorm(width)
         self.attention = Attention(width, settings.heads, rotary=True) if attends else nn.Identity()
@@ -64,16 +64,20 @@ class Stack(nn.Layer):
 class Predictor(nn.Layer):
     """A variance predictor, which gives a duration, a pitch or an energy for each state."""
 
-    def __init__(self, inputs: int, width: int, dropout: float, states: int = 1) -> None:
+    masks_padding = True
+
+    def __init__(self, widths: list[int], kernel: int, dropout: float, states: int = 1) -> None:
+        """`widths` are those of the input and of each convolution's output."""
         super().__init__()
-        self.convolutions = nn.LayerList(TimeConv(size, width, 3) for size in (inputs, width))
-        self.norms = nn.LayerList(LayerNorm(width) for _ in range(2))
+        self.convolutions = nn.LayerList(TimeConv(a, b, kernel) for a, b in pairwise(widths))
+        self.norms = nn.LayerList(LayerNorm(width) for width in widths[1:])
         self.dropout = Dropout(dropout)
-        self.output = Linear(width, states)
+        self.output = Linear(widths[-1], states)
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
         for number, convolution in enumerate(self.convolutions):
-            x = self.dropout(self.norms[number](F.relu(convolution(zero_padding(x, lengths)))))
+            y = convolution(zero_padding(x, lengths) if self.masks_padding else x)
+            x = self.dropout(self.norms[number](F.relu(y)))
         return zero_padding(self.output(x), lengths).flatten(1)
 
 
@@ -82,17 +86,20 @@ class FastSpeech2(nn.Layer):
         self, settings: FastSpeech2Settings, bins: int, tokens: int, speakers: int, cepstra: int
     ) -> None:
         super().__init__()
-        self.width, self.bins, self.reduction = settings.width, bins, settings.reduction
-        self.states, self.duration_loss = settings.states, settings.duration_loss
+        self.width = settings.width
+        self.bins = bins
+        self.reduction = settings.reduction
+        self.states = settings.states
+        self.duration_loss = settings.duration_loss
         width = settings.width
         self.embedding = nn.Embedding(tokens, width, weight_attr=nn.initializer.Normal())
         self.speakers = nn.Embedding(speakers, width, weight_attr=nn.initializer.Normal(std=0.5))
         self.aligner = Aligner(tokens, cepstra, states=self.states)
         self.encoder = Stack(settings, settings.encoder_layers)
-        self.duration, self.pitch, self.energy = (
-            Predictor(width, settings.predictor_width, settings.dropout, self.states)
-            for _ in range(3)
-        )
+        widths = [width, settings.predictor_width, settings.predictor_width]
+        self.duration = Predictor(widths, 3, settings.dropout, self.states)
+        self.pitch = Predictor(widths, 3, settings.dropout, self.states)
+        self.energy = Predictor(widths, 3, settings.dropout, self.states)
         self.to_states = Linear(width, width * self.states) if self.states > 1 else nn.Identity()
         self.prosody = TimeConv(3, width, 3)
         self.progress = Linear(2, width)
@@ -106,9 +113,11 @@ class FastSpeech2(nn.Layer):
         The predicted durations are log(1 + frames).
         """
         x = self.encoder(self.embedding(tokens), lengths) + self.speakers(speakers).unsqueeze(1)
-        return self.to_states(x).reshape([0, -1, self.width]), Prosody(
+        encoding = self.to_states(x).reshape([0, -1, self.width])
+        predicted = Prosody(
             self.duration(x, lengths), self.pitch(x, lengths), self.energy(x, lengths)
         )
+        return encoding, predicted
 
     def decode(
         self, x: Tensor, lengths: Tensor, prosody: Prosody, longest: int | None = None
@@ -124,7 +133,7 @@ class FastSpeech2(nn.Layer):
         steps = (frames + (self.reduction - 1)) // self.reduction
         max_frames = frames.max() if longest is None else longest
         max_steps = (max_frames + (self.reduction - 1)) // self.reduction
-        path = alignment(durations, max_steps * self.reduction)
+        path = alignment_path(durations, max_steps * self.reduction)
         expanded = paddle.matmul(path.astype(x.dtype), x)
         x = expanded + self.progress(_progress(path, durations).astype(x.dtype))
         x = self.merge(x.reshape([0, -1, self.width * self.reduction]))
@@ -147,31 +156,13 @@ class FastSpeech2(nn.Layer):
         return mel, durations.sum(1)
 
 
-def alignment(durations: Tensor, frames: int | Tensor) -> Tensor:
-    """[batch, tokens] -> [batch, frames, tokens], which is 1 where a frame belongs to a token."""
-    ends = durations.cumsum(1).unsqueeze(1)
-    times = paddle.arange(frames).astype(ends.dtype).reshape([1, -1, 1])
-    starts = ends - durations.unsqueeze(1)
-    if cpu_forms.applies_to(durations):  # NumPy broadcasts ten times as fast.
-        inside = (times.numpy() < ends.numpy()) & (times.numpy() >= starts.numpy())
-        return host_tensor(inside.astype(np.float32))
-    return paddle.logical_and(times < ends, times >= starts).astype("float32")
-
-
 def _progress(path: Tensor, durations: Tensor) -> Tensor:
     """[batch, frames, 2]: how far each frame is through its token, as a point on a half circle."""
-    starts, lengths = _by_frame(path, durations.cumsum(1) - durations), _by_frame(path, durations)
+    starts = by_frame(path, durations.cumsum(1) - durations)
+    lengths = by_frame(path, durations)
     times = paddle.arange(path.shape[1]).astype("float32").reshape([1, -1, 1]) + 0.5
     angle = (times - starts) / lengths.clip(min=1) * math.pi
     return paddle.concat([angle.cos(), angle.sin()], axis=-1) * 4 * lengths.clip(max=1)
-
-
-def _by_frame(path: Tensor, counts: Tensor) -> Tensor:
-    """[batch, tokens] -> [batch, frames, 1]: the count of each frame's token."""
-    if cpu_forms.applies_to(path):
-        return host_tensor(np.einsum("bft,bt->bf", path.numpy(), counts.numpy())[:, :, None])
-    # A matrix product would be exact only up to 256 in bf16, and up to 2048 in fp16 and TF32.
-    return (path * counts.unsqueeze(1)).sum(2, keepdim=True)
 
 
 def losses(
@@ -201,7 +192,7 @@ def losses(
 def true_prosody(durations: Tensor, pitch: Tensor, energy: Tensor) -> Prosody:
     """Average `pitch` and `energy` [batch, frames] over each token's frames."""
     counts = durations.astype("float32")
-    path = alignment(counts, pitch.shape[1])
+    path = alignment_path(counts, pitch.shape[1])
     with without_autocast():
         sums = paddle.matmul(paddle.stack([pitch, energy], axis=1), path)
     token_means = sums.astype("float32") / counts.clip(min=1).unsqueeze(1)

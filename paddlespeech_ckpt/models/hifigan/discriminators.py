@@ -6,9 +6,10 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
+from ...modules.convolutions import to_fast_layout
 from ...modules.discriminators import DiscriminatorGroup, activations
 from ...modules.precision import at_least_fp32
-from .network import Conv, to_layout
+from .network import Conv
 from .settings import HifiGanDiscriminatorSettings
 
 
@@ -17,13 +18,14 @@ class Scale(nn.Layer):
 
     def __init__(self, halvings: int, layers: Sequence[Conv]) -> None:
         super().__init__()
-        self.halvings, self.layers = halvings, nn.LayerList(layers)
+        self.halvings = halvings
+        self.layers = nn.LayerList(layers)
 
     def forward(self, samples: Tensor) -> list[Tensor]:
         x = samples.unsqueeze(1)
         for _ in range(self.halvings):
             x = F.avg_pool1d(x, 4, stride=2, padding=2)
-        return activations(self.layers, to_layout(x.reshape([len(x), -1, 1])))
+        return activations(self.layers, to_fast_layout(x.reshape([len(x), -1, 1])))
 
 
 class Period(nn.Layer):
@@ -31,14 +33,15 @@ class Period(nn.Layer):
 
     def __init__(self, period: int, layers: Sequence[Conv]) -> None:
         super().__init__()
-        self.period, self.layers = period, nn.LayerList(layers)
+        self.period = period
+        self.layers = nn.LayerList(layers)
 
     def forward(self, samples: Tensor) -> list[Tensor]:
         padding = [0, -samples.shape[1] % self.period]
         x = F.pad(samples.unsqueeze(1), padding, "reflect", data_format="NCL")
         phases = x.reshape([len(samples), -1, self.period]).transpose([0, 2, 1])
         signals = phases.reshape([len(samples) * self.period, -1, 1])
-        return activations(self.layers, to_layout(signals))
+        return activations(self.layers, to_fast_layout(signals))
 
 
 class LeastSquaresGroup(DiscriminatorGroup):
@@ -73,8 +76,11 @@ def _scale_layers(settings: HifiGanDiscriminatorSettings) -> list[Conv]:
 
 
 def _period_layers(settings: HifiGanDiscriminatorSettings) -> list[Conv]:
-    layers, width, wider = [], 1, settings.period_channels
+    layers = []
+    width = 1
+    wider = settings.period_channels
     for stride in settings.period_strides:
         layers.append(Conv(width, wider, 5, stride=stride))
-        width, wider = wider, min(4 * wider, settings.max_period_channels)
+        width = wider
+        wider = min(4 * wider, settings.max_period_channels)
     return [*layers, Conv(width, 1, 2)]

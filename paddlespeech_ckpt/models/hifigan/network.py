@@ -1,7 +1,7 @@
 """HiFi-GAN's generator (Kong et al. 2020, arXiv 2010.05646).
 
-Its layers take the layout that is fastest: [batch, time, channels] on a CPU, and [batch, channels,
-time] on a GPU and in an export. What lies between them works on single numbers, in either layout.
+Its layers take the fast layout of `modules/convolutions.py`. What lies between them works on
+single numbers, and so in any layout.
 """
 
 import functools
@@ -14,20 +14,18 @@ from paddle import Tensor, nn
 
 from ...audio.mel import Mel
 from ...audio.statistics import Statistics
-from ...modules.kernels import cpu as cpu_forms
-from ...modules.kernels import cpu_convolutions
+from ...modules.convolutions import (
+    convolve_in_fast_layout,
+    normalised_weight,
+    to_fast_layout,
+    upsample_in_fast_layout,
+)
+from ...modules.pieces import map_small_members
 from ...modules.precision import at_least_fp32, cast
 from ...modules.spectra import constant
 from .settings import GeneratorSettings
 
 SLOPE = 0.1  # of the leaky ReLUs
-_EPSILON = 1e-12
-_FRAMES_AT_ONCE = 128  # on a CPU, whose cache does not hold the activations of many more
-
-
-def to_layout(x: Tensor) -> Tensor:
-    """[batch, time, channels] -> the layout of the layers here, or back."""
-    return x if cpu_forms.applies_to(x) else x.transpose([0, 2, 1])
 
 
 class Weights(nn.Layer):
@@ -55,12 +53,7 @@ class Weights(nn.Layer):
     def kernel(self) -> Tensor:
         if self.is_plain:
             return self.weight
-        if cpu_forms.applies_to(self.weight_v):
-            return cpu_convolutions.normalised_rows(self.weight_v, self.weight_g, epsilon=_EPSILON)
-        direction = at_least_fp32(self.weight_v)
-        norms = ((direction * direction).sum([1, 2]) + _EPSILON).sqrt()
-        scales = at_least_fp32(self.weight_g) / norms
-        return cast(direction * scales.reshape([-1, 1, 1]), self.weight_v.dtype)
+        return normalised_weight(self.weight_v, self.weight_g)
 
 
 class Conv(Weights):
@@ -80,22 +73,14 @@ class Conv(Weights):
     ) -> None:
         shape = [outputs, inputs // groups, size]
         super().__init__(shape, outputs if has_bias else 0, inputs // groups * size, is_plain)
-        self.stride, self.dilation, self.groups = stride, dilation, groups
-        self.padding = size // 2 * dilation
+        self.stride = stride
+        self.dilation = dilation
+        self.groups = groups
 
     def forward(self, x: Tensor) -> Tensor:
-        kernel = self.kernel()
-        if not cpu_forms.applies_to(x):
-            return self._by_paddle(x, kernel)
-        if self.groups > 1 or kernel.shape[2] % 2 == 0:
-            return self._by_paddle(x.transpose([0, 2, 1]), kernel).transpose([0, 2, 1])
-        bias = paddle.zeros([len(kernel)], x.dtype) if self.bias is None else self.bias
-        if self.stride > 1:
-            return cpu_forms.convolution(x, kernel, bias, self.stride)
-        return cpu_convolutions.convolution(x, kernel, bias, self.dilation)
-
-    def _by_paddle(self, x: Tensor, kernel: Tensor) -> Tensor:
-        return F.conv1d(x, kernel, self.bias, self.stride, self.padding, self.dilation, self.groups)
+        return convolve_in_fast_layout(
+            x, self.kernel(), self.bias, self.stride, self.dilation, self.groups
+        )
 
 
 class Upsample(Weights):
@@ -106,10 +91,7 @@ class Upsample(Weights):
         self.scale = scale
 
     def forward(self, x: Tensor) -> Tensor:
-        if cpu_forms.applies_to(x):
-            return cpu_convolutions.upsample(x, self.kernel(), self.bias)
-        y = F.conv1d_transpose(x, self.kernel(), self.bias, self.scale)
-        return y[:, :, (self.scale + 1) // 2 : -(self.scale // 2)]
+        return upsample_in_fast_layout(x, self.kernel(), self.bias, self.scale)
 
 
 class ResidualBlock(nn.Layer):
@@ -162,13 +144,10 @@ class Generator(nn.Layer):
 
         `offset` [batch, 1, channels] is added after the first layer.
         """
-        x = self.input(to_layout(x))
+        x = self.input(to_fast_layout(x))
         if offset is not None:
-            x = x + to_layout(offset)
-        if not cpu_forms.applies_to(x):
-            return self._to_samples(x)
-        size = max(1, _FRAMES_AT_ONCE // x.shape[1])
-        return paddle.concat([self._to_samples(x[n : n + size]) for n in range(0, len(x), size)])
+            x = x + to_fast_layout(offset)
+        return map_small_members(self._to_samples, x)
 
     def _to_samples(self, x: Tensor) -> Tensor:
         count = self.blocks_per_stage

@@ -7,74 +7,57 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
+from ...modules.attention_decoder import AttentionDecoder, PreNormDecoderBlock
 from ...modules.layers import Dropout, Linear, add_to_each
-from ...modules.masks import real_frames, zero_padding
 from ...modules.precision import at_least_fp32
-from ...modules.transformer import Attention, PreNormDecoderBlock, padding_bias
-from .layers import FeedForward, layer_norm, sinusoids
+from ...modules.transformer import Attention, sinusoids
+from .layers import FeedForward, layer_norm
 from .settings import U2Settings
 
 
 class DecoderBlock(PreNormDecoderBlock):
     def __init__(self, settings: U2Settings) -> None:
         super().__init__()
-        width, heads = settings.width, settings.decoder_heads or settings.heads
-        self.text_norm, self.to_text = layer_norm(width), Attention(width, heads)
-        self.audio_norm, self.to_audio = layer_norm(width), Attention(width, heads)
+        width = settings.width
+        heads = settings.decoder_heads or settings.heads
+        self.text_norm = layer_norm(width)
+        self.to_text = Attention(width, heads)
+        self.audio_norm = layer_norm(width)
+        self.to_audio = Attention(width, heads)
         inner = settings.decoder_feed_forward or settings.feed_forward
         self.feed_forward = FeedForward(width, inner, F.relu, settings.dropout)
         self.dropout = Dropout(settings.dropout)
 
 
-class Decoder(nn.Layer):
+class Decoder(AttentionDecoder):
     def __init__(self, settings: U2Settings, layers: int, tokens: int) -> None:
         super().__init__()
-        self.edge, self.width = tokens - 1, settings.width
+        self.edge = tokens - 1
+        self.width = settings.width
         initializer = nn.initializer.Normal(std=settings.width**-0.5)
         self.embedding = nn.Embedding(tokens, settings.width, weight_attr=initializer)
         self.dropout = Dropout(settings.dropout)
         self.blocks = nn.LayerList(DecoderBlock(settings) for _ in range(layers))
-        self.norm, self.output = layer_norm(settings.width), Linear(settings.width, tokens)
+        self.norm = layer_norm(settings.width)
+        self.output = Linear(settings.width, tokens)
 
-    def read(self, audio: Tensor, audio_lengths: Tensor, inputs: Tensor) -> Tensor:
-        """The state [batch, length, width] after each of `inputs`, which begin with the start."""
+    def embed(self, inputs: Tensor, audio: Tensor) -> tuple[Tensor, Tensor]:
         positions = sinusoids(paddle.arange(inputs.shape[1]), self.width)
-        x = self.dropout(add_to_each(self.embedding(inputs) * self.width**0.5, positions))
-        bias = padding_bias(audio_lengths, audio)
-        for block in self.blocks:
-            x = block(x, audio, bias)
-        return self.norm(x)
+        x = add_to_each(self.embedding(inputs) * self.width**0.5, positions)
+        return self.dropout(x), audio
 
-    def forward(
-        self,
-        audio: Tensor,
-        audio_lengths: Tensor,
-        labels: Tensor,
-        lengths: Tensor,
-        smoothing: float = 0,
-    ) -> Tensor:
-        """[batch, frames, width], [batch, labels] -> -log p(labels, then the end), [batch].
-
-        With `smoothing`, it is the KL divergence from targets that give other tokens this share.
-        """
-        edges = paddle.full([labels.shape[0], 1], self.edge, labels.dtype)
-        states = self.read(audio, audio_lengths, paddle.concat([edges, labels], axis=1))
-        log_probabilities = F.log_softmax(at_least_fp32(self.output(states)))
-        targets = paddle.concat([labels, edges], axis=1)
-        is_label = real_frames(lengths, targets.shape[1])
-        targets = paddle.where(is_label, targets, edges.expand_as(targets))
-        scores = log_probabilities.take_along_axis(targets.unsqueeze(2), axis=2)
-        if smoothing:
-            each = smoothing / self.edge
-            entropy = -(1 - smoothing) * math.log(1 - smoothing) - smoothing * math.log(each)
-            spread = each * log_probabilities.sum(2, keepdim=True)
-            scores = (1 - smoothing - each) * scores + spread + entropy
-        return -zero_padding(scores, lengths + 1).sum([1, 2])
+    def smooth(self, scores: Tensor, log_probabilities: Tensor, smoothing: float) -> Tensor:
+        """The negative KL divergence from targets that give the other tokens this share."""
+        each = smoothing / self.edge
+        entropy = -(1 - smoothing) * math.log(1 - smoothing) - smoothing * math.log(each)
+        spread = each * log_probabilities.sum(2, keepdim=True)
+        return (1 - smoothing - each) * scores + spread + entropy
 
     def beam_search(self, audio: Tensor, beam_size: int) -> tuple[list[int], float]:
         """The best tokens for one utterance [1, frames, width], and their log probability."""
         frames = audio.shape[1]
-        texts, scores = np.full((1, 1), self.edge), np.zeros(1)
+        texts = np.full((1, 1), self.edge)
+        scores = np.zeros(1)
         best: tuple[list[int], float] = [], -math.inf
         for _ in range(frames):
             lengths = paddle.full([len(texts)], frames, "int64")
@@ -83,7 +66,8 @@ class Decoder(nn.Layer):
             totals = (scores[:, None] + steps).ravel()
             chosen = np.argsort(-totals, kind="stable")[:beam_size]
             rows, tokens = np.divmod(chosen, steps.shape[1])
-            texts, scores = np.column_stack([texts[rows], tokens]), totals[chosen]
+            texts = np.column_stack([texts[rows], tokens])
+            scores = totals[chosen]
             for row in np.flatnonzero(tokens == self.edge):
                 if scores[row] > best[1]:
                     best = texts[row, 1:-1].tolist(), float(scores[row])

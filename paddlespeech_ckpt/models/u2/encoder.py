@@ -4,10 +4,10 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
-from ...modules.layers import Dropout, LayerNorm, Linear, TimeConv, add_constant, silu, softmax
+from ...modules.layers import Dropout, LayerNorm, Linear, TimeConv, silu
 from ...modules.masks import zero_padding
-from ...modules.precision import at_least_fp32, cast
-from ...modules.transformer import Attention
+from ...modules.precision import cast
+from ...modules.transformer import Attention, attention_weights
 from .layers import FeedForward, layer_norm
 from .settings import U2Settings
 
@@ -21,23 +21,19 @@ class PositionAttention(Attention):
         self.content_bias = self.create_parameter([heads, self.size])
         self.position_bias = self.create_parameter([heads, self.size])
 
-    def keys_and_values(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """[batch, m, width] -> twice [batch, heads, m, size]."""
-        return self._split_heads(self.key(x)), self._split_heads(self.value(x))
-
     def forward(  # type: ignore[override]
         self, x: Tensor, key: Tensor, value: Tensor, positions: Tensor, bias: Tensor
     ) -> Tensor:
         """[batch, n, width] attends to m keys, whose `positions` are [1, m, width]."""
-        query, position = self.query(x), self.position(positions)
+        query = self.query(x)
+        position = self.position(positions)
         by_content, by_position = (
             self._split_heads((query + learned.flatten()) * self.size**-0.5)
             for learned in (self.content_bias, self.position_bias)
         )
         scores = paddle.matmul(by_content, key, transpose_y=True)
         scores += paddle.matmul(by_position, self._split_heads(position), transpose_y=True)
-        weights = softmax(add_constant(at_least_fp32(scores), at_least_fp32(bias)))
-        context = paddle.matmul(cast(weights, value.dtype), value)
+        context = paddle.matmul(attention_weights(scores, bias, value), value)
         return self.output(self._join_heads(context))
 
 
@@ -47,7 +43,10 @@ class BatchNorm(nn.BatchNorm1D):
     def forward(self, x: Tensor) -> Tensor:
         rows = F.batch_norm(
             cast(x.flatten(0, 1), self.weight.dtype),
-            *(self._mean, self._variance, self.weight, self.bias),
+            self._mean,
+            self._variance,
+            self.weight,
+            self.bias,
             training=self.training,
             use_global_stats=self._use_global_stats,
         )
@@ -59,7 +58,8 @@ class Convolution(nn.Layer):
         super().__init__()
         width = settings.width
         self.history = settings.kernel - 1 if settings.causal else 0
-        self.gate, self.output = Linear(width, 2 * width), Linear(width, width)
+        self.gate = Linear(width, 2 * width)
+        self.output = Linear(width, width)
         self.depthwise = TimeConv(width, width, settings.kernel, depthwise=True)
         self.norm = BatchNorm(width) if settings.conv_norm == "batch_norm" else LayerNorm(width)
 
@@ -80,9 +80,11 @@ class EncoderBlock(nn.Layer):
         self.before = FeedForward(width, settings.feed_forward, silu, dropout)
         self.attention_norm = layer_norm(width)
         self.attention = PositionAttention(width, settings.heads)
-        self.convolution_norm, self.convolution = layer_norm(width), Convolution(settings)
+        self.convolution_norm = layer_norm(width)
+        self.convolution = Convolution(settings)
         self.after = FeedForward(width, settings.feed_forward, silu, dropout)
-        self.norm, self.dropout = layer_norm(width), Dropout(dropout)
+        self.norm = layer_norm(width)
+        self.dropout = Dropout(dropout)
         # As in our own Conformer: only the convolution contributes at first, so CTC aligns sooner.
         for last in (self.before.contract, self.attention.output, self.after.contract):
             nn.initializer.Constant(0)(last.weight)
@@ -91,7 +93,8 @@ class EncoderBlock(nn.Layer):
         """[batch, frames, width] -> the same. `bias` masks the attention."""
         x = x + 0.5 * self.before(x)
         y = self.attention_norm(x)
-        x = x + self.dropout(self.attention(y, *self.attention.keys_and_values(y), positions, bias))
+        key, value = self.attention.keys_and_values(y)
+        x = x + self.dropout(self.attention(y, key, value, positions, bias))
         y = self.convolution_norm(x)
         if self.convolution.history:
             zeros = paddle.zeros([y.shape[0], self.convolution.history, y.shape[2]], y.dtype)

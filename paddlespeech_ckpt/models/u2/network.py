@@ -5,25 +5,25 @@ from paddle import Tensor, nn
 
 from ...modules.layers import Dropout, Linear
 from ...modules.precision import cast
-from ...modules.transformer import padding_bias
+from ...modules.subsampling import UnpaddedSubsampling
+from ...modules.transformer import padding_bias, sinusoids, visibility_bias
 from .chunks import Chunks
 from .decoder import Decoder, TwoWayDecoder
 from .encoder import EncoderBlock
-from .layers import layer_norm, sinusoids
+from .layers import layer_norm
 from .settings import RECEPTIVE_FIELD, SUBSAMPLING, U2Settings
-from .subsampling import Subsampling
-
-_MASKED = -1e4  # as in `padding_bias`
 
 
 class U2(nn.Layer):
     def __init__(self, settings: U2Settings, features: int, tokens: int) -> None:
         super().__init__()
-        width = self.width = settings.width
-        self.subsampling = Subsampling(features, settings.planes or width, width)
+        width = settings.width
+        self.width = width
+        self.subsampling = UnpaddedSubsampling(features, settings.planes or width, width)
         self.dropout = Dropout(settings.dropout)
         self.blocks = nn.LayerList(EncoderBlock(settings) for _ in range(settings.layers))
-        self.norm, self.output = layer_norm(width), Linear(width, tokens)
+        self.norm = layer_norm(width)
+        self.output = Linear(width, tokens)
         self.decoder = (
             TwoWayDecoder(settings, tokens)
             if settings.reverse_layers
@@ -41,7 +41,7 @@ class U2(nn.Layer):
         lengths = (lengths - RECEPTIVE_FIELD).clip(min=0) // SUBSAMPLING + 1
         bias = padding_bias(lengths, x)
         if chunks:
-            bias = bias + _bias_of(chunks.is_visible(x.shape[1]), x)
+            bias = bias + visibility_bias(chunks.is_visible(x.shape[1]), x)
         for block in self.blocks:
             x = block(x, lengths, positions, bias)
         return self.norm(x), lengths
@@ -67,11 +67,12 @@ class U2(nn.Layer):
         """
         cached = attention_cache.shape[2]
         x, positions = self._embed(features, offset - cached, cached)
-        bias = _bias_of(paddle.arange(positions.shape[1]) + offset - cached >= 0, x)
+        bias = visibility_bias(paddle.arange(positions.shape[1]) + offset - cached >= 0, x)
         attended, convolved = [], []
         for number, block in enumerate(self.blocks):
-            caches = attention_cache[number : number + 1], conv_cache[number]
-            x, keys_and_values, history = block.forward_chunk(x, positions, bias, *caches)
+            x, keys_and_values, history = block.forward_chunk(
+                x, positions, bias, attention_cache[number : number + 1], conv_cache[number]
+            )
             attended.append(keys_and_values)
             convolved.append(history)
         return self.output(self.norm(x)), paddle.concat(attended), paddle.stack(convolved)
@@ -81,7 +82,3 @@ class U2(nn.Layer):
         x = self.subsampling(features) * self.width**0.5
         positions = sinusoids(paddle.arange(cached + x.shape[1]) + first, self.width)
         return self.dropout(x), self.dropout(cast(positions, x.dtype).unsqueeze(0))
-
-
-def _bias_of(is_visible: Tensor, like: Tensor) -> Tensor:
-    return (1 - is_visible.astype(like.dtype)) * _MASKED

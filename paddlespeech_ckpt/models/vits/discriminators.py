@@ -3,8 +3,6 @@
 import itertools
 from collections.abc import Sequence
 
-from paddle import Tensor
-
 from ..hifigan.discriminators import LeastSquaresGroup, Period, Scale
 from ..hifigan.network import Conv
 from .settings import GROUP_INPUTS, VitsDiscriminatorSettings
@@ -16,9 +14,6 @@ class VitsDiscriminators(LeastSquaresGroup):
         scales = [Scale(0, _scale_layers(widths))] if widths else []
         periods = (Period(n, _period_layers(settings.period_channels)) for n in settings.periods)
         super().__init__([*scales, *periods])
-
-    def matched(self, maps: list[Tensor]) -> list[Tensor]:
-        return maps
 
 
 def _scale_layers(widths: Sequence[int]) -> list[Conv]:
@@ -36,4 +31,5 @@ def _scale_layers(widths: Sequence[int]) -> list[Conv]:
 
 def _period_layers(widths: Sequence[int]) -> list[Conv]:
     *strided, last = itertools.pairwise((1, *widths))
-    return [*(Conv(*pair, 5, stride=3) for pair in strided), Conv(*last, 5), Conv(widths[-1], 1, 3)]
+    layers = [Conv(width, wider, 5, stride=3) for width, wider in strided]
+    return [*layers, Conv(*last, 5), Conv(widths[-1], 1, 3)]

@@ -13,7 +13,8 @@ from .layers import GAIN, Noise, noise_like, pointwise, speaker_projection
 from .settings import VitsSettings
 from .spline import PARAMETERS, Spline
 
-_KERNEL, _DILATIONS = 3, (1, 3, 9)
+_KERNEL = 3
+_DILATIONS = (1, 3, 9)
 
 
 class SeparableBlock(nn.Layer):
@@ -75,7 +76,8 @@ class SplineFlow(nn.Layer):
         log_determinant = self.log_scale.sum()
         for coupling in self.couplings:
             moved, log_slope = self._spline(coupling(a, lengths, condition)).forward(b)
-            a, b, log_determinant = moved, a, log_slope + log_determinant
+            a, b = moved, a
+            log_determinant = log_slope + log_determinant
         return a, b, log_determinant
 
     def first_input(self, a: Tensor, b: Tensor, lengths: Tensor, condition: Tensor) -> Tensor:

@@ -79,7 +79,8 @@ class WaveNet(nn.Layer):
 
     def forward(self, x: Tensor, lengths: Tensor, speaker: Tensor | None) -> Tensor:
         """[batch, frames, inputs] -> [batch, frames, outputs], which is zero on the padding."""
-        x, count = self.input(cast(x, self.input.weight.dtype)), len(self.gates)
+        x = self.input(cast(x, self.input.weight.dtype))
+        count = len(self.gates)
         offsets = None if self.speaker is None else self.speaker(speaker).split(count, axis=2)
         skips = []
         for number in range(count):

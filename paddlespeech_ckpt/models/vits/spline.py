@@ -33,7 +33,8 @@ class Spline:
 
     def __init__(self, parameters: Tensor, temperature: float) -> None:
         widths, heights, slopes = parameters.split([BINS, BINS, BINS - 1], axis=2)
-        self._xs, self._ys = _knots(widths / temperature), _knots(heights / temperature)
+        self._xs = _knots(widths / temperature)
+        self._ys = _knots(heights / temperature)
         one = paddle.ones_like(slopes[:, :, :1]).detach()
         self._slopes = paddle.concat([one, _softplus(slopes) + _LEAST, one], axis=2)
 
@@ -41,7 +42,8 @@ class Spline:
         """The value at `x`, and the log of the slope there."""
         inside = x.clip(-_BOUND, _BOUND)
         left, width, bottom, height, first, last = self._bin_of(inside, self._xs)
-        slope, t = height / width, (inside - left) / width
+        slope = height / width
+        t = (inside - left) / width
         middle = t * (1 - t)
         denominator = slope + (first + last - 2 * slope) * middle
         y = bottom + height * (slope * t * t + first * middle) / denominator
@@ -53,10 +55,12 @@ class Spline:
         """The position at which the value is `y`."""
         inside = y.clip(-_BOUND, _BOUND)
         left, width, bottom, height, first, last = self._bin_of(inside, self._ys)
-        slope, rise = height / width, inside - bottom
+        slope = height / width
+        rise = inside - bottom
         # The share t of the bin's width solves a t^2 + b t = c.
         b = height * first - rise * (first + last - 2 * slope)
-        a, c = height * slope - b, slope * rise
+        a = height * slope - b
+        c = slope * rise
         t = 2 * c / (b + (b * b + 4 * a * c).clip(min=0).sqrt())
         return left + t * width + (y - inside)
 

@@ -4,10 +4,9 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
-from ...modules.layers import Dropout, LayerNorm, TimeConv, add_constant, project, softmax
+from ...modules.layers import Dropout, LayerNorm, TimeConv, project
 from ...modules.masks import zero_padding
-from ...modules.precision import at_least_fp32, cast
-from ...modules.transformer import Attention, padding_bias, swap_heads
+from ...modules.transformer import Attention, attention_weights, padding_bias, swap_heads
 from .layers import GAIN, Gaussian, pointwise
 from .settings import VitsSettings
 
@@ -26,18 +25,18 @@ class RelativeAttention(Attention):
 
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__(width, heads)
-        shape, normal = [2 * _REACH + 1, self.size], nn.initializer.Normal(std=self.size**-0.5)
+        shape = [2 * _REACH + 1, self.size]
+        normal = nn.initializer.Normal(std=self.size**-0.5)
         self.relative_keys = self.create_parameter(shape, normal)
         self.relative_values = self.create_parameter(shape, normal)
         self.dropout = Dropout(dropout)
 
-    def forward(self, x: Tensor, distances: Tensor, bias: Tensor) -> Tensor:
+    def forward(self, x: Tensor, distances: Tensor, bias: Tensor | None) -> Tensor:
         query = (self.query(x) * self.size**-0.5).reshape([0, 0, self.heads, self.size])
-        key, value = self._split_heads(self.key(x)), self._split_heads(self.value(x))
+        key, value = self.keys_and_values(x)
         by_distance = paddle.matmul(project(query, self.relative_keys), distances)
         scores = paddle.matmul(swap_heads(query), key, transpose_y=True) + swap_heads(by_distance)
-        weights = softmax(add_constant(at_least_fp32(scores), at_least_fp32(bias)))
-        weights = self.dropout(cast(weights, value.dtype))
+        weights = self.dropout(attention_weights(scores, bias, value))
         nearby = paddle.matmul(swap_heads(weights), distances, transpose_y=True)
         context = swap_heads(paddle.matmul(weights, value))
         context = context + paddle.matmul(nearby, self.relative_values)
@@ -73,7 +72,8 @@ class TextEncoder(nn.Layer):
     def forward(self, tokens: Tensor, lengths: Tensor) -> tuple[Tensor, Gaussian]:
         """[batch, tokens] -> the hidden states [batch, tokens, width], and each token's prior."""
         x = self.embedding(tokens) * self.scale
-        distances, bias = _distances(x), padding_bias(lengths, x)
+        distances = _distances(x)
+        bias = padding_bias(lengths, x)
         for block in self.blocks:
             x = block(x, lengths, distances, bias)
         prior = Gaussian.from_halves(zero_padding(self.output(x), lengths))

@@ -4,29 +4,20 @@ Learning the phase takes hours on a GPU. With `model.griffin_lim`, the network l
 magnitudes, which takes minutes on a CPU, and the phase is found from them.
 """
 
-import math
-
 import paddle
-import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from ...audio.mel import Mel
-from ...modules.layers import LayerNorm, Linear, TimeConv
+from ...modules.layers import LayerNorm, Linear, TimeConv, tanh_gelu
+from ...modules.phase import PhaseEstimator
 from ...modules.precision import at_least_fp32, fp32_weights, without_autocast
 from ...modules.spectra import InverseStft, constant
-from .phase import PhaseEstimator
 from .settings import VocosSettings
 
 _MAX_MAGNITUDE = 1e3
 # The approximate mean and deviation of log mel values, which are similar in all corpora.
-_LOG_MEL_MEAN, _LOG_MEL_STD = -5.0, 2.5
-
-
-def _tanh_gelu(x: Tensor) -> Tensor:
-    if paddle.in_dynamic_mode():
-        return F.gelu(x, approximate=True)
-    # An export needs the formula, because paddle2onnx would write the exact GELU instead.
-    return 0.5 * x * (1 + paddle.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+_LOG_MEL_MEAN = -5.0
+_LOG_MEL_STD = 2.5
 
 
 class ConvNeXt(nn.Layer):
@@ -40,7 +31,7 @@ class ConvNeXt(nn.Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         y = self.widen(self.norm(self.depthwise(x)))
-        return x + self.scale * self.narrow(_tanh_gelu(y))
+        return x + self.scale * self.narrow(tanh_gelu(y))
 
 
 class Vocos(nn.Layer):
@@ -70,7 +61,8 @@ class Vocos(nn.Layer):
         x = self.norm(self.blocks(self.input((log_mel - _LOG_MEL_MEAN) / _LOG_MEL_STD)))
         x, log_mel = at_least_fp32(x), at_least_fp32(log_mel)
         with without_autocast():
-            gain, phase = self.gain(x), None if self.phase is None else self.phase(x)
+            gain = self.gain(x)
+            phase = None if self.phase is None else self.phase(x)
             # The mel bins give a first estimate of the magnitudes. The network only corrects it.
             estimate = paddle.matmul(log_mel.exp(), self.inverse_filters).abs()
             return (estimate * gain.clip(max=10).exp()).clip(max=_MAX_MAGNITUDE), phase

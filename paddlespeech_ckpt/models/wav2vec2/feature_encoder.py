@@ -2,19 +2,16 @@
 
 import paddle
 import paddle.nn.functional as F
-from numpy.lib.stride_tricks import sliding_window_view
 from paddle import Tensor, nn
 
-from ...devices.device import host_tensor
-from ...modules.kernels import cpu as cpu_forms
+from ...modules.convolutions import convolve_unpadded
 from ...modules.layers import LayerNorm, gelu
 from ...modules.masks import real_frames
+from ...modules.pieces import LocalEncoder
 from ...modules.precision import at_least_fp32, cast, without_autocast
-from ...process.threads import map_without_gradients
 from .architecture import Architecture
 
 _EPSILON = 1e-5  # of the norms here, whatever layer_norm_eps says
-_PIECE_FRAMES = 64  # so many frames' activations fit into a CPU's cache
 
 
 class Convolution(nn.Layer):
@@ -26,7 +23,8 @@ class Convolution(nn.Layer):
     def __init__(self, shape: Architecture, number: int) -> None:
         super().__init__()
         inputs, outputs = (1, *shape.conv_dim)[number : number + 2]
-        self.kernel, self.stride = shape.conv_kernel[number], shape.conv_stride[number]
+        self.kernel = shape.conv_kernel[number]
+        self.stride = shape.conv_stride[number]
         spread = nn.initializer.Normal(std=(2 / (self.kernel * inputs)) ** 0.5)
         self.weight = self.create_parameter([self.kernel, inputs, outputs], spread)
         self.bias = self.create_parameter([outputs], is_bias=True) if shape.conv_bias else None
@@ -34,33 +32,19 @@ class Convolution(nn.Layer):
         self.norm = LayerNorm(outputs, _EPSILON) if has_norm else None
 
     def forward(self, x: Tensor) -> Tensor:
-        if cpu_forms.applies_to(x) and x.stop_gradient:
-            x = self._as_matrix_product(x)
-        else:
-            weight = self.weight.transpose([2, 1, 0])
-            x = F.conv1d(x.transpose([0, 2, 1]), weight, self.bias, self.stride)
-            x = x.transpose([0, 2, 1])
+        x = convolve_unpadded(x, self.weight, self.bias, self.stride)
         return gelu(x if self.norm is None else self.norm(x))
 
-    def _as_matrix_product(self, x: Tensor) -> Tensor:
-        """The faster form for a CPU. It passes no gradient to `x`."""
-        batch, _, channels = x.shape
-        flat = x.numpy().reshape(batch, -1)
-        windows = sliding_window_view(flat, self.kernel * channels, axis=1)
-        rows, matrix = host_tensor(windows[:, :: self.stride * channels]), self.weight.flatten(0, 1)
-        if self.bias is None:
-            return paddle.matmul(rows, matrix)
-        return cpu_forms.linear(rows, matrix, self.bias)
 
-
-class FeatureEncoder(nn.Layer):
+class FeatureEncoder(LocalEncoder):
     """[batch, samples] -> [batch, frames, channels]. Padding has no effect on the real frames."""
 
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
         self.layers = nn.LayerList(Convolution(shape, n) for n in range(len(shape.conv_dim)))
         self._has_group_norm = shape.feat_extract_norm == "group"
-        self._hop, self._span = shape.hop(first_layer=1), shape.span(first_layer=1)
+        self.hop = shape.hop(first_layer=1)
+        self.span = shape.span(first_layer=1)
 
     def forward(self, samples: Tensor, lengths: Tensor) -> Tensor:
         first = self.layers[0]
@@ -71,9 +55,7 @@ class FeatureEncoder(nn.Layer):
             matrices = self._first_matrices(windows, counts)
             # A column of ones multiplies the matrices' last row, which is the bias.
             windows = paddle.concat([windows, paddle.ones_like(windows[:, :, :1])], axis=2)
-        if cpu_forms.applies_to(samples):
-            return self._encode_in_pieces(windows, matrices, counts.tolist())
-        return self._encode(windows, matrices)
+        return self.encode_real_frames(windows, matrices, counts)
 
     def _first_matrices(self, windows: Tensor, counts: Tensor) -> Tensor:
         """[batch, kernel + 1, channels]: each utterance's first layer, as a weight and a bias.
@@ -104,7 +86,8 @@ class FeatureEncoder(nn.Layer):
         bias = shift - paddle.matmul(mean, weight)  # The norm cancels the convolution's own bias.
         return cast(paddle.concat([weight, bias], axis=1), windows.dtype)
 
-    def _encode(self, windows: Tensor, matrices: Tensor) -> Tensor:
+    def encode(self, windows: Tensor, matrices: Tensor) -> Tensor:
+        """All layers, given the windows that the first one reads and its `_first_matrices`."""
         first, *others = self.layers
         with without_autocast():
             x = cast(paddle.matmul(windows, matrices), first.weight.dtype)
@@ -112,28 +95,3 @@ class FeatureEncoder(nn.Layer):
         for layer in others:
             x = layer(x)
         return x
-
-    def _encode_in_pieces(self, windows: Tensor, matrices: Tensor, counts: list[int]) -> Tensor:
-        """The same result for a CPU, about a second at a time and without the padding."""
-        step = _PIECE_FRAMES * self._hop
-        frames = (windows.shape[1] - self._span) // self._hop + 1
-        places = [
-            (number, start, min(count, start + step - self._hop + self._span))
-            for number, count in enumerate(counts)
-            for start in range(0, count - self._span + 1, step)
-        ]
-
-        def encode(place: tuple[int, int, int]) -> Tensor:
-            number, start, end = place
-            own = slice(number, number + 1)
-            return self._encode(windows[own, start:end], matrices[own])
-
-        learns = paddle.is_grad_enabled() and not all(p.stop_gradient for p in self.parameters())
-        encoded = list(map(encode, places)) if learns else map_without_gradients(encode, places)
-        utterances = []
-        for number in range(len(counts)):
-            pieces = [x for x, place in zip(encoded, places, strict=True) if place[0] == number]
-            if missing := frames - sum(piece.shape[1] for piece in pieces):
-                pieces.append(paddle.zeros([1, missing, pieces[0].shape[2]], windows.dtype))
-            utterances.append(paddle.concat(pieces, axis=1))
-        return paddle.concat(utterances)

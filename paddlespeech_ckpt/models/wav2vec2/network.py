@@ -4,12 +4,11 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
-from ...modules.kernels import cpu as cpu_forms
 from ...modules.layers import Dropout, LayerNorm, Linear, gelu
 from ...modules.masks import zero_padding
+from ...modules.pieces import map_utterances
 from ...modules.precision import cast
-from ...modules.transformer import Attention, padding_bias
-from ...process.threads import map_without_gradients
+from ...modules.transformer import Attention, SelfAttentionBlock, padding_bias
 from .architecture import Architecture
 from .feature_encoder import FeatureEncoder
 
@@ -19,7 +18,8 @@ class Embedding(nn.Layer):
 
     def __init__(self, shape: Architecture, dropout: float) -> None:
         super().__init__()
-        channels, width = shape.conv_dim[-1], shape.hidden_size
+        channels = shape.conv_dim[-1]
+        width = shape.hidden_size
         kernel, groups = shape.num_conv_pos_embeddings, shape.num_conv_pos_embedding_groups
         self.input_norm = LayerNorm(channels, shape.layer_norm_eps)
         self.projection = Linear(channels, width)
@@ -40,12 +40,13 @@ class Embedding(nn.Layer):
         return self.dropout(x if self.norm is None else self.norm(x))
 
 
-class Block(nn.Layer):
+class Block(SelfAttentionBlock):
     """The base model normalises after each residual sum, and the large form before each branch."""
 
     def __init__(self, shape: Architecture, dropout: float) -> None:
         super().__init__()
-        width, self._is_pre_norm = shape.hidden_size, shape.do_stable_layer_norm
+        width = shape.hidden_size
+        self.is_pre_norm = shape.do_stable_layer_norm
         self.attention = Attention(width, shape.num_attention_heads)
         self.attention_norm = LayerNorm(width, shape.layer_norm_eps)
         self.expand = Linear(width, shape.intermediate_size)
@@ -53,25 +54,13 @@ class Block(nn.Layer):
         self.feed_forward_norm = LayerNorm(width, shape.layer_norm_eps)
         self.dropout = Dropout(dropout)
 
-    def forward(self, x: Tensor, bias: Tensor) -> Tensor:
-        if self._is_pre_norm:
-            x = x + self._attend(self.attention_norm(x), bias)
-            return x + self._feed_forward(self.feed_forward_norm(x))
-        x = self.attention_norm(x + self._attend(x, bias))
-        return self.feed_forward_norm(x + self._feed_forward(x))
-
-    def _attend(self, x: Tensor, bias: Tensor) -> Tensor:
-        return self.dropout(self.attention(x, x, bias))
-
-    def _feed_forward(self, x: Tensor) -> Tensor:
-        return self.dropout(self.contract(gelu(self.expand(x))))
-
 
 class Wav2Vec2(nn.Layer):
     def __init__(self, shape: Architecture, tokens: int, dropout: float = 0) -> None:
         super().__init__()
         width, epsilon = shape.hidden_size, shape.layer_norm_eps
-        self._hop, self._span = shape.hop(), shape.span()
+        self._hop = shape.hop()
+        self._span = shape.span()
         self.feature_encoder = FeatureEncoder(shape)
         self.embedding = Embedding(shape, dropout)
         self.blocks = nn.LayerList(Block(shape, dropout) for _ in range(shape.num_hidden_layers))
@@ -89,11 +78,11 @@ class Wav2Vec2(nn.Layer):
         frames = (lengths - self._span) // self._hop + 1
         x = self.feature_encoder(features, lengths)
         is_inference = not (self.training or paddle.is_grad_enabled() or masked is not None)
-        if is_inference and cpu_forms.applies_to(x):
-            return self._logits_of_each(x, frames), frames
+        if is_inference:
+            return map_utterances(self._logits, x, frames), frames
         return self._logits(x, frames, masked), frames
 
-    def _logits(self, x: Tensor, frames: Tensor, masked: Tensor | None) -> Tensor:
+    def _logits(self, x: Tensor, frames: Tensor, masked: Tensor | None = None) -> Tensor:
         x = self.embedding(x, frames, masked)
         bias = padding_bias(frames, x)
         for block in self.blocks:
@@ -101,14 +90,3 @@ class Wav2Vec2(nn.Layer):
         if self.final_norm is not None:
             x = self.final_norm(x)
         return zero_padding(self.output(self.dropout(x)), frames)
-
-    def _logits_of_each(self, x: Tensor, frames: Tensor) -> Tensor:
-        """The same result for a CPU: each core takes whole utterances, without the padding."""
-        counts = frames.clip(min=1).tolist()
-
-        def logits_of(number: int) -> Tensor:
-            own = slice(number, number + 1)
-            logits = self._logits(x[own, : counts[number]], frames[own], None)
-            return F.pad(logits, [0, x.shape[1] - counts[number]], data_format="NLC")
-
-        return paddle.concat(map_without_gradients(logits_of, range(len(counts))))

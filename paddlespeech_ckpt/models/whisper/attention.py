@@ -1,19 +1,12 @@
-"""Whisper's attention, and the cache that its decoder keeps."""
+"""Whisper's attention to the audio, and the cache that its decoder keeps."""
 
 from dataclasses import dataclass, field
 
 import paddle
-from paddle import Tensor, nn
+from paddle import Tensor
 
-from ...modules.kernels import cpu as cpu_forms
-from ...modules.layers import Linear
 from ...modules.lora import has_adapter
-from ...modules.transformer import attend, swap_heads
-
-# Folding takes fewer operations up to about a head's size, which is 64 in every Whisper.
-_FEW_QUERIES = 48
-
-KeysAndValues = tuple[Tensor, Tensor]  # each [batch, heads, length, size]
+from ...modules.transformer import Attention, KeysAndValues, attend, is_folding_faster, swap_heads
 
 
 @dataclass
@@ -60,41 +53,17 @@ def _select(pair: KeysAndValues, rows: Tensor) -> KeysAndValues:
     return paddle.gather(pair[0], rows), paddle.gather(pair[1], rows)
 
 
-class Attention(nn.Layer):
-    def __init__(self, width: int, heads: int) -> None:
-        super().__init__()
-        self.heads, self.size = heads, width // heads
-        self.query = Linear(width, width)
-        self.key = Linear(width, width, bias_attr=False)
-        self.value = Linear(width, width)
-        self.output = Linear(width, width)
-
-    def queries(self, x: Tensor) -> Tensor:
-        return self._split(self.query(x))
-
-    def keys_and_values(self, x: Tensor) -> KeysAndValues:
-        return self._split(self.key(x)), self._split(self.value(x))
-
-    def forward(self, queries: Tensor, memory: KeysAndValues, bias: Tensor | None) -> Tensor:
-        """[batch, heads, n, size] -> [batch, n, width]."""
-        mixed = attend(queries, *memory, bias)
-        return self.output(swap_heads(mixed).reshape([0, 0, self.heads * self.size]))
-
-    def _split(self, x: Tensor) -> Tensor:
-        return swap_heads(x.reshape([0, 0, self.heads, self.size]))
-
-
 class CrossAttention(Attention):
     """Attention of the text to the audio.
 
-    A short text asks a few queries of hundreds of positions. Then a CPU does less work if it folds
-    the key and value matrices into the queries and the results, and leaves the audio as it is.
+    A short text asks a few queries of hundreds of positions. Then it is less work to fold
+    the key and value matrices into the queries and the results, and to leave the audio as it is.
     """
 
     def can_fold(self, audio: Tensor, queries: int) -> bool:
         """Whether to fold for so many queries of each window."""
         is_plain = not (has_adapter(self.key) or has_adapter(self.value))
-        return cpu_forms.applies_to(audio) and is_plain and queries < _FEW_QUERIES
+        return is_plain and is_folding_faster(audio, queries)
 
     def projected_cache(self, audio: Tensor) -> LayerCache:
         return LayerCache(self.keys_and_values(audio))
@@ -108,8 +77,9 @@ class CrossAttention(Attention):
         """[windows, n, width] -> the same shape. It leaves its queries in the cache."""
         if cache.folded is None:
             cache.audio_queries = self.queries(x)
-            return self(cache.audio_queries, cache.audio, bias)
-        (windows, count, width), heads = x.shape, self.heads
+            return self.mix(cache.audio_queries, cache.audio, bias)
+        windows, count, width = x.shape
+        heads = self.heads
         key_matrices, value_matrices = cache.folded
         # `attend` will scale by the width, where a head's size is meant.
         queries = self._by_head(self.query(x) * heads**0.5)

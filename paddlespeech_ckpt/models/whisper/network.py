@@ -4,42 +4,33 @@ import paddle
 from paddle import Tensor, nn
 
 from ...modules.layers import Dropout, LayerNorm, Linear, TimeConv, add_to_each, gelu, project
-from ...modules.transformer import future_bias, padding_bias
+from ...modules.transformer import Attention, SelfAttentionBlock, future_bias, padding_bias
 from .architecture import Architecture
-from .attention import Attention, Cache, CrossAttention, LayerCache
+from .attention import Cache, CrossAttention, LayerCache
 
 
-class Block(nn.Layer):
-    """The layers that the encoder's and the decoder's blocks have in common."""
+class Block(SelfAttentionBlock):
+    """A block of the encoder. The decoder's has these layers too."""
+
+    is_pre_norm = True
 
     def __init__(self, width: int, heads: int, feed_forward: int, dropout: float) -> None:
         super().__init__()
         self.attention_norm = LayerNorm(width)
-        self.attention = Attention(width, heads)
+        self.attention = Attention(width, heads, key_bias=False)
         self.feed_forward_norm = LayerNorm(width)
         self.expand = Linear(width, feed_forward)
         self.contract = Linear(feed_forward, width)
         self.dropout = Dropout(dropout)
-
-    def feed_forward(self, x: Tensor) -> Tensor:
-        return x + self.dropout(self.contract(gelu(self.expand(self.feed_forward_norm(x)))))
-
-
-class EncoderBlock(Block):
-    def forward(self, x: Tensor, bias: Tensor | None) -> Tensor:
-        normal = self.attention_norm(x)
-        memory = self.attention.keys_and_values(normal)
-        x = x + self.dropout(self.attention(self.attention.queries(normal), memory, bias))
-        return self.feed_forward(x)
 
 
 class DecoderBlock(Block):
     def __init__(self, width: int, heads: int, feed_forward: int, dropout: float) -> None:
         super().__init__(width, heads, feed_forward, dropout)
         self.cross_attention_norm = LayerNorm(width)
-        self.cross_attention = CrossAttention(width, heads)
+        self.cross_attention = CrossAttention(width, heads, key_bias=False)
 
-    def forward(
+    def forward(  # type: ignore[override]
         self, x: Tensor, audio: Tensor, text_bias: Tensor, audio_bias: Tensor | None
     ) -> Tensor:
         """Read whole texts [batch, n, width], as training does."""
@@ -59,12 +50,14 @@ class DecoderBlock(Block):
             keys = paddle.concat([cache.text[0], keys], axis=2)
             values = paddle.concat([cache.text[1], values], axis=2)
         cache.text = keys, values
-        x = x + self.dropout(self.attention(self.attention.queries(normal), cache.text, text_bias))
+        queries = self.attention.queries(normal)
+        x = x + self.dropout(self.attention.mix(queries, cache.text, text_bias))
 
         # A window's hypotheses ask together, so that its keys and values need no copies.
         by_window = self.cross_attention_norm(x).reshape([cache.audio[0].shape[0], -1, x.shape[2]])
         heard = self.cross_attention.listen(by_window, cache, audio_bias)
-        return self.feed_forward(x + self.dropout(heard.reshape(x.shape)))
+        x = x + self.dropout(heard.reshape(x.shape))
+        return x + self._feed_forward(self.feed_forward_norm(x))
 
 
 def _table(layer: nn.Layer, rows: int, width: int) -> Tensor:
@@ -79,7 +72,7 @@ class Encoder(nn.Layer):
         self.conv2 = TimeConv(width, width, 3, stride=2)
         self.positions = _table(self, shape.max_source_positions, width)
         self.blocks = nn.LayerList(
-            EncoderBlock(width, shape.encoder_attention_heads, shape.encoder_ffn_dim, dropout)
+            Block(width, shape.encoder_attention_heads, shape.encoder_ffn_dim, dropout)
             for _ in range(shape.encoder_layers)
         )
         self.norm = LayerNorm(width)

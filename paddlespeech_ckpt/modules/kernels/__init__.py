@@ -1,1 +1,21 @@
-"""Faster forms of some operations, each for one kind of device."""
+"""Faster forms of some operations, each for one kind of device.
+
+The two functions here are the only place that says which forms a tensor gets. Only the layers and
+functions of `modules/` ask them. If both say no, as in an export or on another kind of device,
+Paddle's standard operators run.
+"""
+
+import paddle
+from paddle import Tensor
+
+from ...devices.host_memory import can_view
+
+
+def on_cpu(x: Tensor) -> bool:
+    """Whether `x` gets the CPU's forms, which read its memory through NumPy."""
+    return paddle.in_dynamic_mode() and can_view(x)
+
+
+def on_gpu(x: Tensor) -> bool:
+    """Whether `x` gets the GPU's forms, which never wait for the device."""
+    return paddle.in_dynamic_mode() and x.place.is_gpu_place()

@@ -2,8 +2,7 @@
 
 Paddle's CPU kernels broadcast and reduce one element at a time, which is slow. Each rule here
 returns its result and a backward function, which maps the result's gradient to the gradients of the
-inputs. Matrix products stay in Paddle, because NumPy would start a second thread pool. `layers.py`
-has the standard implementations and chooses between them.
+inputs. Matrix products stay in Paddle, because NumPy would start a second thread pool.
 """
 
 import functools
@@ -17,16 +16,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from paddle import Tensor
 
 from ...devices.device import host_tensor
-from ...devices.host_memory import can_view, empty, empty_like, view
+from ...devices.host_memory import empty, empty_like, view
 
 Result = tuple[Any, Callable[[Tensor], Sequence[Any]]]
 
 _DROPOUT_LEVELS = 1 << 16
-
-
-def applies_to(x: Tensor) -> bool:
-    """Whether to use these forms for `x`. They are not used on a GPU or during export."""
-    return paddle.in_dynamic_mode() and can_view(x)
 
 
 def _tensor(value: Tensor | np.ndarray) -> Tensor:
@@ -75,7 +69,8 @@ def _ones(count: int, dtype: Any) -> Tensor:
 
 @differentiable
 def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Result:
-    shape, rows = x.shape, x.flatten(0, -2)
+    shape = x.shape
+    rows = x.flatten(0, -2)
     needs_x_grad, needs_weight_grad = not x.stop_gradient, not weight.stop_gradient
 
     def gradients(gradient: Tensor) -> Sequence[Any]:
@@ -178,11 +173,15 @@ def add_constant(x: Tensor, *, constant: Tensor) -> Result:
 @differentiable
 def rotate(x: Tensor, *, angles: Tensor) -> Result:
     table = angles.numpy()
-    half, cos, sin = table.shape[1], np.cos(table), np.sin(table)
-    cos, sin = np.concatenate([cos, cos], axis=1), np.concatenate([-sin, sin], axis=1)
+    half = table.shape[1]
+    cos = np.cos(table)
+    sin = np.sin(table)
+    cos = np.concatenate([cos, cos], axis=1)
+    sin = np.concatenate([-sin, sin], axis=1)
 
     def rotated(tensor: Tensor, sin: np.ndarray) -> Tensor:
-        result, vectors = _compute(np.multiply, tensor, cos), view(tensor)
+        result = _compute(np.multiply, tensor, cos)
+        vectors = view(tensor)
         swapped = np.concatenate([vectors[..., half:], vectors[..., :half]], axis=-1)
         swapped *= sin
         view(result)[...] += swapped

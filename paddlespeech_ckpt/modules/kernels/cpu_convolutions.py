@@ -1,29 +1,36 @@
-"""Convolutions over [batch, time, channels] for a CPU, as rules like those of `cpu_forms`.
+"""Convolutions over [batch, time, channels] for a CPU, as rules like those of `cpu.py`.
 
 Paddle's own unfolds a whole utterance one number at a time, and then multiplies it out of main
 memory. With 32 channels that reaches a quarter of the speed of a matrix product.
 """
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import paddle
+import paddle.nn.functional as F
 from numpy.lib.stride_tricks import sliding_window_view
-from paddle import Tensor
+from paddle import Tensor, nn
 
 from ...devices.device import host_tensor
 from ...devices.host_memory import empty, empty_like, view
-from .cpu import Result, differentiable, padded_windows, zero_padded
+from .cpu import Result, differentiable, linear, padded_windows, zero_padded
 
-_BLOCK_NUMBERS, _LEAST_BLOCK_ROWS = 1 << 18, 512  # A block should stay in a core's cache.
+_BLOCK_NUMBERS = 1 << 18  # A block should stay in a core's cache.
+_LEAST_BLOCK_ROWS = 512
+_SUBSAMPLING_TAPS = 3 * 3
+_SUBSAMPLING_BLOCK_NUMBERS = 1 << 21  # of the first convolution's output
 
 # Winograd's algorithm evaluates polynomials at these points and at infinity. More points would
 # save more products, and lose more than the one decimal digit that these do.
 _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
 _TILE = len(_POINTS) + 1
-_WINOGRAD_KERNELS, _WINOGRAD_CHANNELS, _WINOGRAD_ROWS = (3, 5, 7), 64, 256
+_WINOGRAD_KERNELS = (3, 5, 7)
+_WINOGRAD_CHANNELS = 64
+_WINOGRAD_ROWS = 256
 
 
 def convolution(x: Tensor, weight: Tensor, bias: Tensor, dilation: int = 1) -> Tensor:
@@ -32,6 +39,45 @@ def convolution(x: Tensor, weight: Tensor, bias: Tensor, dilation: int = 1) -> T
     is_large = min(inputs, outputs) >= _WINOGRAD_CHANNELS and len(x) * x.shape[1] >= _WINOGRAD_ROWS
     rule = by_winograd if is_large and kernel in _WINOGRAD_KERNELS else by_blocks
     return rule(x, weight, bias, dilation=dilation)
+
+
+def unpadded(x: Tensor, weight: Tensor, bias: Tensor | None, stride: int) -> Tensor:
+    """A convolution by [kernel, inputs, outputs] as one product. `x` gets no gradient."""
+    batch, _, channels = x.shape
+    windows = sliding_window_view(x.numpy().reshape(batch, -1), len(weight) * channels, axis=1)
+    rows = host_tensor(windows[:, :: stride * channels])
+    matrix = weight.flatten(0, 1)
+    return paddle.matmul(rows, matrix) if bias is None else linear(rows, matrix, bias)
+
+
+def subsample(features: np.ndarray, first: nn.Conv2D, second: nn.Conv2D) -> Tensor:
+    """Two unpadded 3x3 convolutions of stride 2 with ReLUs -> [batch, frames, bands * planes].
+
+    The first is computed for each of the second's nine taps. That repeats some of its little work,
+    but its result is then the matrix that the second multiplies, and needs no unfolding.
+    """
+    taps = _squares(features[..., None])
+    taps = np.concatenate([taps, np.ones_like(taps[..., :1])], axis=3)  # 1 for the bias
+    windows = _squares(taps)
+    batch, frames, _, size = windows.shape
+    rows = windows.reshape(-1, size)
+
+    planes = first.bias.shape[0]
+    first_matrix = paddle.concat([first.weight.flatten(1).t(), first.bias.unsqueeze(0)])
+    second_matrix = second.weight.transpose([2, 3, 1, 0]).reshape([-1, planes])
+    blocks = math.ceil(len(rows) * _SUBSAMPLING_TAPS * planes / _SUBSAMPLING_BLOCK_NUMBERS)
+    results = []
+    for block in np.array_split(rows, blocks):
+        inputs = host_tensor(block.reshape(-1, _SUBSAMPLING_TAPS + 1))
+        x = F.relu_(paddle.matmul(inputs, first_matrix))
+        results.append(linear(x.reshape([len(block), -1]), second_matrix, second.bias))
+    return F.relu(paddle.concat(results)).reshape([batch, frames, -1])
+
+
+def _squares(x: np.ndarray) -> np.ndarray:
+    """[batch, frames, bands, n] -> [batch, half the frames, half the bands, 3 * 3 * n]."""
+    windows = sliding_window_view(x, (3, 3), axis=(1, 2))[:, ::2, ::2]
+    return np.moveaxis(windows, 3, 5).reshape(*windows.shape[:3], -1)
 
 
 def _tensor(array: np.ndarray, shape: Sequence[int]) -> Tensor:
@@ -62,9 +108,11 @@ class _Scratch:
 
 def _blocks(x: Tensor, kernel: int, dilation: int) -> Iterator[tuple[tuple[slice, slice], Tensor]]:
     """Parts of the batch and the time, and the window around each of their positions as a row."""
-    (batch, length, channels), windows = x.shape, padded_windows(view(x), kernel, dilation)
+    batch, length, channels = x.shape
+    windows = padded_windows(view(x), kernel, dilation)
     rows = max(_LEAST_BLOCK_ROWS, _BLOCK_NUMBERS // (kernel * channels))
-    together, step = max(1, rows // length), -(-length // max(1, length // rows))
+    together = max(1, rows // length)
+    step = -(-length // max(1, length // rows))
     scratch = _Scratch()
     for first in range(0, batch, together):
         for start in range(0, length, step):
@@ -77,13 +125,17 @@ def by_blocks(x: Tensor, weight: Tensor, bias: Tensor, *, dilation: int) -> Resu
     """Unfolds and multiplies a few hundred positions at a time, while they are in the cache."""
     outputs, inputs, kernel = weight.shape
     needs_x_grad, needs_weight_grad = not x.stop_gradient, not weight.stop_gradient
-    x, taps = x.detach(), view(weight)
+    x = x.detach()
+    taps = view(weight)
 
     def gradients(gradient: Tensor) -> Sequence[Any]:
         # Both gradients are products with the windows of the result's gradient.
-        x_grad, mirrored = empty_like(x), np.zeros((kernel * outputs, inputs), taps.dtype)
+        x_grad = empty_like(x)
+        mirrored = np.zeros((kernel * outputs, inputs), taps.dtype)
         matrix = _tensor(taps[:, :, ::-1].transpose(2, 0, 1), [-1, inputs])
-        given, wanted, scratch = view(x), view(x_grad), _Scratch()
+        given = view(x)
+        wanted = view(x_grad)
+        scratch = _Scratch()
         for part, windows in _blocks(gradient, kernel, dilation):
             if needs_x_grad:
                 wanted[part] = view(paddle.matmul(windows, matrix)).reshape(wanted[part].shape)
@@ -92,7 +144,8 @@ def by_blocks(x: Tensor, weight: Tensor, bias: Tensor, *, dilation: int) -> Resu
         weight_grad = mirrored.reshape(kernel, outputs, inputs)[::-1].transpose(1, 2, 0)
         return x_grad, weight_grad, _column_sums(gradient)
 
-    result, matrix = empty([*x.shape[:2], outputs], x.dtype), _tensor(taps.T, [-1, outputs])
+    result = empty([*x.shape[:2], outputs], x.dtype)
+    matrix = _tensor(taps.T, [-1, outputs])
     filled, offsets = view(result), view(bias)
     for part, windows in _blocks(x, kernel, dilation):
         product = view(paddle.matmul(windows, matrix))
@@ -118,9 +171,11 @@ def by_winograd(x: Tensor, weight: Tensor, bias: Tensor, *, dilation: int) -> Re
 
     A tile of 8 inputs gives 4 results of a kernel of 5 with 8 matrix products instead of 20.
     """
-    (batch, length, inputs), (outputs, _, kernel) = x.shape, weight.shape
+    batch, length, inputs = x.shape
+    outputs, _, kernel = weight.shape
     needs_x_grad, needs_weight_grad = not x.stop_gradient, not weight.stop_gradient
-    step, before = _TILE - kernel + 1, kernel // 2 * dilation
+    step = _TILE - kernel + 1
+    before = kernel // 2 * dilation
     count = -(-length // (step * dilation))  # of tiles, for each of the dilation's phases
     covered = count * step * dilation
     for_inputs, for_taps, for_results = _transforms(kernel, view(x).dtype)
@@ -169,16 +224,19 @@ def upsample(x: Tensor, weight: Tensor, bias: Tensor) -> Result:
 
     One matrix product gives each position's 2 * scale results, and neighbours overlap by half.
     """
-    (batch, length, inputs), (_, outputs, kernel) = x.shape, weight.shape
+    batch, length, inputs = x.shape
+    _, outputs, kernel = weight.shape
     scale = kernel // 2
     kept = slice((scale + 1) // 2, (scale + 1) // 2 + length * scale)
     needs_weight_grad = not weight.stop_gradient
-    rows, matrix = x.flatten(0, 1), _tensor(view(weight).swapaxes(1, 2), [inputs, -1])
+    rows = x.flatten(0, 1)
+    matrix = _tensor(view(weight).swapaxes(1, 2), [inputs, -1])
 
     def gradients(gradient: Tensor) -> Sequence[Any]:
         padded = zero_padded(view(gradient), kept.start, (length + 1) * scale)
         windows = sliding_window_view(padded, kernel, axis=1)[:, ::scale].swapaxes(2, 3)
-        errors, weight_grad = _tensor(windows, [batch * length, -1]), None
+        errors = _tensor(windows, [batch * length, -1])
+        weight_grad = None
         x_grad = paddle.matmul(errors, matrix, transpose_y=True).reshape_([batch, length, inputs])
         if needs_weight_grad:
             matrix_grad = view(paddle.matmul(rows, errors, transpose_x=True))
@@ -195,7 +253,8 @@ def upsample(x: Tensor, weight: Tensor, bias: Tensor) -> Result:
 @differentiable
 def normalised_rows(direction: Tensor, length: Tensor, *, epsilon: float) -> Result:
     """Weight normalisation: each row of `direction` is scaled to its `length`."""
-    shape, rows = direction.shape, view(direction).reshape(len(direction), -1)
+    shape = direction.shape
+    rows = view(direction).reshape(len(direction), -1)
     inverse_norms = (np.einsum("ri,ri->r", rows, rows) + epsilon) ** -0.5
     scales = view(length) * inverse_norms
 

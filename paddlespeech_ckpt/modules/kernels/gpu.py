@@ -1,4 +1,4 @@
-"""Decides when to use the GPU implementations, and provides fused attention."""
+"""Fused attention for a GPU."""
 
 import functools
 
@@ -9,6 +9,7 @@ from paddle import Tensor
 
 from ...devices.device import upload
 from ...terminal import log
+from .. import kernels
 from ..precision import cast, is_half, matmul_dtype, without_autocast
 
 _AMPERE = (8, 0)  # the oldest compute capability that FlashAttention-2 runs on
@@ -16,16 +17,12 @@ _LARGEST_HEAD = 192  # above this, only some of those cards have the backward pa
 _TRIAL_TOLERANCE = 0.1  # of the largest value; bf16 alone accounts for up to about 0.02
 
 
-def applies_to(x: Tensor) -> bool:
-    """Whether `x` is on a GPU, and the model is not being traced for export."""
-    return paddle.in_dynamic_mode() and x.place.is_gpu_place()
-
-
 def can_fuse_attention(query: Tensor) -> bool:
     """Whether `fused_attention` can take `query` [batch, heads, n, size] on this device."""
-    if not applies_to(query):
+    if not kernels.on_gpu(query):
         return False
-    dtype, size = matmul_dtype(query), query.shape[-1]
+    dtype = matmul_dtype(query)
+    size = query.shape[-1]
     if not is_half(dtype) or size % 8 or size > _LARGEST_HEAD:
         return False
     # The fused backward pass is not deterministic: it sums in a different order in each run.
@@ -40,7 +37,8 @@ def fused_attention(query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> 
     `query` is [batch, heads, n, size], and `key` and `value` are [batch, heads, m, size]. `bias`
     is added to the scores, and broadcasts to [batch, 1, n, m]. The result is shaped like `query`.
     """
-    dtype, (batch, _, queries, _) = matmul_dtype(query), query.shape
+    dtype = matmul_dtype(query)
+    batch, _, queries, _ = query.shape
     # The kernel wants a row of the mask for every query, and all four tensors in one type.
     mask = cast(bias, dtype).expand([batch, 1, queries, key.shape[2]])
     by_position = [cast(x, dtype).transpose([0, 2, 1, 3]) for x in (query, key, value)]

@@ -5,7 +5,7 @@ and cover all frames of a token with one cumulative operator.
 
 They work on a sheared grid [batch, tokens, delays], whose cell (j, d) is token j at frame j + d.
 There a path starts at (0, 0), and either stays on its token (d + 1) or moves on (j + 1). Padding
-lies beta the real cells on both axes, so it never affects them. Scores have to be float64,
+lies after the real cells on both axes, so it never affects them. Scores have to be float64,
 because the method subtracts running sums that grow with the length of an utterance.
 """
 

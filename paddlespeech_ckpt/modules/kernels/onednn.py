@@ -1,4 +1,4 @@
-"""LayerNorm, activations and softmax from oneDNN, as rules like those of `cpu_forms`.
+"""LayerNorm, activations and softmax from oneDNN, as rules like those of `cpu.py`.
 
 Paddle's own kernels for these use one core, and take two to ten times as long on it.
 """
@@ -13,7 +13,7 @@ import paddle
 from paddle import Tensor
 
 from ...devices.host_memory import contiguous, empty_like, view
-from . import cpu as cpu_forms
+from .. import kernels
 from . import onednn_library as onednn
 from .cpu import Result, differentiable
 from .onednn_library import Role
@@ -21,9 +21,9 @@ from .onednn_library import Role
 _LEAST_SIZE = 1 << 13  # With fewer numbers, the call takes longer than Paddle's kernel.
 
 
-def applies_to(x: Tensor) -> bool:
-    """Whether to use these forms for `x`."""
-    if not (cpu_forms.applies_to(x) and x.dtype == paddle.float32):
+def can_take(x: Tensor) -> bool:
+    """Whether `x` gets the CPU's forms, and has a type and a size that suit oneDNN."""
+    if not (kernels.on_cpu(x) and x.dtype == paddle.float32):
         return False
     return math.prod(x.shape) >= _LEAST_SIZE and onednn.is_available()
 
@@ -36,7 +36,9 @@ def _as_rows(x: Tensor) -> tuple[int, int]:
 
 @differentiable
 def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, *, epsilon: float) -> Result:
-    x, shape, result = contiguous(x), _as_rows(x), empty_like(x)
+    x = contiguous(x)
+    shape = _as_rows(x)
+    result = empty_like(x)
     shared = {Role.INPUT: x, Role.SCALE: weight, Role.SHIFT: bias}
     shared |= {role: empty_like(x, shape[:1]) for role in (Role.MEAN, Role.VARIANCE)}
     settings = shape, shape, shape[:1], epsilon, onednn.SCALE_AND_SHIFT
@@ -55,7 +57,9 @@ def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, *, epsilon: float) -> Re
 
 @differentiable
 def _activation(x: Tensor, *, function: int) -> Result:
-    x, shape, result = contiguous(x), _as_rows(x), empty_like(x)
+    x = contiguous(x)
+    shape = _as_rows(x)
+    result = empty_like(x)
     settings = shape, shape, 1.0, 0.0  # SiLU is x * sigmoid(1.0 * x). The 0.0 is not used.
     tensors = {Role.INPUT: x, Role.OUTPUT: result}
     onednn.run("eltwise_forward", (onednn.FORWARD, function, *settings), tensors)
@@ -75,7 +79,8 @@ gelu = functools.partial(_activation, function=onednn.GELU)
 
 @differentiable
 def softmax(x: Tensor) -> Result:
-    shape, result = _as_rows(x), empty_like(x)
+    shape = _as_rows(x)
+    result = empty_like(x)
     tensors = {Role.INPUT: contiguous(x), Role.OUTPUT: result}
     onednn.run("softmax_forward", (onednn.FORWARD, onednn.SOFTMAX, shape, shape, 1), tensors)
     weights = view(result)
@@ -84,7 +89,8 @@ def softmax(x: Tensor) -> Result:
         # oneDNN's kernel for this is not vectorised for AVX2.
         grad, x_grad = view(gradient), empty_like(gradient)
         expected = np.einsum("...i,...i->...", grad, weights)[..., None]
-        np.subtract(grad, expected, out=view(x_grad))[...] *= weights
+        np.subtract(grad, expected, out=view(x_grad))
+        view(x_grad)[...] *= weights
         return [x_grad]
 
     return result, gradients

@@ -24,10 +24,16 @@ Setting = int | float | tuple[int, ...] | None
 
 _KERNELS_KEPT = 64
 _LIBRARY = Path(paddle.__file__).with_name("libs") / "libdnnl.so.3"
-_CPU, _IN_ORDER, _FLOAT32, _OUT_OF_MEMORY, _LAYOUT_OF_ARGUMENT = 1, 1, 3, 1, 255
+_CPU = 1
+_IN_ORDER = 1
+_FLOAT32 = 3
+_OUT_OF_MEMORY = 1
+_LAYOUT_OF_ARGUMENT = 255
 
 FORWARD, BACKWARD = 64, 128
-SILU, GELU, SOFTMAX = 0x2C, 0x31, 0x30000
+SILU = 0x2C
+GELU = 0x31
+SOFTMAX = 0x30000
 SCALE_AND_SHIFT = 2 | 4
 
 
@@ -74,7 +80,8 @@ class _Kernel:
     def __init__(self, name: str, settings: Sequence[Setting], roles: Sequence[Role]) -> None:
         self._handles = ExitStack()
         weakref.finalize(self, self._handles.close).atexit = False
-        engine, values = _engine(), map(self._in_c, settings)
+        engine = _engine()
+        values = map(self._in_c, settings)
         describe = f"{name}_primitive_desc_create"
         description = self._own("primitive_desc", describe, engine, *values, None)
         self._primitive = self._own("primitive", "primitive_create", description)
@@ -133,6 +140,7 @@ def _create(function: str, *arguments: Any) -> c_void_p:
 
 
 def _call(function: str, *arguments: Any) -> None:
-    if status := getattr(_library(), f"dnnl_{function}")(*arguments):
+    status = getattr(_library(), f"dnnl_{function}")(*arguments)
+    if status:
         error = MemoryError if status == _OUT_OF_MEMORY else RuntimeError
         raise error(f"oneDNN's {function} failed with status {status}.")

@@ -7,12 +7,13 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
+from ....modules.alignment import alignment_path
 from ....modules.layers import Dropout, LayerNorm, Linear, TimeConv
 from ....modules.masks import real_frames, zero_padding
 from ....modules.precision import at_least_fp32, cast
-from ....modules.transformer import Attention, angles, padding_bias
+from ....modules.transformer import Attention, padding_bias, sinusoids
 from ..aligner import Aligner
-from ..network import Prosody, alignment, prosody_losses, true_prosody
+from ..network import Predictor, Prosody, prosody_losses, true_prosody
 from ..settings import FastSpeech2Settings
 from .settings import Convolutions, VarianceSettings
 
@@ -24,7 +25,8 @@ class Block(nn.Layer):
     def __init__(self, settings: FastSpeech2Settings, feed_forward: int) -> None:
         super().__init__()
         width = settings.width
-        self.attention_norm, self.convolution_norm = LayerNorm(width), LayerNorm(width)
+        self.attention_norm = LayerNorm(width)
+        self.convolution_norm = LayerNorm(width)
         self.attention = Attention(width, settings.heads)
         self.widen = TimeConv(width, feed_forward, settings.kernel)
         self.narrow = TimeConv(feed_forward, width, settings.kernel)
@@ -49,8 +51,7 @@ class Stack(nn.Layer):
         self.norm = LayerNorm(settings.width)
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
-        table = angles(x.shape[1], self.width)
-        positions = paddle.stack([table.sin(), table.cos()], axis=-1).reshape([-1, self.width])
+        positions = sinusoids(paddle.arange(x.shape[1]), self.width)
         x = self.dropout(x + cast(self.alpha, x.dtype) * cast(positions, x.dtype))
         bias = padding_bias(lengths, x)
         for block in self.blocks:
@@ -58,26 +59,15 @@ class Stack(nn.Layer):
         return self.norm(x)
 
 
-class Predictor(nn.Layer):
-    """[batch, tokens, inputs] -> a duration, a pitch or an energy [batch, tokens]."""
+class UnmaskedPredictor(Predictor):
+    masks_padding = False
 
     def __init__(self, inputs: int, settings: Convolutions) -> None:
-        super().__init__()
-        sizes = [inputs] + [settings.width] * (settings.layers - 1)
-        self.convolutions = nn.LayerList(
-            TimeConv(n, settings.width, settings.kernel) for n in sizes
-        )
-        self.norms = nn.LayerList(LayerNorm(settings.width) for _ in sizes)
-        self.dropout = Dropout(settings.dropout)
-        self.output = Linear(settings.width, 1)
-
-    def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
-        for number, convolution in enumerate(self.convolutions):
-            x = self.dropout(self.norms[number](F.relu(convolution(x))))
-        return zero_padding(self.output(x), lengths).squeeze(-1)
+        widths = [inputs] + [settings.width] * settings.layers
+        super().__init__(widths, settings.kernel, settings.dropout)
 
 
-class Variance(Predictor):
+class Variance(UnmaskedPredictor):
     """Predicts the pitch or the energy, and embeds its value for the decoder."""
 
     def __init__(self, width: int, settings: VarianceSettings) -> None:
@@ -136,8 +126,9 @@ class PaddleSpeechFastSpeech2(nn.Layer):
             self.speaker_projection = Linear(joined + layers.speaker_width, width)
         self.aligner = Aligner(tokens, cepstra, _ALIGNER_RATE)
         self.encoder = Stack(settings, settings.encoder_layers, settings.feed_forward)
-        self.duration = Predictor(width, layers.duration)
-        self.pitch, self.energy = Variance(width, layers.pitch), Variance(width, layers.energy)
+        self.duration = UnmaskedPredictor(width, layers.duration)
+        self.pitch = Variance(width, layers.pitch)
+        self.energy = Variance(width, layers.energy)
         feed_forward = layers.decoder_feed_forward or settings.feed_forward
         self.decoder = Stack(settings, settings.decoder_layers, feed_forward)
         self.output = Linear(width, bins)
@@ -152,14 +143,15 @@ class PaddleSpeechFastSpeech2(nn.Layer):
             x = self.speaker_projection(paddle.concat([x, for_each_token], axis=-1))
         else:
             x = x + (self.speaker_projection(speaker) if self.speaker_mode else speaker)
-        predicted = self.duration(x, lengths), self.pitch(x, lengths), self.energy(x, lengths)
-        return x, Prosody(*predicted)
+        return x, Prosody(
+            self.duration(x, lengths), self.pitch(x, lengths), self.energy(x, lengths)
+        )
 
     def decode(self, x: Tensor, prosody: Prosody) -> tuple[Tensor, Tensor]:
         """Return the normalised log mel [batch, frames, bins], before and after the post-net."""
         x = x + self.energy.embed(prosody.energy) + self.pitch.embed(prosody.pitch)
         frames = prosody.durations.sum(1)
-        path = alignment(prosody.durations.astype("float32"), frames.max())
+        path = alignment_path(prosody.durations.astype("float32"), frames.max())
         mel = self.output(self.decoder(paddle.matmul(path.astype(x.dtype), x), frames))
         return mel, self.postnet(mel)
 

@@ -11,7 +11,8 @@ from ..layers import Gaussian, WaveNet
 from .settings import TuningSettings
 
 _MOST_BINS = 128  # enough to show the harmonics, and with them the pitch
-_FLOOR, _MEAN, _DEVIATION = 1e-4, -5.0, 2.0  # of the mel bins of speech at a usual level
+_FLOOR = 1e-4
+_MEAN, _DEVIATION = -5.0, 2.0  # of the mel bins of speech at a usual level
 # A voice's latent channels differ in their noise by a factor of twenty. Adam moves each weight at
 # about the same speed, so these gains let a channel's own level settle before anything else does.
 _CHANNEL_GAIN, _FRAME_GAIN = 8.0, 0.1

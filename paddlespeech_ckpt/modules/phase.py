@@ -7,9 +7,9 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
-from ...audio.mel import MOMENTUM, Mel
-from ...modules.kernels import cpu as cpu_forms
-from ...modules.spectra import InverseStft, constant
+from ..audio.mel import MOMENTUM, Mel
+from . import kernels
+from .spectra import InverseStft, constant, overlapping_windows
 
 # A Hann window of n samples is close to the Gaussian exp(-pi t^2 / (_HANN_WIDTH n^2)).
 _HANN_WIDTH = 0.25645
@@ -22,7 +22,9 @@ class PhaseEstimator(nn.Layer):
 
     def __init__(self, mel: Mel, iterations: int, inverse_stft: InverseStft) -> None:
         super().__init__()
-        self.mel, self.iterations, self.inverse_stft = mel, iterations, inverse_stft
+        self.mel = mel
+        self.iterations = iterations
+        self.inverse_stft = inverse_stft
         self.hops = mel.n_fft // mel.hop_length
         basis = np.fft.rfft(np.diag(mel.window))
         constant(self, "basis", np.concatenate([basis.real, basis.imag], axis=1))
@@ -32,7 +34,7 @@ class PhaseEstimator(nn.Layer):
         """[batch, frames, frequencies] -> the phase's cosine and sine, without gradients."""
         magnitude = magnitude.detach()
         angle = self.first_guess(magnitude)
-        iterate = self._with_fft if cpu_forms.applies_to(magnitude) else self._with_matrices
+        iterate = self._with_fft if kernels.on_cpu(magnitude) else self._with_matrices
         return iterate(magnitude, angle.cos(), angle.sin())
 
     def first_guess(self, magnitude: Tensor) -> Tensor:
@@ -64,12 +66,13 @@ class PhaseEstimator(nn.Layer):
             rebuilt = self._stft(self.inverse_stft(magnitude * cos, magnitude * sin))
             real, imaginary = (rebuilt + MOMENTUM * (rebuilt - previous)).split(2, axis=-1)
             norm = (real * real + imaginary * imaginary).sqrt() + 1e-12
-            cos, sin, previous = real / norm, imaginary / norm, rebuilt
+            cos = real / norm
+            sin = imaginary / norm
+            previous = rebuilt
         return cos, sin
 
     def _stft(self, samples: Tensor) -> Tensor:
         """[batch, frames * hop] -> [batch, frames, 2 * frequencies]: real, then imaginary."""
-        margin, hops = self.mel.margin, self.hops
-        blocks = F.pad(samples, [0, 0, margin, margin]).reshape([0, -1, self.mel.hop_length])
-        parts = [blocks[:, n : n + 1 - hops or None] for n in range(hops)]
-        return paddle.matmul(paddle.concat(parts, axis=-1), self.basis)
+        padded = F.pad(samples, [0, 0, self.mel.margin, self.mel.margin])
+        windows = overlapping_windows(padded, self.mel.hop_length, self.hops)
+        return paddle.matmul(windows, self.basis)
