@@ -1,11 +1,11 @@
 """Reads text in any common encoding, and writes files and folders atomically."""
 
-import codecs
 import fcntl
 import filecmp
 import gzip
 import io
 import itertools
+import json
 import logging
 import os
 import re
@@ -30,19 +30,9 @@ MAX_GZIP_RATIO = 200  # Even a manifest that repeats one text stays below this.
 _HARMLESS_BYTES = 4_000_000  # A gzip file may unpack to this size at any ratio.
 _GZIP_MAGIC = b"\x1f\x8b"
 PARTIAL = ".partial-"
-# This pattern is too specific to match a user's file. Earlier releases used only eight digits.
-_OUR_PARTIAL = re.compile(
-    re.escape(PARTIAL) + r"([0-9a-f]{32}-.*|[0-9a-f]{8}-(step_\d{8,}|model))", re.DOTALL
-)
-
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
+# This pattern is too specific to match a user's file.
+_OUR_PARTIAL = re.compile(re.escape(PARTIAL) + r"[0-9a-f]{32}-.*", re.DOTALL)
+_ENCODINGS_WITH_A_MARK = ("utf-8-sig", "utf-16", "utf-32")
 
 
 def read_lines(
@@ -50,12 +40,17 @@ def read_lines(
 ) -> Iterator[str]:
     """Yield the lines of a text file, with every kind of line ending turned into a newline.
 
-    UTF-8, UTF-16 and UTF-32 are detected. Any other file is read with `encoding`. The file may
-    be gzipped. If it cannot be decoded, the InputError ends with the advice in `cure`.
+    Args:
+        path: The file. It may be gzipped.
+        encoding: That of a file without a byte order mark. Default: UTF-8, UTF-16 or UTF-32, as
+            its first bytes show.
+        cure: The advice that ends the InputError, if the file cannot be decoded.
     """
     try:
         with _open_unpacked(path) as raw:
-            encoding = _detect_encoding(raw.read(4)) or _prefer_utf8(raw, encoding)
+            detected = json.detect_encoding(raw.read(4))
+        if not encoding or detected in _ENCODINGS_WITH_A_MARK:
+            encoding = detected
         # Undecodable bytes become lone surrogates, so the error can name their line.
         with io.TextIOWrapper(_open_unpacked(path), encoding, "surrogateescape") as text:
             blank_lines = 0
@@ -111,35 +106,6 @@ def _open_unpacked(path: Path) -> BinaryIO:
             if file.read(2) == _GZIP_MAGIC:
                 return cast(BinaryIO, _LimitedGzipFile(path))
     return path.open("rb")
-
-
-def _detect_encoding(head: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    # Without a byte order mark, UTF-16 shows as a zero byte in the first character.
-    zeros = [byte == 0 for byte in head[:2]]
-    if zeros == [False, True]:
-        return "utf-16-le"
-    if zeros == [True, False]:
-        return "utf-16-be"
-    return None
-
-
-def _prefer_utf8(file: BinaryIO, encoding: str | None) -> str:
-    """Return "utf-8" if the file is valid UTF-8, and otherwise `encoding` if it is given.
-
-    One setting covers several files, and other encodings would decode UTF-8 wrongly without an
-    error.
-    """
-    if encoding:
-        file.seek(0)
-        try:
-            for _ in codecs.iterdecode(iter(lambda: file.read(1 << 20), b""), "utf-8"):
-                pass
-        except UnicodeDecodeError:
-            return encoding
-    return "utf-8"
 
 
 def native_path(text: str) -> str:
@@ -223,15 +189,12 @@ def clear_leftovers(folder: Path) -> None:
     """Remove from `folder` the partial files and folders that a killed process has left."""
     for path in folder.glob(f"{PARTIAL}*"):
         if _OUR_PARTIAL.fullmatch(path.name):
-            with suppress(OSError):  # it is still being written, or belongs to another user
-                if path.is_symlink():
+            # It may still be being written, or belong to another user.
+            with suppress(OSError), _locked(path):
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
                     path.unlink()
-                    continue
-                with _locked(path):
-                    if path.is_dir():
-                        shutil.rmtree(path)
-                    else:
-                        path.unlink()
 
 
 @contextmanager

@@ -1,14 +1,4 @@
-"""What a release has stored opens in every later one. The samples are never written anew.
-
-- `v1`: the first release's run, script and bundles.
-- `v1_runs`: a run of each built-in model and of the two tasks of docs/own-code.md, whose modules
-  lie beside them. Its `expected.json` comes from the release that wrote them.
-- `v1_course`: a run whose checkpoints have `course.json` and `origins.json`. Its batch size was
-  changed after step 1.
-- `v1_budget`: a run of "3 seconds", whose steps took one each. Step 1 was saved during the timing,
-  and step 3 has `measured_speed`. Its `results.json` has `by_utterance`.
-- `v1_tuning`: the bundle of a tuned voice of Piper, which tests/piper/test_stored_voice.py opens.
-"""
+"""What a release has stored opens in every later one. formats/README.md describes the samples."""
 
 import json
 import shutil
@@ -24,6 +14,7 @@ from paddlespeech_ckpt.checkpoint import folder
 from paddlespeech_ckpt.checkpoint.average import read_weights
 from paddlespeech_ckpt.config.document import flatten
 from paddlespeech_ckpt.decoding.ngram import NGram
+from paddlespeech_ckpt.recipe.migration import migrate
 from tests.support import runs, scripts, stored_runs
 from tests.support.faults import StepsTake
 from tests.support.processes import ROOT, cli
@@ -46,6 +37,31 @@ def test_a_recipes_run_resumes(out):
     rows = runs.history(out)
     assert [row["step"] for row in rows] == [1, 2, 3]
     assert rows[-1]["train/grad_norm"] == pytest.approx(EXPECTED["third gradient norm"], rel=0.02)
+
+
+def test_a_run_whose_resolved_recipe_has_a_reading_resumes(out):
+    shutil.copytree(V1.parent / "v2_run", out)
+    assert yaml.safe_load((out / "config.yaml").read_text())["data"]["reading"] == 2
+    resumed = runs.train(out / "config.yaml", out, "train.stop=3 steps").expect(0)
+    assert "Resuming from step 2" in resumed.stderr
+    # The release that wrote the sample had this norm in its third step.
+    assert runs.history(out)[-1]["train/grad_norm"] == pytest.approx(104.7932, rel=2e-3)
+    data = yaml.safe_load((out / "config.yaml").read_text())["data"]
+    assert (data["unicode_form"], "reading" in data) == ("NFC", False)
+
+
+@pytest.mark.parametrize(
+    ("data", "is_stored", "expected"),
+    [
+        ({}, False, {}),
+        ({}, True, {"unicode_form": "NFKC"}),
+        ({"reading": 1}, False, {"unicode_form": "NFKC"}),
+        ({"reading": 2}, True, {"unicode_form": "NFC"}),
+        ({"unicode_form": "NFC"}, True, {"unicode_form": "NFC"}),
+    ],
+)
+def test_the_migration_keeps_only_the_unicode_form_of_a_reading(data, is_stored, expected):
+    assert migrate({"data": data}, is_stored) == {"data": expected}
 
 
 def test_a_scripts_run_resumes(out):

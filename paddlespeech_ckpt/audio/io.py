@@ -17,20 +17,19 @@ import soxr
 from ..errors import InputError
 from .choice import open_decoder
 from .decoder import Decoder, DecodingError, check_format
-from .sndfile import SndfileDecoder
 
-SUFFIXES_OF_READING_1 = (".wav", ".flac", ".ogg", ".opus", ".mp3")
 # The suffixes by which listings and folders recognise audio. A file with another one is read too.
 SUFFIXES = (
-    *SUFFIXES_OF_READING_1,
-    *(".aac", ".ac3", ".aif", ".aifc", ".aiff", ".ape", ".au", ".caf", ".m4a", ".m4b", ".mka"),
-    *(".mp2", ".mpga", ".nist", ".oga", ".rf64", ".shn", ".sph", ".spx", ".w64", ".wave", ".weba"),
-    *(".wma", ".wv", ".wv1", ".wv2"),
-    *(".3gp", ".avi", ".flv", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv"),
-    *(".ts", ".webm", ".wmv"),
-    *(".722", ".al", ".alaw", ".amr", ".awb", ".g722", ".g729", ".gsm", ".sln", ".sln16", ".ul"),
-    *(".mulaw", ".ulaw", ".vox"),
-)
+    ".wav", ".flac", ".ogg", ".opus", ".mp3", ".aac", ".ac3", ".aif", ".aifc", ".aiff", ".ape",
+    ".au", ".caf", ".m4a", ".m4b", ".mka", ".mp2", ".mpga", ".nist", ".oga", ".rf64", ".shn",
+    ".sph", ".spx", ".w64", ".wave", ".weba", ".wma", ".wv", ".wv1", ".wv2",
+    # Video
+    ".3gp", ".avi", ".flv", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv",
+    ".ts", ".webm", ".wmv",
+    # Telephony
+    ".722", ".al", ".alaw", ".amr", ".awb", ".g722", ".g729", ".gsm", ".sln", ".sln16", ".ul",
+    ".mulaw", ".ulaw", ".vox",
+)  # fmt: skip
 
 
 class NoSuchChannelError(InputError):
@@ -47,13 +46,12 @@ def check_channel(name: str | Path, channel: int | None, channels: int) -> None:
 
 
 @contextmanager
-def open_audio(path: str | Path, channel: int | None = None, reading: int = 2) -> Iterator[Decoder]:
+def open_audio(path: str | Path, channel: int | None = None) -> Iterator[Decoder]:
     """Open an audio file or a pipe for reading.
 
     Args:
         path: a local file in any format that libsndfile or FFmpeg reads.
         channel: the channel to read, from 0. None averages all of them.
-        reading: `data.reading`. 1 uses libsndfile alone, and believes the header's length.
 
     Raises:
         InputError: if the file is missing or unreadable, lacks the channel, or has an absurd
@@ -62,13 +60,11 @@ def open_audio(path: str | Path, channel: int | None = None, reading: int = 2) -
     if not os.path.isfile(path) and not is_pipe(path):
         raise InputError(f"{path}: there is no such audio file. Check the path.")
     try:
-        with _as_regular_file(path) as name:
-            file = SndfileDecoder(name, must_seek=True) if reading == 1 else open_decoder(name)
-            with closing(file):
-                check_format(path, file.rate, file.channels)
-                check_channel(path, channel, file.channels)
-                file.channel = channel
-                yield file
+        with _as_regular_file(path) as name, closing(open_decoder(name)) as file:
+            check_format(path, file.rate, file.channels)
+            check_channel(path, channel, file.channels)
+            file.channel = channel
+            yield file
     except DecodingError as error:
         raise InputError(
             f"{path}: cannot be read as audio ({str(error).rstrip('.')}). Check that it is a "

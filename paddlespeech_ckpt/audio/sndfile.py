@@ -14,20 +14,18 @@ _BLOCK = 1 << 20  # frames that are skipped at a time
 class SndfileDecoder(Decoder):
     frames: int
 
-    def __init__(self, path: str | io.BytesIO, must_seek: bool = False) -> None:
-        """Open `path`. With `must_seek`, refuse the codecs in which libsndfile cannot seek."""
+    def __init__(self, path: str | io.BytesIO) -> None:
         try:
             self._file = soundfile.SoundFile(os.fsencode(path) if isinstance(path, str) else path)
         except soundfile.LibsndfileError as error:
             raise DecodingError(error.error_string) from None
         except TypeError:  # soundfile wants to be told the format of a .raw file
             raise DecodingError("it has no header") from None
-        file = self._file
-        self.rate, self.channels, self.frames = file.samplerate, file.channels, file.frames
-        self.container, self.codec = file.format, file.subtype
-        if must_seek and not file.seekable():
-            file.close()
-            raise DecodingError(f"data.reading 1 does not support {self.codec}")
+        self.rate = self._file.samplerate
+        self.channels = self._file.channels
+        self.frames = self._file.frames
+        self.container = self._file.format
+        self.codec = self._file.subtype
 
     def start_at(self, frame: int) -> None:
         if not self._file.seekable():

@@ -55,7 +55,7 @@ NAMES: dict[Role, tuple[str, ...]] = {
 
 def tidy_name(name: str) -> str:
     """Return a column's name in the form of the known names: "Start (ms)" is `start_ms`."""
-    return re.sub(r"\W+", "_", normalise(name, 1).lower()).strip("_")
+    return re.sub(r"\W+", "_", normalise(name, "NFKC").lower()).strip("_")
 
 
 @functools.lru_cache(maxsize=1024)

@@ -114,7 +114,7 @@ def _failure(problem: int) -> Provisional:
 
 
 def _open(utterance: Utterance) -> AbstractContextManager[Decoder]:
-    return open_audio(utterance.audio, utterance.channel, utterance.reading)
+    return open_audio(utterance.audio, utterance.channel)
 
 
 def decode_and_judge(utterance: Utterance) -> Decoded:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import filelock
 
+from ..audio.io import SUFFIXES
 from ..files import partial_path
 from ..storage import Location
 from ..terminal import progress
@@ -37,7 +38,7 @@ def read_remote(source: Location, rules: Rules) -> list[Utterance]:
     copy.mkdir(parents=True, exist_ok=True)
 
     def is_outdated(name: str) -> bool:
-        if name.lower().endswith((*rules.suffixes, ".parquet")):
+        if name.lower().endswith((*SUFFIXES, ".parquet")):
             with suppress(OSError):
                 return (copy / name).stat().st_size != sizes.get(name)
         return True

@@ -19,6 +19,8 @@ from .probe import PROBLEMS, Probe, stamp_of
 from .shards.index import ShardIndex
 from .utterance import Utterance
 
+_DECODING_VERSION = 2  # Raise it when a file decodes to other samples.
+
 
 @dataclass(frozen=True)
 class Dropped:
@@ -121,17 +123,16 @@ class Split:
         )
 
 
-def screen(
-    name: str, listing: Iterable[Utterance], cache: Path, workers: int, reading: int = 2
-) -> Split:
+def screen(name: str, listing: Iterable[Utterance], cache: Path, workers: int) -> Split:
     """Check the ids and audio of `listing`, measure the durations, and return the split `name`.
 
     Results are stored in `cache`, so a good file is decoded only once, by one of `workers`
-    processes. `reading` is the version of the rules by which the audio is read, now and later.
+    processes.
     """
     split = Split(name)
     seen: dict[str, Utterance] = {}
-    present, keys = [], []
+    present = []
+    keys = []
     for utterance in listing:
         first = seen.setdefault(utterance.id, utterance)
         if first is not utterance:
@@ -142,7 +143,7 @@ def screen(
             split.dropped.append(Dropped(utterance, f"empty audio: {utterance.audio}"))
         else:
             present.append(utterance)
-            utterance.stamp, utterance.reading = stamp_of(status), reading
+            utterance.stamp = stamp_of(status)
             keys.append(samples_key(utterance, utterance.audio, utterance.stamp))
     problems = {}
     if present:
@@ -171,9 +172,7 @@ def segment_key(utterance: Utterance) -> tuple[float | None, ...] | None:
 
 def samples_key(utterance: Utterance, *file_identity: object) -> int:
     """Return the cache key of an utterance's samples, given what identifies its file."""
-    # The readings can decode one file differently. The first keeps the keys of existing caches.
-    reading = () if utterance.reading == 1 else (utterance.reading,)
-    return key_of(*file_identity, segment_key(utterance), *reading)
+    return key_of(*file_identity, segment_key(utterance), _DECODING_VERSION)
 
 
 def locate(utterance: Utterance) -> os.stat_result | None:

@@ -9,6 +9,7 @@ from ..audio.acoustics import Noise, Reverb
 from ..config.rules import OnInitFrom, OnResume
 from ..config.section import Duration, Interval
 from ..errors import suggest
+from ..text.normal_form import UnicodeForm
 from ..text.normaliser import Step
 from ..text.settings import TextKeys
 from .column_names import Role, TimeUnit
@@ -33,15 +34,15 @@ class DataSettings(TextKeys):
     test: Annotated[NamedSources, OnResume.LOCAL] = None
     """Data to score once, at the end: a source, or named sets."""
     encoding: Annotated[str | None, OnResume.APPLY] = None
-    """The encoding of listings that are neither UTF-8 nor UTF-16, such as `gbk`."""
+    """The encoding of listings without a byte order mark, such as `gbk`. Default: Unicode."""
     columns: Annotated[dict[Role, PositiveInt | str | None] | None, OnResume.APPLY] = None
     """Columns by name or by number from 1, as in `{text: 2, speaker: 3}`. Null ignores a role."""
     time_unit: Annotated[TimeUnit | None, OnResume.APPLY] = None
     """What a listing's start, end and duration count. Default: told from their names and values."""
     audio_dir: Annotated[Path | None, OnResume.LOCAL] = None
     """Where a listing's relative audio paths start. Default: its folder, or one nearby."""
-    reading: Literal[1, 2] = 2
-    """The version of the rules for reading listings, audio and text. A stored run keeps its own."""
+    unicode_form: UnicodeForm = "NFC"
+    """The normal form of texts. NFKC also flattens superscripts. A stored model keeps its own."""
     normalise: tuple[Step, ...] = ()
     """For training and scoring: `lower`, `numbers` (as words); remove `punctuation` or `tags`."""
     sample_rate: Annotated[int, OnInitFrom.WARN] = Field(16000, ge=4000, le=192_000)
@@ -71,10 +72,6 @@ class DataSettings(TextKeys):
         if name is not None and name not in CORPORA:
             raise ValueError(f"for your own data set data.train. {suggest(name, CORPORA)[:-1]}")
         return name
-
-    @property
-    def unicode_form(self) -> int:
-        return self.reading
 
     @field_validator("encoding")
     @classmethod

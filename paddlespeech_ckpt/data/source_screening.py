@@ -13,9 +13,10 @@ def screen_audio(data: DataSettings, name: str, listing: list[Utterance]) -> Spl
     """The utterances of a listing whose audio can be read, with their measured durations."""
     normalise_listing(data, name, listing)
     if listing and listing[0].packed:  # They were measured when they were indexed.
-        drop_damaged(split := Split(name, listing), data)
+        split = Split(name, listing)
+        drop_damaged(split, data)
         return split
-    return screen(name, listing, cache_of(data), workers_of(data), data.reading)
+    return screen(name, listing, cache_of(data), workers_of(data))
 
 
 def screen_sources(data: DataSettings, listed: Split) -> Split:

@@ -1,6 +1,5 @@
 """The train, dev and test sets that a recipe's `data:` names."""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -50,8 +49,6 @@ def rules_of(data: DataSettings) -> Rules:
         time_unit=data.time_unit,
         audio_dir=data.audio_dir,
         cache=cache_of(data),
-        reading=data.reading,
-        text_reading=data.reading,
     )
 
 
@@ -102,9 +99,8 @@ def open_source(
 
 
 def read_new_source(source: Source, data: DataSettings) -> list[Utterance]:
-    """Read `source` for a stored model: by the newest rules, with text in the model's own form."""
-    rules = dataclasses.replace(rules_of(data), reading=Rules.reading)
-    return open_source(str(source), source, data, rules).utterances
+    """Return the unscreened utterances of a `source` that `data` need not name."""
+    return open_source(str(source), source, data, rules_of(data)).utterances
 
 
 def open_splits(data: DataSettings) -> dict[str, Split]:
@@ -113,9 +109,7 @@ def open_splits(data: DataSettings) -> dict[str, Split]:
     if not data.train:
         if not data.corpus:
             raise InputError("the recipe names no data. Set data.train, or data.corpus.")
-        listings = read_corpus(
-            data.corpus, data.corpus_dir, data.corpus_url, cache_of(data), data.reading
-        )
+        listings = read_corpus(data.corpus, data.corpus_dir, data.corpus_url, cache_of(data))
         splits = {name: Split(name, listing) for name, listing in listings.items()}
     for name in ("train", "dev", "test"):
         if getattr(data, name):

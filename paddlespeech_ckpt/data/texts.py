@@ -24,8 +24,8 @@ def normalise_listing(data: DataSettings, name: str, listing: Sequence[Utterance
 
 def normalise_utterance(data: DataSettings, utterance: Utterance) -> bool:
     """Apply `data.normalise` to one text, in place. Returns whether that has emptied it."""
-    if data.reading == 1:
-        _to_first_form(utterance)
+    if data.unicode_form == "NFKC":  # Readers and shards give NFC.
+        _to_nfkc(utterance)
     if not (data.normalise and utterance.text):
         return False
     try:
@@ -36,11 +36,10 @@ def normalise_utterance(data: DataSettings, utterance: Utterance) -> bool:
     return not utterance.text
 
 
-def _to_first_form(utterance: Utterance) -> None:
-    """An old model gets text in the form that it was trained on, however the listing was read."""
-    utterance.text = normalise(utterance.text, reading=1)
+def _to_nfkc(utterance: Utterance) -> None:
+    utterance.text = normalise(utterance.text, "NFKC")
     if utterance.speaker:
-        utterance.speaker = normalise(utterance.speaker, reading=1)
+        utterance.speaker = normalise(utterance.speaker, "NFKC")
     if "phones" in utterance.extra:
-        phones = [as_written(phone, reading=1) for phone in utterance.extra["phones"]]
+        phones = [as_written(phone, "NFKC") for phone in utterance.extra["phones"]]
         utterance.extra = extra_of({**utterance.extra, "phones": phones})

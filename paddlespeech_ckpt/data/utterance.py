@@ -47,8 +47,6 @@ class Utterance:
     language: str | None = field(default=None, kw_only=True)
     # The channel of the file to listen to, from 0. None mixes all channels down.
     channel: int | None = field(default=None, kw_only=True)
-    # The version of the rules by which screening read the audio. Later reads must use the same.
-    reading: int = field(default=2, kw_only=True)
     packed: Packed | None = field(default=None, kw_only=True)
     # Set if the whole listing has no text: what to tell the user if the task needs text.
     textless_error: str | None = field(default=None, kw_only=True, compare=False, repr=False)

@@ -24,9 +24,11 @@ class Search:
     """Finds the best token sequences, with the word lists and the language model in `files`."""
 
     def __init__(self, recipe: Recipe, tokenizer: Tokenizer, files: Mapping[str, bytes]) -> None:
-        self._recipe, self._files, self._tokenizer = recipe, files, tokenizer
+        self._recipe = recipe
+        self._files = files
+        self._tokenizer = tokenizer
         self._settings = recipe.section("decode", DecodeSettings)
-        self._reading = recipe.data.reading
+        self._form = recipe.data.unicode_form
         self._spellings = [tokenizer.spelling(token) for token in range(len(tokenizer))]
         self._vocabulary = [word for line in self._lines("words") for word in line.split()]
         self._check_words("words", self._vocabulary)
@@ -35,7 +37,7 @@ class Search:
             self._vocabulary += [word for phrase in self._hotwords for word in words(phrase)]
         self._model = self._read_model()
         self._unknown_cost = None
-        if self._model and self._can_join_words() and not self._keeps_first_costs():
+        if self._model and self._can_join_words():
             self._unknown_cost = UnknownCost.for_model(self._model)
         self._scorer = self._build_scorer()
 
@@ -81,11 +83,6 @@ class Search:
         has_word_tokens = all(text.startswith(" ") for text in self._spellings if text)
         return not (self._vocabulary or has_word_tokens)
 
-    def _keeps_first_costs(self) -> bool:
-        """A model of reading 1 decodes with its own language model as it did, unless asked."""
-        is_asked = self._recipe.is_set_by_user("decode.unknown_weight")
-        return self._reading == 1 and self._is_stored("lm") and not is_asked
-
     def _is_stored(self, key: str) -> bool:
         sources = json.loads(self._files.get(SOURCES, b"{}"))
         return sources.get(key) == self._settings.source_of(key)
@@ -93,7 +90,7 @@ class Search:
     def _read_model(self) -> NGram | None:
         if not self._is_used("lm"):
             return None
-        model = lm_files.load(self._files_of("lm"), str(self._settings.lm), self._reading)
+        model = lm_files.load(self._files_of("lm"), str(self._settings.lm), self._form)
         self._check_words("lm", model.vocabulary)
         return model
 
@@ -132,7 +129,7 @@ class Search:
         lines = getattr(self._settings, key)
         if not isinstance(lines, tuple):
             lines = self._files_of(key)[LISTS[key]].decode().splitlines()
-        return [text for line in lines if (text := normalise(line, self._reading))]
+        return [text for line in lines if (text := normalise(line, self._form))]
 
     def _files_of(self, key: str) -> Mapping[str, bytes]:
         """Return the stored files if they are what `key` names, and else read the named file."""
@@ -146,4 +143,4 @@ class Search:
                 f"decode.{key} asks for the training text, which this model does not carry in that "
                 "form. Name a file or null, or run 'train' again with the setting."
             )
-        return self._settings.files_of(key, (), self._reading)
+        return self._settings.files_of(key, (), self._form)

@@ -10,6 +10,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from ..config.section import Section
 from ..files import read_lines
 from ..schema import CheckedSection, Recipe
+from ..text.normal_form import UnicodeForm
 from ..text.scoring import words
 from . import lm_files, ngram
 
@@ -25,7 +26,7 @@ class SegmentKeys(Section):
     silence_guard: bool = True
     """Give no text for silence and steady noise."""
 
-    def decoding_files(self, texts: Sequence[str], reading: int) -> dict[str, bytes]:
+    def decoding_files(self, texts: Sequence[str], form: UnicodeForm) -> dict[str, bytes]:
         """What a bundle holds for decoding, such as a language model of the training `texts`."""
         return {}
 
@@ -60,20 +61,20 @@ class DecodeSettings(SegmentKeys, CheckedSection):
                 "decode.method", "only a Conformer has a decoder to rescore. Use beam."
             )
 
-    def decoding_files(self, texts: Sequence[str], reading: int) -> dict[str, bytes]:
+    def decoding_files(self, texts: Sequence[str], form: UnicodeForm) -> dict[str, bytes]:
         sources = {key: source for key in ("lm", *LISTS) if (source := self.source_of(key))}
         files = {SOURCES: json.dumps(sources).encode()} if sources else {}
         for key in sources:
-            files |= self.files_of(key, texts, reading)
+            files |= self.files_of(key, texts, form)
         return files
 
-    def files_of(self, key: str, texts: Sequence[str], reading: int) -> dict[str, bytes]:
+    def files_of(self, key: str, texts: Sequence[str], form: UnicodeForm) -> dict[str, bytes]:
         """Return the files for one `key`, from the file that it names or the training `texts`."""
         source = getattr(self, key)
         if key == "lm" and source == "train":
             return {lm_files.ARPA: ngram.estimate(map(words, texts), self.lm_order).encode()}
         if key == "lm":
-            return lm_files.files_of(source, reading)
+            return lm_files.files_of(source, form)
         if source == "train":
             vocabulary = sorted({word for text in texts for word in words(text)})
             return {LISTS[key]: "".join(f"{word}\n" for word in vocabulary).encode()}

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+# `data.reading` numbered the rules for reading. A model's tokens need only their Unicode form.
+_FORM_OF_READING = {1: "NFKC", 2: "NFC"}
+
 
 def migrate(values: dict[str, Any], is_stored: bool) -> dict[str, Any]:
     """Return the `values` of one YAML file in today's form.
@@ -10,6 +13,11 @@ def migrate(values: dict[str, Any], is_stored: bool) -> dict[str, Any]:
         values: They may be changed in place.
         is_stored: Whether they are those of a checkpoint, a bundle or an export.
     """
-    if is_stored:
-        values["data"].setdefault("reading", 1)  # It was stored before this key existed.
+    data = values.get("data")
+    if not isinstance(data, dict):
+        return values
+    if data.get("reading") in list(_FORM_OF_READING):
+        data.setdefault("unicode_form", _FORM_OF_READING[data.pop("reading")])
+    elif is_stored:
+        data.setdefault("unicode_form", _FORM_OF_READING[1])  # It is older than both keys.
     return values

@@ -5,25 +5,24 @@ import re
 from collections.abc import Iterable, MutableMapping
 
 from .casing import lower
-from .normal_form import as_written, normalise
+from .normal_form import UnicodeForm, as_written, normalise
 
 Lexicon = MutableMapping[str, list[str]]
 
 _COMMENT = re.compile(r"^(?:;;;|##|#\s).*|\s#\s+\S.*")
 _VARIANT = re.compile(r"(?<=.)\(\d+\)$")  # as in CMUdict's "read(2)"
 _NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e-?\d+)?")
-_DECIMAL = re.compile(r"\d+\.\d+")
 _MFA_NUMBERS = 4  # the pronunciation's probability, and three numbers about silence
 
 
-def parse_lexicon(lines: Iterable[str], language: str | None = None, reading: int = 2) -> Lexicon:
+def parse_lexicon(
+    lines: Iterable[str], language: str | None = None, form: UnicodeForm = "NFC"
+) -> Lexicon:
     """Return the phones of each lower-cased word, from lines of `word [numbers] phone ...`.
 
     Of a word's pronunciations the most probable is kept, or else the first. `language` and
-    `reading` are the keys of those names under `data:`.
+    `form` are `data.language` and `data.unicode_form`.
     """
-    if reading == 1:
-        return _parse_as_first_read(lines)
     entries = []
     for line in lines:
         line = _COMMENT.sub("", as_written(line)).strip()
@@ -35,11 +34,12 @@ def parse_lexicon(lines: Iterable[str], language: str | None = None, reading: in
     lexicon: dict[str, list[str]] = {}
     best: dict[str, float] = {}
     for word, fields, has_columns in entries:
-        word = lower(normalise(_VARIANT.sub("", word)), language).replace("\u2019", "'")
+        word = lower(normalise(_VARIANT.sub("", word), form), language).replace("\u2019", "'")
         count = _count_numbers(fields, has_columns or all_have_numbers)
         probability = float(fields[0]) if count else 1.0
         if probability > best.get(word, -1):
-            best[word], lexicon[word] = probability, fields[count:]
+            best[word] = probability
+            lexicon[word] = [as_written(phone, form) for phone in fields[count:]]
     return lexicon
 
 
@@ -51,12 +51,3 @@ def _count_numbers(fields: list[str], expects_probability: bool) -> int:
     if expects_probability and numbers[:1] == ["1"]:
         numbers[0] = "1.0"
     return len(list(itertools.takewhile(lambda number: not number.isdigit(), numbers)))
-
-
-def _parse_as_first_read(lines: Iterable[str]) -> Lexicon:
-    lexicon: dict[str, list[str]] = {}
-    for line in lines:
-        if len(fields := normalise(line, reading=1).split()) > 1:
-            phones = list(itertools.dropwhile(_DECIMAL.fullmatch, fields[1:]))
-            lexicon.setdefault(fields[0].lower().replace("\u2019", "'"), phones)
-    return lexicon

@@ -3,6 +3,9 @@
 import functools
 import re
 import unicodedata
+from typing import Literal
+
+UnicodeForm = Literal["NFC", "NFKC"]
 
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff\ud800-\udfff]")
 _SOFT_HYPHEN = "\u00ad"
@@ -11,16 +14,16 @@ _PRESENTATION_BLOCKS = range(0xFB00, 0xFFF0)
 _SHAPES = ("<wide>", "<narrow>", "<isolated>", "<initial>", "<medial>", "<final>")
 
 
-def normalise(text: str, reading: int = 2) -> str:
+def normalise(text: str, form: UnicodeForm = "NFC") -> str:
     """Return `text` with composed accents, no invisible marks and single spaces.
 
     Forms that differ only in print (full width, ligatures, Arabic letter shapes) become the plain
-    letters. No letter becomes another. `reading` is `data.reading`: 1 applies NFKC, which also
+    letters. No letter becomes another. `form` is `data.unicode_form`: NFKC also
     flattens superscripts and splits letters of Thai, Lao and Armenian.
     """
     if not text.isascii():
         text = _INVISIBLE.sub("", text)
-        if reading == 1:
+        if form == "NFKC":
             text = unicodedata.normalize("NFKC", text)
         else:
             text = text.replace(_SOFT_HYPHEN, "")
@@ -31,9 +34,9 @@ def normalise(text: str, reading: int = 2) -> str:
     return text.strip() if is_tidy else " ".join(text.split())
 
 
-def as_written(symbol: str, reading: int = 2) -> str:
-    """Return a phone without the white space around it. Reading 1 normalises it like text."""
-    return normalise(symbol, reading) if reading == 1 else _INVISIBLE.sub("", symbol).strip()
+def as_written(symbol: str, form: UnicodeForm = "NFC") -> str:
+    """Return a phone without the white space around it. NFKC treats it like a text."""
+    return normalise(symbol, form) if form == "NFKC" else _INVISIBLE.sub("", symbol).strip()
 
 
 @functools.cache

@@ -7,7 +7,6 @@ from collections import ChainMap
 
 from ..errors import InputError, abridge
 from ..extras import import_extra
-from . import first_spoken_forms
 from .casing import lower
 from .lexicon import Lexicon
 from .normaliser import normalise_text
@@ -43,34 +42,32 @@ def is_punctuation(symbol: str) -> bool:
 
 
 def pronounce(
-    text: str, kind: str, lexicon: Lexicon, language: str | None = None, reading: int = 2
+    text: str, kind: str, lexicon: Lexicon, language: str | None = None, keeps_tags: bool = True
 ) -> list[str]:
     """Return the symbols for `text`.
 
     `kind` is "phones", "characters", "mandarin", "english" or "lexicon". For "english", the entries
     of `lexicon` override CMUdict. For "lexicon", a missing word raises UnknownWords. `language`
-    and `reading` are the keys of those names under `data:`.
+    is `data.language`. Without `keeps_tags`, a tag such as `[noise]` is read like other text.
     """
     if kind == "phones":
         return text.split()
-    is_first = reading == 1
     if kind == "mandarin":
-        if is_first:
-            return _pinyin(first_spoken_forms.mandarin(text.lower()))
+        text = normalise_text(text, ("numbers", "lower"), "zh")
         symbols = []
-        for part, is_tag in split_at_tags(normalise_text(text, ("numbers", "lower"), "zh")):
-            symbols += [part] if is_tag else _pinyin(part)
+        for part, is_tag in split_at_tags(text):
+            symbols += [part] if is_tag and keeps_tags else _pinyin(part)
         return symbols
     if kind == "english":
-        text = first_spoken_forms.english(text.lower()) if is_first else spell_out(text)
         # A word that the dictionary lacks is given as its letters, which the voice learns too.
         known = ChainMap(lexicon, cmudict())
-        return _to_symbols(_words(text, known, keeps_tags=not is_first), known)
-    text = text.lower() if is_first else lower(text, language)
+        return _to_symbols(_words(spell_out(text), known, keeps_tags), known)
+    text = lower(text, language)
     if kind == "characters":
-        return characters(text) if is_first else characters_and_tags(text)
-    words = _words(text.replace("\u2019", "'"), lexicon, keeps_tags=not is_first)
-    if unknown := [word for word in words if word not in lexicon and not is_punctuation(word)]:
+        return characters_and_tags(text) if keeps_tags else characters(text)
+    words = _words(text.replace("\u2019", "'"), lexicon, keeps_tags)
+    unknown = [word for word in words if word not in lexicon and not is_punctuation(word)]
+    if unknown:
         raise UnknownWords(f"not in the lexicon: {abridge(unknown)}")
     return _to_symbols(words, lexicon)
 

@@ -17,6 +17,7 @@ from ..text.normal_form import normalise
 from ..text.normaliser import normalise_text
 from ..text.pronunciation import SPACE, UnknownWords, pronounce
 from ..text.sentences import sentences
+from ..text.tags import TAG
 from . import espeak
 from .table import TOKENS, Tokenizer, read_table, with_special_symbols
 
@@ -50,14 +51,16 @@ class PhonemeTokenizer(Tokenizer):
 
     def __init__(self, symbols: Sequence[str], recipe: Recipe, lexicon: str) -> None:
         super().__init__(symbols)
-        self.kind = recipe.section("data", PhonemeKeys).text
-        self._phone_set = recipe.section("data", PhonemeKeys).phone_set
-        self._espeak_voice = recipe.section("data", PhonemeKeys).espeak_voice
-        self._has_spaces = recipe.section("data", PhonemeKeys).spaces
+        keys = recipe.section("data", PhonemeKeys)
+        self.kind = keys.text
+        self._phone_set = keys.phone_set
+        self._espeak_voice = keys.espeak_voice
+        self._has_spaces = keys.spaces
         self._recipe = recipe
-        self._language, self._reading = recipe.data.language, recipe.data.reading
+        self._language = recipe.data.language
+        self._form = recipe.data.unicode_form
         self._lexicon_text = lexicon
-        self._lexicon = parse_lexicon(lexicon.splitlines(), self._language, self._reading)
+        self._lexicon = parse_lexicon(lexicon.splitlines(), self._language, self._form)
         self._by_normal_form = {normalise(symbol): symbol for symbol in symbols}
 
     @classmethod
@@ -105,7 +108,7 @@ class PhonemeTokenizer(Tokenizer):
         def normalised(piece: str) -> str:
             return normalise_text(piece, self._recipe.data.normalise, self._language)
 
-        text = normalise(text, self._reading)
+        text = normalise(text, self._form)
         if self.kind != "espeak":
             return [self.split(normalised(piece)) for piece in sentences(text)]
         # eSpeak NG finds the ends itself, as in Piper, unless their marks are about to be removed.
@@ -132,8 +135,10 @@ class PhonemeTokenizer(Tokenizer):
             return self._split_ipa(" ".join(espeak.phonemize(text, self.espeak_voice(language))))
         if self._phone_set == "paddlespeech" and self.kind in ("english", "mandarin"):
             return paddlespeech_phones.pronounce(text, self.kind, self._lexicon, self.ids)
-        symbols = pronounce(text, self.kind, self._lexicon, language, self._reading)
-        if self.kind != "phones" or self._reading == 1:
+        has_listed_tag = any(tag.lower() in self._lexicon for tag in TAG.findall(text))
+        keeps_tags = has_listed_tag or self.keeps_tags(text)
+        symbols = pronounce(text, self.kind, self._lexicon, language, keeps_tags)
+        if self.kind != "phones":
             return symbols
         # A text's accents are composed, while the table has its phones as they were written.
         return [s if s in self.ids else self._by_normal_form.get(s, s) for s in symbols]

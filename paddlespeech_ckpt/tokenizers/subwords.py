@@ -62,14 +62,13 @@ def _tag_symbol(tag: str) -> str:
 
 
 class SubwordTokenizer(Tokenizer):
-    """`model` is a serialised SentencePiece model. With `tags`, each tag is one token."""
+    """`model` is a serialised SentencePiece model. Each of `tags` is one more token."""
 
-    def __init__(self, model: bytes, tags: Iterable[str] | None = None) -> None:
-        self._keeps_tags = tags is not None
+    def __init__(self, model: bytes, tags: Iterable[str] = ()) -> None:
         self._model = model
         self._splitter = sentencepiece.SentencePieceProcessor(model_proto=model)
         pieces = map(self._splitter.id_to_piece, range(len(self._splitter)))
-        super().__init__(with_special_symbols([*pieces, *map(_tag_symbol, tags or ())]))
+        super().__init__(with_special_symbols([*pieces, *map(_tag_symbol, tags)]))
 
     def refit(self, utterances: Sequence[Utterance]) -> Tokenizer:
         return self
@@ -79,7 +78,7 @@ class SubwordTokenizer(Tokenizer):
 
     def split(self, text: str) -> list[str]:
         symbols: list[str] = []
-        for part, is_tag in split_at_tags(text) if self._keeps_tags else [(text, False)]:
+        for part, is_tag in split_at_tags(text) if self.keeps_tags(text) else [(text, False)]:
             symbols += [_tag_symbol(part)] if is_tag else self._splitter.encode(part, out_type=str)
         return symbols
 
@@ -94,21 +93,18 @@ class LearnedTokenizer(Tokenizer):
     def learn(cls, recipe: Recipe, utterances: Sequence[Utterance]) -> Tokenizer:
         keys = recipe.section("data", TokenKeys)
         texts = [utterance.text for utterance in utterances if utterance.text]
-        keeps_tags = recipe.data.reading > 1
-        tags = {tag for text in texts for tag in TAG.findall(text)} if keeps_tags else None
+        tags = {tag for text in texts for tag in TAG.findall(text)}
         if tags:
             texts = list(filter(None, map(without_tags, texts)))
         if keys.tokens == "characters" or not texts:
-            return (TagTokenizer(()) if keeps_tags else cls(())).refit(utterances)
+            return TagTokenizer(()).refit(utterances)
         model = train_subwords(texts, keys.vocabulary_size, keys.tokens == "words")
         return SubwordTokenizer(model, tags)
 
     @classmethod
     def load(cls, recipe: Recipe, files: Mapping[str, bytes]) -> Tokenizer:
-        symbols, keeps_tags = read_table(files[TOKENS]), recipe.data.reading > 1
+        symbols = read_table(files[TOKENS])
         if SUBWORDS not in files:
-            return TagTokenizer(symbols) if keeps_tags else cls(symbols)
+            return TagTokenizer(symbols)
         words = [symbol[1:] for symbol in symbols if symbol.startswith(_WORD_START)]
-        return SubwordTokenizer(
-            files[SUBWORDS], filter(TAG.fullmatch, words) if keeps_tags else None
-        )
+        return SubwordTokenizer(files[SUBWORDS], filter(TAG.fullmatch, words))

@@ -1,10 +1,12 @@
 """The base of all tokenizers: a table of symbols, stored as PaddleSpeech stores `vocab.txt`."""
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..data.utterance import Utterance
 from ..schema import Recipe
 from ..text.pronunciation import SPACE, characters, characters_and_tags
+from ..text.tags import TAG
 
 TOKENS = "tokens.txt"
 UNKNOWN = "<unk>"
@@ -72,6 +74,24 @@ class Tokenizer:
     def __len__(self) -> int:
         return len(self.symbols)
 
+    def keeps_tags(self, text: str) -> bool:
+        """Whether the tags in `text`, such as `[noise]`, are one symbol each.
+
+        They are, unless the table was learned from spelled tags: it then has the brackets, and no
+        tag but the special symbols.
+        """
+        if not self._spelled_brackets:
+            return True
+        tags = (tag for tag in TAG.findall(text) if tag not in (*_FIRST, *_LAST))
+        return not any(tag[0] in self._spelled_brackets for tag in tags)
+
+    @functools.cached_property
+    def _spelled_brackets(self) -> set[str]:
+        learned = [symbol for symbol in self.symbols if symbol not in (*_FIRST, *_LAST, SPACE)]
+        if any(map(TAG.search, learned)):
+            return set()
+        return set("[<{") & set("".join(learned))
+
     def split(self, text: str) -> list[str]:
         """The symbols of a text, whether or not the table has them."""
         return characters(text)
@@ -97,6 +117,8 @@ class TagTokenizer(Tokenizer):
     """Characters, and one token for each tag such as `[noise]`."""
 
     def split(self, text: str) -> list[str]:
+        if not self.keeps_tags(text):
+            return characters(text)
         return without_reserved(characters_and_tags(text))
 
 

@@ -102,8 +102,8 @@ def similarity(a, b):
     return np.corrcoef(a, b)[0, 1]
 
 
-def screened(tmp_path, path, reading=2, **fields):
-    return screen("s", [Utterance("u", str(path), "a", **fields)], tmp_path / "cache", 1, reading)
+def screened(tmp_path, path, **fields):
+    return screen("s", [Utterance("u", str(path), "a", **fields)], tmp_path / "cache", 1)
 
 
 @pytest.mark.parametrize("name", ALL)
@@ -285,17 +285,6 @@ def test_a_file_of_unknown_length_can_be_too_long(folder, tmp_path, monkeypatch)
     assert screened(tmp_path, folder / "piped.mp3", start=2.0).utterances
 
 
-@pytest.mark.parametrize("name", ["piped.mp3", "joined.ogg"])
-def test_reading_1_keeps_libsndfiles_samples_even_in_a_shared_cache(folder, tmp_path, name):
-    (new,) = screened(tmp_path, folder / name).utterances
-    (old,) = screened(tmp_path, folder / name, reading=1).utterances
-    with soundfile.SoundFile(folder / name) as file:
-        expected = file.read(file.frames, "float32")
-    np.testing.assert_array_equal(probe.read_screened(old, old.rate), expected)
-    assert samples_key(old, old.digest) != samples_key(new, new.digest)
-
-
 @pytest.mark.parametrize("name", ["a.m4a", "gsm.wav", "zero_length.wav"])
-def test_reading_1_drops_what_it_dropped(folder, tmp_path, name):
+def test_screening_keeps_what_libsndfile_cannot_seek_in(folder, tmp_path, name):
     assert screened(tmp_path, folder / name).utterances
-    assert screened(tmp_path, folder / name, reading=1).dropped

@@ -46,7 +46,7 @@ def test_list_shows_each_kind_with_its_size(run, tmp_path):
     rows = json.loads(run("list", tmp_path, "--json"))
     assert [(row["kind"], row["size"], row["settings"]) for row in rows] == [
         ("arrays", size, "Counting()"),
-        ("outdated", 2000, ""),
+        ("arrays", 2000, ""),
         ("corpus", 3_000_000, ""),
     ]
     assert f"The cache holds 3.0 MB in {tmp_path}." in run("list", tmp_path)

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from safetensors.numpy import save_file
 
 from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.data import probe
@@ -265,21 +264,6 @@ def test_a_read_that_ends_early_is_not_cached(manifest, monkeypatch):
     with pytest.raises(InputError, match=r"dev_000\.ogg could only be read in part"):
         extract(task, split)
     assert features(manifest) == expected
-
-
-def test_failures_cached_by_version_1_are_not_trusted(manifest, tmp_path):
-    keys = []
-    for utterance in read_source(manifest):
-        status = os.stat(utterance.audio)
-        times = status.st_mtime_ns, status.st_ctime_ns
-        keys.append(cache.key_of(utterance.audio, status.st_size, times, None))
-    folder = tmp_path / "cache/arrays" / f"{cache.key_of(1, probe.Probe()):016x}"
-    folder.mkdir(parents=True)
-    unreadable = np.array([[1, 0, 1, 0, 0]] * 8)
-    shard = folder / f"{'0' * 32}.safetensors"
-    save_file({"keys": np.array(keys, np.uint64), "edges": np.arange(9), "rows": unreadable}, shard)
-    assert len(features(manifest)) == 8
-    assert shard.exists()  # a run of that version may still be reading the folder
 
 
 def test_a_file_replaced_after_its_check_is_not_stored_under_its_old_digest(manifest, tmp_path):

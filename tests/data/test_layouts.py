@@ -23,13 +23,12 @@ from paddlespeech_ckpt.data.sources import read_source
 from paddlespeech_ckpt.data.sources.clip import Clip
 from paddlespeech_ckpt.data.sources.commands import decoded_file
 from paddlespeech_ckpt.data.sources.rules import Rules
-from paddlespeech_ckpt.data.splits import read_listings, read_new_source
+from paddlespeech_ckpt.data.splits import read_new_source
 from paddlespeech_ckpt.errors import InputError
 
 ONE, TWO = "five eight two five", "three nine five six one"
 PEOPLE = [("u0", "ann", ONE), ("u1", "bob", TWO)]
 RIGHT = [(f"wavs/{name}.wav", text, speaker) for name, speaker, text in PEOPLE]
-OLD = {"reading": 1, "text_reading": 1}
 
 
 @pytest.fixture
@@ -615,39 +614,30 @@ def test_no_file_of_a_folder_is_skipped_in_silence(read, folder, tmp_path, messa
     assert [u.id for u in split.utterances] == ["a.sph", "wavs/u0.wav", "wavs/u1.wav", "b.odd"]
     assert sorted(d.utterance.id for d in split.dropped) == ["c.m4a", "gone.txt"]
     assert "are not used: README.txt" in messages.text
-    assert read(None, "", ".", **OLD) == [("wavs/u0.wav",), ("wavs/u1.wav",)]
 
     rows = [{"file_name": a, "transcript": t, "speaker": s} for a, t, s in RIGHT]
     (folder / "metadata.jsonl").write_text(jsonl(rows))
     assert read(None, name=".") == RIGHT
     assert "2 recordings are not in its listing" in messages.text
-    assert read(None, "text", ".", **OLD) == [("wavs/u0.wav", ""), ("wavs/u1.wav", "")]
 
 
 @pytest.mark.parametrize(
-    ("content", "field", "old", "new"),
+    ("content", "field", "expected"),
     [
-        (f"u0|ann|{ONE}", "speaker", None, "ann"),
-        ('client_id\tpath\tsentence\na\ta.mp3\t"a ""b"""', "text", '"a ""b"""', 'a "b"'),
-        ("audio,speaker_name\na.wav,ann", "speaker", None, "ann"),
-        ("audio,start,stop\na.wav,1,2.5", "duration", None, 1.5),
-        ('{"audio": "a.wav", "channel": 1}', "channel", None, 1),
-        ('{"audio_filepath": "a.wav", "duration": 1}', "start", None, 0.0),
-        ('{"audio": "a.wav", "text": "x²"}', "text", "x2", "x²"),
-        ('{"audio": "a", "phones": "tʰ"}', "extra", {"phones": ["th"]}, {"phones": ["tʰ"]}),
+        (f"u0|ann|{ONE}", "speaker", "ann"),
+        ('client_id\tpath\tsentence\na\ta.mp3\t"a ""b"""', "text", 'a "b"'),
+        ("audio,speaker_name\na.wav,ann", "speaker", "ann"),
+        ("audio,start,stop\na.wav,1,2.5", "duration", 1.5),
+        ('{"audio": "a.wav", "channel": 1}', "channel", 1),
+        ('{"audio_filepath": "a.wav", "duration": 1}', "start", 0.0),
+        ('{"audio": "a.wav", "text": "x²"}', "text", "x²"),
+        ('{"audio": "a", "phones": "tʰ"}', "extra", {"phones": ["tʰ"]}),
     ],
 )
-def test_a_stored_run_keeps_its_reading(folder, content, field, old, new):
+def test_a_field_is_read_as_its_format_means_it(folder, content, field, expected):
     (listing := folder / "list.txt").write_text(content, encoding="utf-8")
-    for reading, expected in ((1, old), (2, new)):
-        (utterance,) = read_listings(DataSettings(train=listing, reading=reading))["train"]
-        assert getattr(utterance, field) == expected
-
-
-def test_an_old_model_gets_new_layouts_with_text_in_its_old_form(folder):
-    (folder / "list.txt").write_text(f"u0|ann|{ONE} x²", encoding="utf-8")
-    (utterance,) = read_new_source(folder / "list.txt", DataSettings(reading=1))
-    assert (utterance.text, utterance.speaker) == (f"{ONE} x2", "ann")
+    (utterance,) = read_new_source(listing, DataSettings())
+    assert getattr(utterance, field) == expected
 
 
 @given(

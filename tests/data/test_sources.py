@@ -188,7 +188,13 @@ def test_a_command_in_wav_scp_is_refused_and_not_run(folder):
 def test_an_uncertain_encoding_is_said_and_settled(read):
     with pytest.raises(InputError, match=r"listing\.txt:1: .*uncertain: set data\.encoding"):
         read(JSONL.encode("gbk"))
-    assert read(JSONL.encode("gbk"), encoding="gbk") == read(JSONL) == read(JSONL, encoding="gbk")
+    assert read(JSONL.encode("gbk"), encoding="gbk") == read(JSONL)
+
+
+@pytest.mark.parametrize(("stored", "text"), [("utf-8", "Ã©"), ("utf-8-sig", "é"), ("utf-16", "é")])
+def test_only_a_byte_order_mark_overrules_the_encoding(tmp_path, stored, text):
+    (tmp_path / "a.csv").write_text("audio,text\na.wav,é", encoding=stored)
+    assert read_source(tmp_path / "a.csv", Rules("cp1252"))[0].text == text
 
 
 @pytest.mark.parametrize(

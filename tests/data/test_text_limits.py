@@ -42,12 +42,6 @@ def test_a_listing_that_unpacks_to_gigabytes(tmp_path, name, opening, line, mess
     assert_refused(run_capped("data", "check", path, memory_mb=500), f"{name}.*{message}")
 
 
-def test_the_search_for_the_encoding_is_limited_too(tmp_path):
-    path = write_gzip(tmp_path / "blank.gz", b"", b"\n" * 10**7, 4000)
-    done = run_capped("data", "check", path, "--set", "data.encoding=gbk", cpu_seconds=15)
-    assert_refused(done, "more than 200 times its size")
-
-
 def test_a_language_model_of_blank_lines(tmp_path):
     path = write_gzip(tmp_path / "lm.arpa.gz", b"\\data\\\n", b"\n" * 10**7, 2)
     with pytest.raises(InputError, match=r"gz:100002: more than 100,000 lines in a row are blank"):
@@ -77,7 +71,7 @@ def test_wenetspeech_may_be_larger_than_the_memory(tmp_path):
     done = run_capped("data", "convert", f"{path}#DEV", "--out", out, memory_mb=300)
     assert done.returncode == 0, done.stderr
     row = {"id": "S0", "audio": "b.opus", "text": "one", "start": 0, "duration": 1.5}
-    assert json.loads(out.read_text()) == row
+    assert json.loads(out.read_text()) == row | {"subsets": ["DEV"]}
 
 
 def test_a_wenetspeech_recording_that_never_ends(tmp_path):

@@ -5,6 +5,9 @@ from paddlespeech_ckpt.cli.analysis.data_check import check_source
 from paddlespeech_ckpt.data.texts import normalise_listing
 from paddlespeech_ckpt.data.utterance import Utterance
 from paddlespeech_ckpt.recipe.loading import load_recipe
+from paddlespeech_ckpt.tokenizers.phonemes import PhonemeTokenizer
+from paddlespeech_ckpt.tokenizers.subwords import LearnedTokenizer, SubwordTokenizer, train_subwords
+from paddlespeech_ckpt.tokenizers.table import TOKENS, with_special_symbols, write_table
 from tests.support import runs
 from tests.support.processes import cli
 
@@ -34,15 +37,20 @@ def test_a_tag_is_one_token_also_after_loading(manifest, kind):
     assert loaded.decode(loaded.encode("five [noise] two")) == "five [noise] two"
 
 
-def test_a_stored_run_still_spells_its_tags(manifest):
-    task = check(manifest("[a] <unk>"), "sample/asr", "data.tokens=characters", "data.reading=1")
-    loaded = task.model_spec.tokenizer.load(task.recipe, task.tokens.files())
-    assert task.tokens.split("[a]<unk>") == loaded.split("[a]<unk>") == list("[a]<unk>")
+@pytest.mark.parametrize("kind", ["characters", "sentencepiece", "voice"])
+def test_a_table_with_brackets_and_no_tags_spells_them(kind):
+    recipe = load_recipe("sample/tts" if kind == "voice" else "sample/asr")
+    files = {TOKENS: write_table(with_special_symbols(["[", "a", "]", "<space>"]))}
+    if kind == "sentencepiece":
+        files = SubwordTokenizer(train_subwords(["[a] a"], 20)).files()
+    tokens = (PhonemeTokenizer if kind == "voice" else LearnedTokenizer).load(recipe, files)
+    assert tokens.decode(tokens.encode("a [a]")) == "a [a]"
+    assert tokens.encode("<unk>") == [tokens.unknown]
 
 
-def test_an_old_model_gets_text_in_its_old_form():
+def test_nfkc_applies_to_texts_speakers_and_phones():
     utterance = Utterance("a", "a.wav", "น้ำ", "nº", extra={"phones": ["tʰ"]})
-    normalise_listing(load_recipe(None, ["data.reading=1"]).data, "m", [utterance])
+    normalise_listing(load_recipe(None, ["data.unicode_form=NFKC"]).data, "m", [utterance])
     assert utterance == Utterance("a", "a.wav", "น้\u0e4d\u0e32", "no", extra={"phones": ["th"]})
 
 
@@ -54,13 +62,13 @@ def test_a_turkish_voice_has_turkish_letters(manifest, caplog):
 
 
 def test_numbers_follow_the_row_s_language(manifest):
-    steps = "data.normalise=[numbers]"
+    steps = "data.normalise=[numbers]", "data.columns={text: text}"
     source = manifest("2", language="de")
     assert (
-        check_source(source, None, [steps, "data.language=en"]).split.utterances[0].text == "zwei"
+        check_source(source, None, [*steps, "data.language=en"]).split.utterances[0].text == "zwei"
     )
     with pytest.raises(InputError, match=r"m\.jsonl:1: .*data\.language"):
-        check(manifest("2"), None, steps)
+        check(manifest("2"), None, *steps)
 
 
 @pytest.mark.parametrize(

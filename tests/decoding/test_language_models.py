@@ -31,7 +31,7 @@ def recipe_with(*keys):
 
 def search_with(*keys, texts=(), tokens=TOKENS):
     recipe = recipe_with(*keys)
-    return Search(recipe, tokens, recipe.decode.decoding_files(texts, recipe.data.reading))
+    return Search(recipe, tokens, recipe.decode.decoding_files(texts, recipe.data.unicode_form))
 
 
 def stored_search(folder, *keys):

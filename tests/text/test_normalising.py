@@ -16,15 +16,15 @@ from paddlespeech_ckpt.text.spoken_forms import spoken_form
 
 
 @pytest.mark.parametrize("text", ["tʰ nʲ kʷ", "น้ำ", "ໜ", "և", "ㄱㅏ", "1½ m²", "nº", "می\u200cروم"])
-def test_letters_are_kept_and_reading_1_is_nfkc(text):
+def test_letters_are_kept_except_in_nfkc(text):
     assert normalise(text) == text
-    assert normalise(text, reading=1) == unicodedata.normalize("NFKC", text)
+    assert normalise(text, "NFKC") == unicodedata.normalize("NFKC", text)
 
 
 def test_only_forms_of_print_are_unified():
     assert normalise(" ＡＢ，\u3000ｶﾞ ﬁ e\u0301 ﻻ a\u00adb\u200b") == "AB, ガ fi é لا ab"
     assert as_written(" a\u0303ʰ") == "a\u0303ʰ"
-    assert as_written("tʰ", reading=1) == "th"
+    assert as_written("tʰ", "NFKC") == "th"
 
 
 @given(st.text("aeΩ \u0301\u0323\u00ad\u200bｶﾞￂﾡ￣ﬁﻻﹰำʰ"))
@@ -74,8 +74,7 @@ def test_lexicons_of_mfa_cmudict_and_kaldi():
     }
     assert pronounce("[noise] two", "lexicon", lexicon) == ["spn", "<space>", "t", "uw"]
     assert parse_lexicon(["a 1 x", "b 0.5 y"]) == {"a": ["x"], "b": ["y"]}
-    old = parse_lexicon(lines, reading=1)
-    assert (old["two"], old["top"]) == (["t", "uw", "#", "numeral"], ["1", "th", "ɒ", "p"])
+    assert parse_lexicon(["m² tʰ"], form="NFKC") == {"m2": ["th"]}
 
 
 @pytest.mark.parametrize(
@@ -151,10 +150,9 @@ def test_tags_survive_the_other_steps_or_are_removed():
     assert normalise_text(text, [*steps, "tags"], "en") == "it's two dollars not a tag"
 
 
-def test_a_stored_voice_gets_the_symbols_of_its_training():
-    assert pronounce("İ[a]", "characters", {}, reading=1) == ["i", "\u0307", "[", "a", "]"]
+def test_a_tag_is_one_symbol_or_is_spelled():
+    assert pronounce("İ[a]", "characters", {}, keeps_tags=False) == ["i", "[", "a", "]"]
     assert pronounce("İ[a]", "characters", {}) == ["i", "[a]"]
-    assert pronounce("2个", "mandarin", {}, reading=1) == ["er4", "g", "e4"]
 
 
 @pytest.mark.parametrize(

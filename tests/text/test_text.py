@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paddlespeech_ckpt.text import first_spoken_forms, scoring
+from paddlespeech_ckpt.text import scoring
 from paddlespeech_ckpt.text.lexicon import parse_lexicon
 from paddlespeech_ckpt.text.pronunciation import (
     UnknownWords,
@@ -79,19 +79,6 @@ def test_whole_words_are_one_token_each_however_rare():
     assert tokens.decode(encoded := tokens.encode("b seven seventeen")) == "b seven seventeen"
     assert len(encoded) == 3
     assert tokens.decode(tokens.encode("nine even b")) == "nine b"
-
-
-@pytest.mark.parametrize(
-    ("written", "spoken"),
-    [
-        ("in 1984", "in nineteen eighty four"),
-        ("1,205.5%", "one thousand two hundred five point five percent"),
-        ("mr. x's 22nd $1", "mister x's twenty second one dollar"),
-        ("007", "zero zero seven"),
-    ],
-)
-def test_a_stored_voice_spells_numbers_as_it_was_trained(written, spoken):
-    assert first_spoken_forms.english(written) == spoken
 
 
 def test_pronunciations():

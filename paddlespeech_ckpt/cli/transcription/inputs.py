@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ...audio.io import is_pipe, open_audio
+from ...audio.io import SUFFIXES, is_pipe, open_audio
 from ...audio.recordings import Excerpt, Recording, open_recording
 from ...data.settings import DataSettings
 from ...data.shards.reading import DAMAGED, fetch
 from ...data.source_keys import as_source
-from ...data.sources.rules import Rules
 from ...data.splits import read_new_source
 from ...data.utterance import Utterance
 from ...errors import InputError
@@ -48,7 +47,7 @@ def is_listing(name: str) -> bool:
     path = Path(name)
     suffix = path.suffix.lower()
     is_manifest = suffix in _LISTING_SUFFIXES or (
-        path.stem == "manifest" and suffix not in Rules().suffixes
+        path.stem == "manifest" and suffix not in SUFFIXES
     )
     return path.is_dir() or is_manifest or is_url(name)
 

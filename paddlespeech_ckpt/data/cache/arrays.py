@@ -26,8 +26,7 @@ ARRAYS = "arrays"  # holds a folder for each function and its settings
 LOCK = ".lock"  # held while a folder is filled or pruned
 SETTINGS = "settings.txt"  # says what a folder holds; its modification time is the last use
 
-# Raise it when the format or a cached function's results change. Version 1 had no checksums and
-# stored failures, so nothing of it is read.
+# Raise it when the format or a cached function's results change.
 _VERSION = 2
 _ABSENT = -1  # in place of a shard's number
 _REPAIRS_PER_SHARD = 64

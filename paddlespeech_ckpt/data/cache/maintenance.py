@@ -18,7 +18,7 @@ _FOLDER_PATTERN = "[0-9a-f]" * 16
 @dataclass(frozen=True)
 class CacheFolder:
     path: Path
-    kind: Literal["arrays", "outdated", "corpus"]
+    kind: Literal["arrays", "corpus"]
     size: int  # in bytes
     last_used: float | None  # as a Unix time; it is not recorded for a corpus
     settings: str = ""
@@ -56,12 +56,9 @@ def _describe_arrays(path: Path) -> CacheFolder:
     statuses = _statuses(_own_files(path))
     size = sum(status.st_size for status in statuses)
     times = [status.st_mtime for status in statuses]
-    try:
+    settings = ""
+    with suppress(FileNotFoundError):
         settings = (path / SETTINGS).read_text(encoding="utf-8", errors="replace")
-    except FileNotFoundError:
-        # Version 1 did not record its use, so the access times are the only sign of a live run.
-        times += [status.st_atime for status in statuses]
-        return CacheFolder(path, "outdated", size, max(times, default=None))
     return CacheFolder(path, "arrays", size, max(times, default=None), settings)
 
 

@@ -45,9 +45,7 @@ CORPORA = {
 }
 
 
-def read_corpus(
-    name: str, folder: Path | None, url: str | None, cache: Path, reading: int = 2
-) -> Splits:
+def read_corpus(name: str, folder: Path | None, url: str | None, cache: Path) -> Splits:
     """Return the utterances of each split that a known corpus has.
 
     Args:
@@ -56,7 +54,6 @@ def read_corpus(
             is downloaded.
         url: A mirror to download from, in place of the published archives.
         cache: Where downloads and unpacked archives are kept.
-        reading: `data.reading`.
     """
     corpus = CORPORA[name]
     if not folder and name == "sample":
@@ -76,8 +73,7 @@ def read_corpus(
         found = sorted(root.glob("*/" * depth + corpus.landmark))
         if found:
             corpus_folder = found[0].parents[corpus.landmark.count("/")]
-            rules = Rules(cache=cache, reading=reading, text_reading=reading)
-            splits = corpus.read(corpus_folder, rules)
+            splits = corpus.read(corpus_folder, Rules(cache=cache))
             if splits["train"]:
                 return {split: listing for split, listing in splits.items() if listing}
             raise InputError(f"{folder} has none of {name}'s training data. Unpack it again.")

@@ -29,7 +29,7 @@ def read_ljspeech(folder: Path, rules: Rules) -> Splits:
     """A line has an id, the text as it was printed, and the text as it was read."""
     listing = folder / "metadata.csv"
     lines = (line for _, line in listing_lines(listing, rules.encoding))
-    if rules.reading > 1 and all(re.fullmatch(r"LJ[^|]*\|[^|]*\|[^|]+", line) for line in lines):
+    if all(re.fullmatch(r"LJ[^|]*\|[^|]*\|[^|]+", line) for line in lines):
         rules = dataclasses.replace(rules, columns={"text": 3, **rules.columns})
     return _hold_out_the_end(read_source(listing, rules))
 

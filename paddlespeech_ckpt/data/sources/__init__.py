@@ -29,7 +29,7 @@ def read_source(path: Path, rules: Rules | None = None) -> list[Utterance]:
     Args:
         path: A file, a folder, or a pattern for several files, such as `train-*.parquet`.
             A subset follows the name of its file, as in `WenetSpeech.json#DEV`.
-        rules: How to read it. Default: the newest rules, with no setting.
+        rules: How to read it. Default: with no setting.
     """
     rules, sources = rules or Rules(), [path.absolute()]
     if "*" in path.name and not path.exists():
@@ -56,12 +56,12 @@ def _read(path: Path, rules: Rules) -> list[Utterance]:
 
 def _read_text_file(path: Path, subset: str, rules: Rules) -> list[Utterance]:
     lines = listing_lines(path, rules.encoding)
-    if rules.reading > 1:  # A listing that was pasted from a chat or a page may keep its fence.
-        lines = (line for line in lines if not line[1].startswith("```"))
+    # A listing that was pasted from a chat or a page may keep its fence.
+    lines = (line for line in lines if not line[1].startswith("```"))
     numbered = list(itertools.islice(lines, _HEAD))
     lines = itertools.chain(numbered, lines)
     head = [line.strip() for _, line in numbered]
-    is_json = any(_opens_json(line, rules) for line in head[:5])
+    is_json = any(_opens_json(line) for line in head[:5])
     if is_json and is_wenetspeech(head):
         return read_wenetspeech(path, lines, subset, rules)
     if subset:
@@ -69,8 +69,8 @@ def _read_text_file(path: Path, subset: str, rules: Rules) -> list[Utterance]:
     return (read_manifest if is_json else read_table)(path, lines, rules)
 
 
-def _opens_json(line: str, rules: Rules) -> bool:
-    if rules.reading > 1 and line.startswith("{data_"):  # SpeechBrain's {data_root}/a.wav
+def _opens_json(line: str) -> bool:
+    if line.startswith("{data_"):  # SpeechBrain's {data_root}/a.wav
         return False
     return line.startswith(("{", "[{")) or line == "["
 
@@ -80,12 +80,13 @@ def _read_folder(folder: Path, rules: Rules) -> list[Utterance]:
     if scp.exists():
         return read_kaldi(scp, rules)
     names = [name + ending for name in _FOLDER_LISTINGS for ending in ("", ".gz")]
-    for name in names[:1] if rules.reading == 1 else names:
+    for name in names:
         if (folder / name).is_file():
             utterances = _read(folder / name, rules)
-            warn_of_unlisted(folder, utterances, rules)
+            warn_of_unlisted(folder, utterances)
             return utterances
-    if rules.reading > 1 and (shards := sorted(folder.glob("[!.]*.parquet"))):
+    shards = sorted(folder.glob("[!.]*.parquet"))
+    if shards:
         splits = sorted({shard.stem.partition("-")[0].rstrip("0123456789") for shard in shards})
         if len(splits) > 1:
             raise InputError(

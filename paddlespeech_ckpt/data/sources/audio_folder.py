@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from ...audio.io import SUFFIXES
 from ...errors import InputError, abridge
 from ...files import path_as_text
 from ...terminal import log
@@ -23,12 +24,11 @@ def read_audio_folder(folder: Path, rules: Rules) -> list[Utterance]:
     rules = dataclasses.replace(rules, columns={}, time_unit=None)
     paths = list(_files(folder, set()))
     texts = {p.with_suffix(""): p for s in _TEXT_SUFFIXES for p in paths if p.suffix.lower() == s}
-    recordings = [path for path in paths if path.suffix.lower() in rules.suffixes]
-    if rules.reading > 1:
-        for stem, text in list(texts.items()):  # LibriTTS has NAME.normalized.txt
-            if stem.suffix == ".normalized":
-                texts.setdefault(stem.with_suffix(""), text)
-        recordings += _unmatched(folder, paths, recordings, texts)
+    recordings = [path for path in paths if path.suffix.lower() in SUFFIXES]
+    for stem, text in list(texts.items()):  # LibriTTS has NAME.normalized.txt
+        if stem.suffix == ".normalized":
+            texts.setdefault(stem.with_suffix(""), text)
+    recordings += _unmatched(folder, paths, recordings, texts)
     read, utterances = RowReader(folder, folder, rules), []
     for path in recordings:
         beside = texts.get(path.with_suffix(""))
@@ -51,13 +51,13 @@ def read_audio_folder(folder: Path, rules: Rules) -> list[Utterance]:
     return utterances
 
 
-def warn_of_unlisted(folder: Path, utterances: list[Utterance], rules: Rules) -> None:
+def warn_of_unlisted(folder: Path, utterances: list[Utterance]) -> None:
     """Warn about the recordings in `folder` that its listing leaves out."""
     listed = {os.path.normpath(utterance.audio) for utterance in utterances}
     unlisted = [
         path.relative_to(folder)
         for path in _files(folder, set())
-        if path.suffix.lower() in rules.suffixes and os.path.normpath(path) not in listed
+        if path.suffix.lower() in SUFFIXES and os.path.normpath(path) not in listed
     ]
     if unlisted:
         log.warning(

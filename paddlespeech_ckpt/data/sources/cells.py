@@ -9,6 +9,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 
+from ...audio.io import SUFFIXES
 from .rows import Lines
 
 DELIMITERS = "\t;,|"
@@ -36,9 +37,7 @@ def split_cells(line: str, delimiter: str, quoted: bool = True, most: int = 0) -
     return cells + [line[at:]] * (at < len(line) or line.endswith(delimiter))
 
 
-def join_records(
-    lines: Lines, delimiter: str, suffixes: tuple[str, ...]
-) -> Iterator[tuple[int, str]]:
+def join_records(lines: Lines, delimiter: str) -> Iterator[tuple[int, str]]:
     """A quoted cell may span lines, if it closes soon and no line in it looks like a row."""
     ahead = deque(itertools.islice(lines, _LONGEST_CELL))
     opening = re.compile(rf'(?:^|{re.escape(delimiter)}) *"(?:[^"]|"")*$')
@@ -47,7 +46,7 @@ def join_records(
         number, record = ahead.popleft()
         if record.count('"') % 2 and opening.search(record):
             for count, (_, line) in enumerate(ahead, 1):
-                if any(f"{suffix}{delimiter}" in line.lower() for suffix in suffixes):
+                if any(f"{suffix}{delimiter}" in line.lower() for suffix in SUFFIXES):
                     break
                 if closing.match(line):
                     record = " ".join([record, *(ahead.popleft()[1] for _ in range(count))])

@@ -31,7 +31,7 @@ def read_fairseq(path: Path, lines: Lines, rules: Rules) -> list[Utterance]:
     listed = list(lines)
     folder = None
     if not _ROW.fullmatch(listed[0][1]):
-        folder = _find_folder(path, listed.pop(0)[1].strip(), rules)
+        folder = _find_folder(path, listed.pop(0)[1].strip())
     labels = _labels_of(path)
     texts = _read_labels(labels, len(listed), rules) if labels else [""] * len(listed)
     rows = (
@@ -49,9 +49,9 @@ def read_fairseq(path: Path, lines: Lines, rules: Rules) -> list[Utterance]:
     return utterances
 
 
-def _find_folder(path: Path, written: str, rules: Rules) -> Path | None:
+def _find_folder(path: Path, written: str) -> Path | None:
     """Return the folder that the first line names. It may have been moved with the manifest."""
-    named = Path(listed_path(written, rules))
+    named = Path(listed_path(written))
     places = [path.parent / named, named.absolute(), path.parent / named.name]
     return next((place for place in places if os.path.isdir(place)), None)
 

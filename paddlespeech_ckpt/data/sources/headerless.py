@@ -5,6 +5,7 @@ import itertools
 import re
 from pathlib import Path
 
+from ...audio.io import SUFFIXES
 from ...errors import InputError
 from ..column_names import Role
 from ..utterance import Utterance
@@ -109,9 +110,11 @@ def _audio_column(path: Path, columns: list[list[str]], rules: Rules) -> int:
     if isinstance(chosen := rules.columns.get("audio"), int):
         return chosen - 1
     for index, cells in enumerate(columns):
-        if sum(_names_audio(cell, rules) for cell in cells) > len(cells) / 2:
+        if sum(_names_audio(cell) for cell in cells) > len(cells) / 2:
             return index
-    found = (n for n, cells in enumerate(columns) if find_audio(path, cells[:_HEAD], rules))
+    found = (
+        n for n, cells in enumerate(columns) if find_audio(path, cells[:_HEAD], rules.audio_dir)
+    )
     return next(found, 0)
 
 
@@ -119,8 +122,8 @@ def _has_segments(rules: Rules) -> bool:
     return bool(rules.columns.get("start") or rules.columns.get("channel"))
 
 
-def _names_audio(cell: str, rules: Rules) -> bool:
-    return cell.strip().lower().endswith(rules.suffixes)
+def _names_audio(cell: str) -> bool:
+    return cell.strip().lower().endswith(SUFFIXES)
 
 
 def _split(path: Path, lines: list[tuple[int, str]], delimiter: str, rules: Rules) -> Table:
@@ -130,7 +133,7 @@ def _split(path: Path, lines: list[tuple[int, str]], delimiter: str, rules: Rule
     # LJSpeech quotes nothing, so quotation marks there belong to the sentence. A program that
     # quotes leaves a doubled mark, a quoted name, or a cell that closes on a later line.
     is_quoted = delimiter != "|" or any(_QUOTING.search(line) for _, line in lines)
-    records = join_records(iter(lines), delimiter, rules.suffixes) if is_quoted else lines
+    records = join_records(iter(lines), delimiter) if is_quoted else lines
     table: Table = []
     for number, line in records:
         cells = split_cells(line, delimiter, is_quoted)
@@ -150,7 +153,7 @@ def _without_header(path: Path, table: Table, rules: Rules) -> Table:
     """A first row that alone names no audio file is a header whose names are not known."""
     if not table:
         raise InputError(f"{path}: it lists no utterances. Check that it is the right file.")
-    has_audio = [any(_names_audio(cell, rules) for cell in cells) for _, cells in table[:2]]
+    has_audio = [any(_names_audio(cell) for cell in cells) for _, cells in table[:2]]
     if has_audio != [False, True]:
         return table
     if isinstance(rules.columns.get("text"), int):
@@ -169,11 +172,11 @@ def _find_delimiter(path: Path, head: list[str], rules: Rules) -> str:
         rows = [cells for line in head if len(cells := split_cells(line, delimiter)) > 1]
         if delimiter == " ":
             rows = [cells[:1] for cells in rows]
-        if sum(any(_names_audio(c, rules) for c in cells) for cells in rows) >= len(head) / 2:
+        if sum(any(_names_audio(c) for c in cells) for cells in rows) >= len(head) / 2:
             return delimiter
-        if find_audio(path, [cells[0].strip() for cells in rows], rules):
+        if find_audio(path, [cells[0].strip() for cells in rows], rules.audio_dir):
             return delimiter
-    if all(_names_audio(line, rules) for line in head):
+    if all(_names_audio(line) for line in head):
         return "\t"  # a plain list of files
     raise InputError(
         f"{path}:1: no header names an audio column, and no column names audio files. Begin the "

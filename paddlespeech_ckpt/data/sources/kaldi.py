@@ -55,7 +55,7 @@ def read_kaldi(scp: Path, rules: Rules) -> list[Utterance]:
     recordings = [(n, key, _audio(scp, n, value, rules)) for n, key, value in _entries(scp, rules)]
     texts = _table(text, rules)
     speakers = _table(beside("utt2spk"), rules)
-    languages = _table(beside("utt2lang"), rules) if rules.reading > 1 else {}
+    languages = _table(beside("utt2lang"), rules)
     others = _other_tables(scp.parent, prefix, rules)
     rows: list[tuple[int, dict[str, Any]]]
     if segments.exists():
@@ -94,7 +94,7 @@ def read_kaldi(scp: Path, rules: Rules) -> list[Utterance]:
 def _entries(path: Path, rules: Rules) -> Iterator[tuple[int, str, str]]:
     for number, line in listing_lines(path, rules.encoding):
         key, value, *_ = (*line.split(maxsplit=1), "", "")
-        yield number, normalise(key, rules.text_reading), value.strip()
+        yield number, normalise(key), value.strip()
 
 
 def _table(path: Path, rules: Rules) -> dict[str, str]:
@@ -125,7 +125,7 @@ def _audio(scp: Path, number: int, value: str, rules: Rules) -> Clip:
         if value.endswith("|") or value.startswith("|"):
             clip = decoded_file(value)
             return clip._replace(file=_find(scp, clip.file, rules))
-        in_archive = _IN_ARCHIVE.fullmatch(value) if rules.reading > 1 else None
+        in_archive = _IN_ARCHIVE.fullmatch(value)
         if in_archive and os.path.isfile(ark := native_path(_find(scp, in_archive[1], rules))):
             content = read_from_ark(ark, int(in_archive[2]))
             return Clip(unpack(content, "", rules.cache / "corpora" / "ark"))
@@ -149,7 +149,7 @@ def _segment(
 ) -> dict[str, Any]:
     if len(fields := value.split()) not in (3, 4):
         raise InputError(f"{place}: write four columns: utterance, recording, start, end.")
-    recording, start, end = normalise(fields[0], rules.text_reading), fields[1], fields[2]
+    recording, start, end = normalise(fields[0]), fields[1], fields[2]
     if recording not in recordings:
         raise InputError(f"{place}: the recording '{recording}' is not in wav.scp. Add it there.")
     clip, end = recordings[recording], "" if re.fullmatch(r"-1(\.0*)?", end) else end

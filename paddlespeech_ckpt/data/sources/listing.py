@@ -29,15 +29,13 @@ def read_rows(
 
     `audio_folder` is where the format keeps its audio. Without it, the usual places are searched.
     """
-    rows, suffix = _without_summaries(path, rows, rules) if rules.reading > 1 else iter(rows), ""
+    rows = _without_summaries(path, rows, rules)
     head = list(itertools.islice(rows, _HEAD))
     audio_folder = rules.audio_dir.absolute() if rules.audio_dir else audio_folder
-    if rules.reading > 1:
-        rules = dataclasses.replace(rules, time_unit=find_time_unit(path, head, rules))
-        cells = [row.get(roles_among(tuple(row), rules).get("audio", "")) for _, row in head]
-        names = [cell.strip() for cell in cells if isinstance(cell, str)]
-        search = dataclasses.replace(rules, audio_dir=audio_folder)
-        audio_folder, suffix = find_audio(path, names, search) or (audio_folder, "")
+    rules = dataclasses.replace(rules, time_unit=find_time_unit(path, head, rules))
+    cells = [row.get(roles_among(tuple(row), rules).get("audio", "")) for _, row in head]
+    names = [cell.strip() for cell in cells if isinstance(cell, str)]
+    audio_folder, suffix = find_audio(path, names, audio_folder) or (audio_folder, "")
     read = RowReader(path, audio_folder, rules, suffix)
     utterances = [read(row, number) for number, row in itertools.chain(head, rows)]
     if not utterances:

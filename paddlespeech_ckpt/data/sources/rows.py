@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ...audio.io import open_audio
+from ...audio.io import SUFFIXES, open_audio
 from ...errors import InputError, abridge
 from ...files import native_path, read_lines
 from ...text.normal_form import as_written, normalise
@@ -48,12 +48,12 @@ def text_of_file(path: Path, encoding: str | None) -> str:
     return " ".join(line for _, line in listing_lines(path, encoding))
 
 
-def listed_path(written: str, rules: Rules, suffix: str = "") -> str:
+def listed_path(written: str, suffix: str = "") -> str:
     """Convert a path in a listing for the system. `suffix` completes a name that lacks one."""
     path = written.replace("\\", "/")
-    if rules.reading > 1 and path.startswith(("{", "$")):
+    if path.startswith(("{", "$")):
         path = _DATA_ROOT.sub("", path)
-    if suffix and not path.lower().endswith(rules.suffixes):
+    if suffix and not path.lower().endswith(SUFFIXES):
         path += suffix
     return native_path(path)
 
@@ -116,30 +116,29 @@ class RowReader:
     def _utterance(
         self, values: dict[Role, Any], others: Row, line: int, is_nemo: bool
     ) -> Utterance:
-        form = self._rules.text_reading
         written = as_text(values["audio"], "audio").strip()
-        path = listed_path(written, self._rules, self._suffix)
+        path = listed_path(written, self._suffix)
         if not path.startswith("/"):
             path = self._folder + path
         start, duration = self._times(values, path)
-        if is_nemo and self._rules.reading > 1:
+        if is_nemo:
             # NeMo reads `duration` seconds even without an offset, and takes 0 for "to the end".
             duration = duration or None
             start = start or (0.0 if duration else None)
         channel = as_channel(values["channel"]) if "channel" in values else None
-        if not (name := normalise(as_text(values.get("id"), "id"), form)):
+        if not (name := normalise(as_text(values.get("id"), "id"))):
             name = unicodedata.normalize("NFC", written) + (f"@{start:.3f}" if start else "")
             if channel is not None:
                 name += f"#{channel}"
-        speaker = normalise(as_text(values.get("speaker"), "speaker"), form)
-        if self._rules.reading > 1 and speaker.removesuffix(".0").isdecimal():
+        speaker = normalise(as_text(values.get("speaker"), "speaker"))
+        if speaker.removesuffix(".0").isdecimal():
             speaker = speaker.removesuffix(".0")  # pandas writes whole numbers so beside a gap
         if "phones" in values or "durations" in values:
-            others = {**_phone_columns(values, form), **others}
+            others = {**_phone_columns(values), **others}
         return Utterance(
             name,
             path,
-            normalise(self._text(values), form),
+            normalise(self._text(values)),
             sys.intern(speaker) or None,
             start,
             duration,
@@ -154,9 +153,9 @@ class RowReader:
         text = as_text(values.get("text"), "text")
         if text or not (file := as_text(values.get("text_file"), "text_file").strip()):
             return text
-        path = Path(self._folder, listed_path(file, self._rules))
+        path = Path(self._folder, listed_path(file))
         if not os.path.exists(path):  # The audio may have a folder of its own, such as wavs.
-            path = Path(self._source).parent / listed_path(file, self._rules)
+            path = Path(self._source).parent / listed_path(file)
         return text_of_file(path, self._rules.encoding)
 
     def _times(self, values: dict[Role, Any], path: str) -> tuple[float | None, float | None]:
@@ -189,13 +188,13 @@ def _language(value: Any) -> str | None:
     return sys.intern(value.strip()) or None if isinstance(value, str) else None
 
 
-def _phone_columns(values: Mapping[Role, Any], form: int) -> dict[str, Any]:
+def _phone_columns(values: Mapping[Role, Any]) -> dict[str, Any]:
     def listed(role: Role) -> list[Any]:
         value = values.get(role)
         return value if isinstance(value, list) else as_text(value, role).split()
 
     extra = {
-        "phones": [as_written(str(phone), form) for phone in listed("phones")],
+        "phones": [as_written(str(phone)) for phone in listed("phones")],
         "durations": [as_time(seconds, "durations") or 0.0 for seconds in listed("durations")],
     }
     return {role: items for role, items in extra.items() if items}

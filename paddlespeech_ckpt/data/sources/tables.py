@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
+from ...audio.io import SUFFIXES
 from ...errors import InputError
 from ..utterance import Utterance
 from .cells import DELIMITERS, join_records, split_cells
@@ -13,7 +14,6 @@ from .fairseq import is_fairseq, read_fairseq
 from .fleurs import is_fleurs, read_fleurs
 from .headerless import read_headerless
 from .listing import read_rows
-from .ljspeech import read_ljspeech_lines
 from .rows import Lines, Row
 from .rules import Rules
 
@@ -33,8 +33,6 @@ def read_table(path: Path, lines: Lines, rules: Rules) -> list[Utterance]:
     if header := _find_header(first_lines, rules):
         at, delimiter, names = header
         return _read_below(path, itertools.chain(head[at + 1 :], lines), delimiter, names, rules)
-    if rules.reading == 1 and any("|" in line for _, line in head):
-        return read_ljspeech_lines(path, [*head, *lines], rules)
     return read_headerless(path, [*head, *lines], rules)
 
 
@@ -47,11 +45,9 @@ def _find_header(head: list[str], rules: Rules) -> tuple[int, str, tuple[str, ..
     for (at, line), delimiter in itertools.product(enumerate(head), DELIMITERS):
         names = tuple(split_cells(line, delimiter))
         roles = roles_among(names, by_default) | roles_among(names, by_name)
-        names_audio = "audio" in roles
-        if rules.reading > 1:
-            if any(name.strip().lower().endswith(rules.suffixes) for name in names):
-                continue  # a row whose text is a word such as "file"
-            names_audio |= {"id", "text"} <= roles.keys()
+        if any(name.strip().lower().endswith(SUFFIXES) for name in names):
+            continue  # a row whose text is a word such as "file"
+        names_audio = "audio" in roles or {"id", "text"} <= roles.keys()
         # LJSpeech's text may be such a word too, but its first column never is.
         is_certain = len(roles) > has_bars or (len(names) > 1 and roles.get("audio") == names[0])
         if names_audio and is_certain:
@@ -66,20 +62,18 @@ def _read_below(
     path: Path, lines: Lines, delimiter: str, names: tuple[str, ...], rules: Rules
 ) -> list[Utterance]:
     is_common_voice = {"client_id", "path", "sentence"} <= {name.strip().lower() for name in names}
-    quoted = not is_common_voice or rules.reading > 1  # Its quotation marks may be unbalanced.
-    if quoted:
-        lines = join_records(lines, delimiter, rules.suffixes)
+    lines = join_records(lines, delimiter)
     roles = roles_among(names, rules)
     if "audio" not in roles and "id" in roles:  # The id is the file's name, as in LJSpeech.
         columns = {"audio": roles["id"], "id": roles["id"], **rules.columns}
         rules = dataclasses.replace(rules, columns=columns)
     clips = path.parent / "clips"
-    rows = _rows(path, lines, delimiter, names, quoted, rules)
+    rows = _rows(path, lines, delimiter, names, rules)
     return read_rows(path, rows, rules, clips if is_common_voice and clips.is_dir() else None)
 
 
 def _rows(
-    path: Path, lines: Lines, delimiter: str, names: tuple[str, ...], quoted: bool, rules: Rules
+    path: Path, lines: Lines, delimiter: str, names: tuple[str, ...], rules: Rules
 ) -> Iterator[tuple[int, Row]]:
     roles, width = roles_among(names, rules), len(names)
     ends_in_text = roles.get("text") == names[-1]
@@ -87,7 +81,7 @@ def _rows(
         names.index(name) for role, name in roles.items() if role in ("start", "duration", "end")
     ]
     for number, line in lines:
-        cells = split_cells(line, delimiter, quoted)
+        cells = split_cells(line, delimiter)
         if not "".join(cells).strip() or tuple(cells) == names:  # an empty row, or two joined files
             continue
         if len(cells) > width:
@@ -98,5 +92,5 @@ def _rows(
                     f"quotes around a value that holds {delimiter!r}."
                 )
             if "".join(cells[width:]).strip():
-                cells = split_cells(line, delimiter, quoted, most=width)
+                cells = split_cells(line, delimiter, most=width)
         yield number, dict(zip(names, [*cells, *[""] * width], strict=False))

@@ -32,7 +32,7 @@ def as_time(value: Any, role: str, per_second: float = 1) -> float | None:
     if isinstance(value, list) and value:  # PaddleSpeech's shapes begin with the seconds
         value = value[0]
     if isinstance(value, str):
-        value = normalise(value, 1)
+        value = normalise(value, "NFKC")
         if with_unit := _WITH_UNIT.fullmatch(value):
             value, per_second = with_unit[1], 1000 if with_unit[2] == "ms" else 1
         if per_second > 1 and _THOUSANDS.fullmatch(value):

@@ -22,7 +22,7 @@ ORIGINS = "origins.json"
 # same recipe.
 _IDENTITY = ("task", "model.name", "data.corpus")
 _MEASURED = "schedule.decay_from"  # A time budget sets it, so it differs from the default.
-_KEPT_IN_ANY_CASE = ("data.reading",)  # The run's tokens depend on them.
+_KEPT_IN_ANY_CASE = ("data.unicode_form",)  # The run's tokens depend on them.
 
 
 def origins_of(recipe: Recipe) -> dict[str, Any]:
