@@ -21,3 +21,19 @@ def migrate(values: dict[str, Any], is_stored: bool) -> dict[str, Any]:
     elif is_stored:
         data.setdefault("unicode_form", _FORM_OF_READING[1])  # It is older than both keys.
     return values
+
+
+def migrate_keys(
+    values: dict[str, Any], set_by_user: list[str]
+) -> tuple[dict[str, Any], list[str]]:
+    """Return what a mirror records of a recipe in today's form.
+
+    Args:
+        values: The recipe's values, by dotted key.
+        set_by_user: The dotted keys that the user has set.
+    """
+    values = dict(values)
+    if "data.reading" in values:
+        values["data.unicode_form"] = _FORM_OF_READING.get(values.pop("data.reading"))
+    renamed = ["data.unicode_form" if key == "data.reading" else key for key in set_by_user]
+    return values, renamed
