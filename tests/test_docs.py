@@ -18,6 +18,7 @@ IN_ORDER = [
     "data",
     "large-corpora",
     "transcribe",
+    "export",
     "resume",
     "watch",
     "own-model",
@@ -63,6 +64,18 @@ def test_commands_parse_and_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_index_leads_to_every_page():
+    index = ROOT / "docs/README.md"
+    listed = {(index.parent / path).resolve() for path, _ in links(index)}
+    assert set(ROOT.glob("docs/**/*.md")) - listed == {index}
+
+
+def test_no_page_names_a_commit():
+    short_hash = re.compile(r"(?<![\w./])(?=\w*[a-f])(?=\w*\d)[0-9a-f]{7}\b")
+    for page in PAGES:
+        assert short_hash.findall(page.read_text(encoding="utf-8")) == [], page
 
 
 def test_the_two_readmes_have_the_same_commands_links_and_figures():

@@ -5,9 +5,10 @@ python tools/document_keys.py > docs/reference/keys.md
 
 import json
 from collections.abc import Iterator, Mapping
-from typing import Literal, get_args, get_origin
+from typing import Literal, NamedTuple, get_args, get_origin
 
 from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
 from paddlespeech_ckpt.data.corpora import CORPORA
 from paddlespeech_ckpt.data.settings import DataSettings
@@ -19,76 +20,116 @@ from paddlespeech_ckpt.training.optimizers.settings import OPTIMIZERS, Optimizer
 
 Schema = type[BaseModel]
 
+INTRODUCTION = """\
+# Recipe keys
 
-def rows(schema: Schema, shared: Schema | None, prefix: str = "") -> Iterator[str]:
-    """Table rows for the keys of `schema` that `shared` has not listed already."""
+`tools/document_keys.py` generates this page from the schema. Each key is shown with its default,
+which a config may replace. [Training](../guides/train.md) says how files combine.
+"""
+
+
+class Key(NamedTuple):
+    name: str
+    meaning: str
+
+
+def default_of(field: FieldInfo) -> str | None:
+    """The default as a recipe would give it, or None for a group of keys."""
+    if field.is_required():
+        return "REQUIRED"
+    if isinstance(field.default, BaseModel):
+        return None
+    return json.dumps(field.default, default=str).strip('"')
+
+
+def meaning_of(field: FieldInfo) -> str:
+    """The key's description, with its choices unless the description or the default names all."""
+    description = field.description or ""
+    choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+    if all(f"`{choice}`" in description or choice == field.default for choice in choices):
+        return description
+    return f"{description} One of {quoted(list(choices))}."
+
+
+def keys_of(schema: Schema, prefix: str = "") -> Iterator[tuple[Key, str | None]]:
+    """Each described key of `schema` and of the groups in it, with its default."""
     for name, field in schema.model_fields.items():
-        listed = shared.model_fields.get(name) if shared else None
-        if listed and listed.description == field.description:
-            continue
-        default = field.default
         if field.description:
-            shown = json.dumps(default, default=str).strip('"')
-            choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
-            among = f" One of {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""
-            shown = "see below" if isinstance(default, BaseModel) else f"`{shown}`"
-            shown = "required" if field.is_required() else shown
-            yield f"| `{prefix}{name}` | {shown} | {field.description}{among} |"
-        if isinstance(default, BaseModel) and schema is not Recipe:
-            yield from rows(type(default), None, f"{prefix}{name}.")
+            yield Key(prefix + name, meaning_of(field)), default_of(field)
+        if isinstance(field.default, BaseModel) and schema is not Recipe:
+            yield from keys_of(type(field.default), f"{prefix}{name}.")
 
 
-def section(title: str, schema: Schema, shared: Schema | None = None) -> str:
-    body = list(rows(schema, shared))
-    table = (
-        ["| Key | Default | Meaning |", "|---|---|---|", *body] if body else ["No further keys."]
-    )
-    return "\n".join([f"## {title}", "", *table, ""])
+def quoted(names: list[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
 
 
-def choices(title: str, schemas: Mapping[str, Schema], shared: Schema | None = None) -> list[str]:
-    return [
-        section(f"{title}, `name: {name}`" + " (the default)" * (number == 0), schema, shared)
-        for number, (name, schema) in enumerate(schemas.items())
-    ]
+def line(key: Key, defaults: Mapping[str, str | None]) -> str:
+    """One key. `defaults` has its default for each choice of `name` that takes it."""
+    first = next(iter(defaults.values()))
+    shown = key.name if first is None else f"{key.name}={first}"
+    others = [f"`{name}` has {value}." for name, value in defaults.items() if value != first]
+    return " ".join([f"- `{shown}`: {key.meaning}", *others])
 
 
-def has_own_keys(schema: type) -> bool:
-    return bool(vars(schema).get("__annotations__"))
+def section(title: str, schema: Schema) -> str:
+    lines = [line(key, {"": default}) for key, default in keys_of(schema)]
+    return "\n".join([f"## {title}", "", *lines, ""])
 
 
-def default_models() -> str:
+def keys_by_choice(schemas: Mapping[str, Schema], shared: Schema | None = None) -> str:
+    """The keys that `shared` lacks, each once, under the names of the choices that take it."""
+    listed = dict(keys_of(shared)) if shared else {}
+    defaults: dict[Key, dict[str, str | None]] = {}
+    for name, schema in schemas.items():
+        for key, default in keys_of(schema):
+            if key not in listed:
+                defaults.setdefault(key, {})[name] = default
+
+    groups: dict[str, list[str]] = {}
+    for key, by_name in defaults.items():
+        groups.setdefault(quoted(list(by_name)), []).append(line(key, by_name))
+    parts = ["\n".join([f"### For {names}", "", *lines, ""]) for names, lines in groups.items()]
+    return "\n".join(parts)
+
+
+def section_with_choices(title: str, shared: Schema, schemas: Mapping[str, Schema]) -> str:
+    names = f"`name` is one of {quoted(list(schemas))}, by default the first.\n"
+    return "\n".join([section(title, shared), names, keys_by_choice(schemas, shared)])
+
+
+def model_names() -> str:
     tasks = dict.fromkeys(spec.task for spec in MODELS.values())
-    names = {task: ", ".join(f"`{name}`" for name in settings_by_name(task)) for task in tasks}
-    lists = "; ".join(f"`{task}` has {listed}" for task, listed in names.items())
-    return f"## Models\n\n`model.name` chooses one, by default a task's first: {lists}.\n"
+    lists = "; ".join(f"`{task}` has {quoted(list(settings_by_name(task)))}" for task in tasks)
+    return f"## `model`\n\n`name` chooses one, by default a task's first: {lists}.\n"
+
+
+def model_sections() -> Iterator[str]:
+    """The sections that only some models have, such as `decode`."""
+    titles = dict.fromkeys(title for spec in MODELS.values() for title in spec.sections)
+    for title in titles:
+        schemas = {
+            name: spec.sections[title] for name, spec in MODELS.items() if title in spec.sections
+        }
+        yield f"## `{title}`\n\n{keys_by_choice(schemas)}"
 
 
 def page() -> str:
     parts = [
-        "# Recipe keys\n\nGenerated from the schema by `tools/document_keys.py`. "
-        "[Recipes](../guides/train.md) explains `extends`, and how files combine.\n",
+        INTRODUCTION,
         section("Top level", Recipe),
         section("`train`", TrainSettings),
         section("`checkpoint`", CheckpointSettings),
+        section_with_choices("`optimizer`", OptimizerSettings, OPTIMIZERS),
+        section_with_choices("`schedule`", Schedule, SCHEDULES),
         section("`data`", DataSettings),
-        f"The known corpora: {', '.join(f'`{name}`' for name in CORPORA)}.\n",
-        section("`optimizer`", OptimizerSettings),
-        *choices("`optimizer`", OPTIMIZERS, OptimizerSettings),
-        section("`schedule`", Schedule),
-        *choices("`schedule`", SCHEDULES, Schedule),
+        f"The known corpora are {quoted(list(CORPORA))}.\n",
+        keys_by_choice({name: spec.data for name, spec in MODELS.items()}, DataSettings),
+        model_names(),
+        keys_by_choice({name: spec.settings for name, spec in MODELS.items()}),
+        *model_sections(),
         section("`judge`, for a voice", JudgeSettings),
-        default_models(),
     ]
-    # Models that share the keys of a section share its table.
-    users: dict[tuple[str, Schema], list[str]] = {}
-    for name, spec in MODELS.items():
-        for key, schema in {"model": spec.settings, "data": spec.data, **spec.sections}.items():
-            documented = next(base for base in schema.__mro__ if has_own_keys(base))
-            users.setdefault((key, schema if key == "data" else documented), []).append(name)
-    for (key, keys), names in users.items():
-        title = f"`{key}` for {' and '.join(f'`{name}`' for name in names)}"
-        parts.append(section(title, keys, DataSettings if key == "data" else None))
     return "\n".join(parts)
 
 
