@@ -80,8 +80,8 @@ def _onnx(model: Path, out: Path, is_int8: bool = False) -> None:
 
 
 def _transformers(model: Path, out: Path) -> None:
+    from ..export.transformers import export_for_transformers
     from ..inference.bundle import read_bundle, task_of
-    from ..inference.pretrained_models import export_for_transformers
 
     bundle = read_bundle(model)
     export_for_transformers(task_of(bundle, model), bundle.models()[0], out)

@@ -15,7 +15,7 @@ import paddle
 from ..devices.onnx_session import import_onnxruntime
 from ..errors import InputError, RunError
 from ..extras import import_extra
-from ..models.graph import Graph
+from ..tasks.graph import Graph
 from .checks import Case, input_shapes, raise_if_full, save_program
 
 if TYPE_CHECKING:

@@ -165,12 +165,7 @@ def build_from(
     task = task_of(bundle, path, overrides)
     model = _build(task, device, dtype)
     load_into(model, bundle)
-    if 0 < (step := bundle.record.iteration) <= (first := task.definition.first_stage_steps):
-        log.warning(
-            "%s is at step %d, and its first %d steps only prepare for the training, so the model "
-            "has learned nothing yet.",
-            *(path, step, first),
-        )
+    task.check_opened(path, bundle.record.iteration)
     return task, model
 
 

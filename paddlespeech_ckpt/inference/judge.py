@@ -12,6 +12,7 @@ from ..data.outages import wait_out
 from ..data.probe import read_screened
 from ..data.utterance import Utterance
 from ..errors import InputError
+from ..tasks.base import Task
 from ..tasks.scores import Scores, recognition_scores
 from ..terminal import log
 from ..text import scoring
@@ -19,10 +20,9 @@ from ..text.normal_form import normalise
 from ..text.normaliser import normalise_text
 from ..text.spoken_forms import spoken_form
 from .recogniser import Recogniser
+from .usable import for_inference
 from .vocoder import Vocoder
 from .voice import Voice
-
-METRIC = "cer"  # It ranks checkpoints: on a few sentences, it is steadier than WER.
 
 _MARGIN_SECONDS = 0.1  # of silence. Recognisers miss a word that begins on the first sample.
 _LANGUAGES = {"english": "en", "mandarin": "zh"}  # by `data.text`
@@ -55,6 +55,10 @@ class Judge:
     ) -> None:
         self._recogniser_for, self._vocoder, self._data = recogniser_for, vocoder, data
         self._recordings: dict[tuple[str, str], str] = {}  # They are the same for all checkpoints.
+
+    def voice_of(self, task: Task, model: Any) -> Voice:
+        """The voice that `score` and `test` take, for a task's Paddle layer."""
+        return for_inference(task, model)
 
     def score(self, voice: Voice, utterances: Sequence[Utterance]) -> Scores:
         """The voice's `wer` and `cer`, each as (errors, reference length)."""

@@ -16,6 +16,7 @@ from .judge import Judge
 from .loading import open_for_inference
 from .onnx_folder import is_onnx_export
 from .recogniser import Recogniser
+from .usable import for_inference
 from .vocoder import Vocoder
 
 Usable = TypeVar("Usable", Recogniser, Vocoder)
@@ -75,7 +76,7 @@ def open_judge(
         told = asr_task.create(
             asr_task.recipe.with_values("decode", language=language), asr_task.assets
         )
-        return told.for_inference(as_stored.model)
+        return for_inference(told, as_stored.model)
 
     return Judge(recogniser_for, _open(vocoder, Vocoder)[1] if vocoder else None, task.data)
 

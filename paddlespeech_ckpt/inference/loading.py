@@ -10,6 +10,7 @@ from ..recipe.trust import trusting_code
 from ..tasks.base import Task
 from .bundle import open_model
 from .onnx_folder import is_onnx_export, open_export
+from .usable import for_inference, for_onnx
 
 
 def load_model(
@@ -37,11 +38,11 @@ def open_for_inference(
     """Return the task of a model, and what `load_model` returns for it."""
     if not is_onnx_export(path):
         task, model = open_model(path, device, dtype, overrides)
-        return task, task.for_inference(model)
+        return task, for_inference(task, model)
     if device not in ("auto", "cpu") or dtype != "float32":
         raise InputError(
             f"{path} is an ONNX export, which runs on the CPU in float32. For {device} and "
             f"{dtype}, name the run or the bundle."
         )
     task, graphs = open_export(path, overrides)
-    return task, task.for_onnx(graphs)
+    return task, for_onnx(task, graphs)

@@ -14,9 +14,9 @@ from pathlib import Path
 from ..devices.onnx_session import Session
 from ..errors import DamageError, InputError
 from ..files import checksum, fsync
-from ..models.graph import MAIN_GRAPH
 from ..recipe.loading import CONFIG, stored_recipe, stored_task
 from ..tasks.base import Task
+from ..tasks.graph import MAIN_GRAPH
 
 FORMAT_VERSION = 1
 MANIFEST = "export.json"
@@ -54,7 +54,7 @@ def open_export(folder: Path, overrides: Sequence[str] = ()) -> tuple[Task, dict
     }
     recipe = stored_recipe(files, folder / ASSETS, overrides)
     try:
-        task = stored_task(recipe, files)
+        task = stored_task(recipe, files, with_network=False)
     except KeyError as error:
         raise DamageError(f"{folder / MANIFEST} lacks {ASSETS}/{error.args[0]}. {_CURE}") from None
     return task, {name: _open_graph(folder / name) for name in names if name.endswith(".onnx")}

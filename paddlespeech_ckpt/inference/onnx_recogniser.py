@@ -12,8 +12,8 @@ from ..decoding.settings import DecodeSettings
 from ..decoding.word_times import timed_transcript
 from ..devices.onnx_session import Session
 from ..models.ctc import exported, sherpa
-from ..models.graph import MAIN_GRAPH, STREAMING_GRAPH
 from ..schema import Recipe
+from ..tasks.graph import MAIN_GRAPH, STREAMING_GRAPH
 from ..terminal import log
 from ..text.transcript import Transcript
 from .recogniser import Recogniser

@@ -1,4 +1,4 @@
-"""Starts a run from a pretrained model, opens one untuned, and writes one for transformers."""
+"""Starts a run from a pretrained model, or opens one untuned."""
 
 import dataclasses
 import json
@@ -6,20 +6,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..checkpoint import tensor_file
 from ..checkpoint.folder import is_checkpoint
 from ..checkpoint.store import Store
 from ..errors import InputError, abridge
-from ..files import move_into_place, partial_folder, real_path
-from ..models.spec import ModelSpec
 from ..models.table import MODELS
 from ..pretrained.hub.source import CONFIG, Source, is_hub_name
-from ..pretrained.hub.weights import WEIGHTS, read_weights
+from ..pretrained.hub.weights import read_weights
 from ..pretrained.paddlespeech.source import PaddleSpeechSource, is_paddlespeech_model
 from ..pretrained.piper import PiperSource, is_piper_voice
-from ..pretrained.settings import PREFIX, ConvertedFormat, open_named, open_source
+from ..pretrained.settings import PREFIX, open_named, open_source
 from ..recipe.loading import load_recipe
-from ..recipe.task_lookup import find_task
+from ..recipe.task_building import create_task
 from ..tasks.base import Task
 from ..terminal import log
 
@@ -46,25 +43,25 @@ def untuned_task(name: str, overrides: Sequence[str] = ()) -> Task:
     settings = [f"model.pretrained={json.dumps(name)}", *overrides]
     recipe = load_recipe(f"{spec.task}/{known[model_type]}", settings, kinds=("configs",))
     assets = dataclasses.replace(spec.learn_assets(recipe, ()), is_untuned=True)
-    return find_task(recipe.document).create(recipe, assets)
+    return create_task(recipe, assets)
 
 
 def load_pretrained_weights(task: Task, network: Any) -> None:
     """Give a fresh network the weights of `model.pretrained`. Every tensor is accounted for."""
     from ..devices.weights import load_weights, weights_of
-    from ..job.fine_tuning import changed_tables, follow_names
+    from ..tasks.named_rows import changed_tables, follow_names
 
     source = open_source(task.recipe, task.assets.pretrained_files)
     config = source.config_file.name
     try:
-        weights = task.definition.from_pretrained(read_weights(source))
+        weights = task.from_pretrained(read_weights(source))
     except KeyError as error:
         problem = f"{source.name} has no tensor {error}. Is its {config} the right one?"
         raise task.recipe.error("model.pretrained", problem) from None
     old = {name.removeprefix(PREFIX): data for name, data in task.assets.pretrained_files.items()}
     follow_names(network, weights, task, changed_tables(old, task))
     live = weights_of(network)
-    may_be_new = (*task.definition.named_rows, *task.definition.new_layers)
+    may_be_new = (*task.named_rows, *task.new_layers)
     new = [name for name in live if name.startswith(may_be_new) and name not in weights]
     load_weights(
         network,
@@ -85,33 +82,13 @@ def _load_auxiliary_networks(task: Task, source: PaddleSpeechSource | PiperSourc
     """Training can do without their weights, so a network that does not fit stays new."""
     from ..devices.weights import load_weights
 
-    for name, network in task.definition.auxiliary_networks().items():
+    for name, network in task.auxiliary_networks().items():
         if (foreign := source.read_auxiliary(name)) is None:
             continue  # Such a file never has it.
-        weights = task.definition.from_pretrained(foreign)
+        weights = task.from_pretrained(foreign)
         try:
             load_weights(network, weights, f"{source.name} has no such {name}", "It is left new.")
         except InputError as error:
             log.warning("%s", error)
         else:
             log.info("Loaded %d tensors of the %s.", len(weights), name)
-
-
-def export_for_transformers(task: Task, weights: dict[str, Any], out: Path) -> None:
-    """Write a folder that `from_pretrained` in transformers opens."""
-    if not _is_from_transformers(task.model_spec):
-        exportable = ", ".join(name for name in MODELS if _is_from_transformers(MODELS[name]))
-        raise InputError(
-            f"transformers has no form of this model, only of {exportable}. Use --format inference."
-        )
-    out = real_path(out)
-    with partial_folder(out) as partial:
-        foreign = task.definition.to_pretrained(weights)
-        tensor_file.write(partial / WEIGHTS, foreign, metadata={"format": "pt"})
-        for name, content in task.definition.pretrained_files().items():
-            (partial / name).write_bytes(content)
-        move_into_place(partial, out, last=CONFIG)
-
-
-def _is_from_transformers(spec: ModelSpec) -> bool:
-    return spec.pretrained is not None and not isinstance(spec.pretrained, ConvertedFormat)

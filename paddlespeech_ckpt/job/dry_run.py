@@ -7,6 +7,7 @@ from typing import Any
 
 from ..checkpoint.direction import direction_of
 from ..errors import suggest
+from ..inference.usable import for_inference
 from ..recipe.task_lookup import TASKS
 from ..tasks import evaluation
 from ..tasks.evaluation import ScoredExamples
@@ -47,4 +48,4 @@ def _try_late_hooks(model: Any, dev: ScoredExamples) -> None:
     except TypeError as error:
         problem = f"summarise() has to return what fits into results.json: {error}."
         raise task.error("task", problem) from None
-    task.for_inference(model)
+    for_inference(task, model)

@@ -5,23 +5,21 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import paddle
 
 from ..checkpoint.folder import Checkpoint
 from ..config.document import flatten
 from ..config.rules import OnInitFrom, rule_for
 from ..devices import randomness
-from ..devices.weights import load_weights, weights_of
+from ..devices.weights import load_weights
 from ..errors import InputError, abridge
-from ..models.spec import TABLES
 from ..modules.lora import add_adapter
 from ..modules.recompute import recompute_blocks
 from ..recipe.loading import CONFIG, stored_values
 from ..schema import LoraSettings, Recipe
 from ..tasks.base import Task
+from ..tasks.named_rows import changed_tables, follow_names
 from ..terminal import log
-from ..tokenizers.table import TOKENS, read_table
 
 _CURE = "Give the recipe the same settings."
 
@@ -48,40 +46,6 @@ def initialise(
         )
     for role in list(models)[len(saved) :]:
         log.info("Left new: all of %s, which %s does not hold.", role, path)
-
-
-def changed_tables(old: Mapping[str, bytes], task: Task) -> dict[str, tuple[list[str], list[str]]]:
-    """The old and the new symbols of each table that differs between `old` and the task."""
-    new = task.assets.files()
-    return {
-        name: (read_table(old[name]), read_table(new[name]))
-        for name in TABLES
-        if name in new and old.get(name, new[name]) != new[name]
-    }
-
-
-def follow_names(
-    model: Any, weights: dict[str, np.ndarray], task: Task, tables: Mapping[str, Any]
-) -> list[str]:
-    """Rebuild, in `weights`, the tensors whose table has changed, and return their names."""
-    live, resized = weights_of(model), {}
-    named_rows = task.named_rows or task.definition.named_rows
-    for name, (table, axis) in named_rows.items():
-        if table in tables and name in weights and name in live:
-            old, new = tables[table]
-            rows, fresh = weights[name].swapaxes(0, axis), live[name].numpy().swapaxes(0, axis)
-            if rows.shape != (len(old), *fresh.shape[1:]):
-                continue  # reported with the other mismatches
-            known = dict(zip(old, rows, strict=True))
-            merged = [known.get(symbol, row) for symbol, row in zip(new, fresh, strict=True)]
-            weights[name] = np.ascontiguousarray(np.stack(merged).swapaxes(0, axis))
-            resized[name] = table
-    if TOKENS in tables and not any(name in live for name in named_rows):
-        raise InputError(
-            "--init-from has other tokens, and the task does not say which tensors have a row for "
-            "each. List them in its named_rows."
-        )
-    return list(resized)
 
 
 def _compare_settings(task: Task, source: Checkpoint) -> None:
@@ -111,7 +75,7 @@ def prepare_for_training(network: Any, task: Task) -> list[Any]:
         raise recipe.error("train.freeze", "nothing is left to train. Freeze less.")
     if recipe.train.lora:
         # An output layer over the tokens may be new, so it is trained in full.
-        kept = {*(task.named_rows or task.definition.named_rows)} - frozen
+        kept = set(task.named_rows) - frozen
         _add_lora(network, recipe, recipe.train.lora, skipped=frozen | kept)
         frozen = set(paths) - kept
     if recipe.train.recompute and not recompute_blocks(network, recipe.train.precision):

@@ -30,6 +30,7 @@ from ..errors import InputError
 from ..files import replacing
 from ..process.environment import rank
 from ..recipe.loading import stored_task
+from ..recipe.task_building import create_task, spec_for
 from ..recipe.task_lookup import find_task
 from ..schema import Recipe
 from ..tasks.base import Task
@@ -87,8 +88,9 @@ def batching_of(recipe: Recipe) -> Batching:
 
 def task_for_screening(task_class: type[Task], recipe: Recipe, train: Split) -> Task:
     """A new run's task, with a tokenizer that is learned from the text of `train`."""
-    spec = task_class.spec_for(recipe.model)
-    return task_class.create(recipe, spec.learn_assets(recipe, train.utterances))
+    spec = spec_for(task_class, recipe.model)
+    assets = spec.learn_assets(recipe, train.utterances)
+    return create_task(recipe, assets, with_network=False, task_class=task_class)
 
 
 def read_splits(recipe: Recipe, run: RunFolder, stored: Mapping[str, bytes] | None) -> Splits:
@@ -99,7 +101,7 @@ def read_splits(recipe: Recipe, run: RunFolder, stored: Mapping[str, bytes] | No
     listed = open_splits(recipe.data)
     splits = {name: screen_sources(recipe.data, split) for name, split in listed.items()}
     if stored:
-        task = stored_task(recipe, stored)
+        task = stored_task(recipe, stored, with_network=False)
     else:
         task = task_for_screening(find_task(recipe.document), recipe, splits["train"])
     for name, split in splits.items():

@@ -1,7 +1,11 @@
 """The built-in models, by `model.name`. The first of each task is that task's default."""
 
+import dataclasses
+import pkgutil
+
+from ..assets import Assets
 from ..config.section import Section
-from ..data.frontends.filterbank import FbankFrontend
+from ..data.frontends.filterbank import FbankData, FbankFrontend
 from ..data.frontends.mel import (
     MelFrontend,
     NormalisingVocoderFrontend,
@@ -9,18 +13,21 @@ from ..data.frontends.mel import (
     VocoderFrontend,
 )
 from ..decoding.settings import DecodeSettings, RescoringDecodeSettings
+from ..schema import Recipe
+from ..tasks.asr.settings import CtcData
+from ..tasks.base import Task
+from ..tasks.spec import ModelSpec
 from ..tokenizers.phonemes import PhonemeTokenizer
 from ..tokenizers.subwords import LearnedTokenizer
-from ..tokenizers.table import NoTokenizer
+from ..tokenizers.table import NoTokenizer, Tokenizer
 from .conformer.settings import ConformerSettings
-from .ctc.settings import CtcData, ctc_length_rule
+from .ctc.settings import ctc_length_rule
 from .deepspeech2.settings import DeepSpeech2Settings
 from .fastspeech2.paddlespeech.conversion import FASTSPEECH2_FORMAT
 from .fastspeech2.settings import FastSpeech2Data, FastSpeech2Settings, duration_length_rule
 from .gan.settings import GanSettings
 from .hifigan.conversion import HIFIGAN_FORMAT
 from .hifigan.settings import HifiGanSettings
-from .spec import ModelSpec
 from .u2.paddlespeech import U2_FORMAT
 from .u2.settings import U2Data, U2DecodeSettings, U2Settings, u2_length_rule
 from .u2.tokenizer import U2Tokenizer
@@ -51,7 +58,7 @@ MODELS = {
         data=CtcData,
         frontend=FbankFrontend,
         tokenizer=LearnedTokenizer,
-        model="deepspeech2.model:DeepSpeech2Model",
+        task_class="deepspeech2.task:DeepSpeech2Task",
         length_rule=ctc_length_rule,
         sections={"decode": DecodeSettings},
         small_config="asr/deepspeech2_small",
@@ -62,7 +69,7 @@ MODELS = {
         data=CtcData,
         frontend=FbankFrontend,
         tokenizer=LearnedTokenizer,
-        model="conformer.model:ConformerModel",
+        task_class="conformer.task:ConformerTask",
         length_rule=ctc_length_rule,
         sections={"decode": RescoringDecodeSettings},
         small_config="asr/conformer_small",
@@ -73,7 +80,7 @@ MODELS = {
         data=U2Data,
         frontend=FbankFrontend,
         tokenizer=U2Tokenizer,
-        model="u2.model:U2Model",
+        task_class="u2.task:U2Task",
         length_rule=u2_length_rule,
         sections={"decode": U2DecodeSettings},
         pretrained=U2_FORMAT,
@@ -85,7 +92,7 @@ MODELS = {
         data=Wav2Vec2Data,
         frontend=WaveformFrontend,
         tokenizer=Wav2Vec2Tokenizer,
-        model="wav2vec2.model:Wav2Vec2Model",
+        task_class="wav2vec2.task:Wav2Vec2Task",
         length_rule=ctc_length_rule,
         sections={"decode": DecodeSettings},
         pretrained=WAV2VEC2_FORMAT,
@@ -98,7 +105,7 @@ MODELS = {
         data=WhisperData,
         frontend=WhisperFrontend,
         tokenizer=WhisperTokenizer,
-        model="whisper.model:WhisperModel",
+        task_class="whisper.task:WhisperTask",
         length_rule=whisper_length_rule,
         sections={"decode": WhisperDecodeSettings},
         pretrained=WHISPER_FORMAT,
@@ -111,7 +118,7 @@ MODELS = {
         data=FastSpeech2Data,
         frontend=MelFrontend,
         tokenizer=PhonemeTokenizer,
-        model="fastspeech2.model:FastSpeech2Model",
+        task_class="fastspeech2.task:FastSpeech2Task",
         length_rule=duration_length_rule,
         has_speakers=True,
         pretrained=FASTSPEECH2_FORMAT,
@@ -123,7 +130,7 @@ MODELS = {
         data=VitsData,
         frontend=VitsFrontend,
         tokenizer=PiperTokenizer,
-        model="vits.tuning.model:build_model",
+        task_class="vits.tuning.task:choose_task",
         length_rule=vits_length_rule,
         sections={"gan": GanSettings},
         has_speakers=True,
@@ -137,7 +144,7 @@ MODELS = {
         data=VocoderData,
         frontend=VocoderFrontend,
         tokenizer=NoTokenizer,
-        model="vocos.model:VocosModel",
+        task_class="vocos.task:VocosTask",
         sections={"gan": GanSettings},
         small_config="vocoder/vocos_small",
     ),
@@ -147,12 +154,28 @@ MODELS = {
         data=VocoderData,
         frontend=NormalisingVocoderFrontend,
         tokenizer=NoTokenizer,
-        model="hifigan.model:HifiGanModel",
+        task_class="hifigan.task:HifiGanTask",
         sections={"gan": GanSettings},
         pretrained=HIFIGAN_FORMAT,
         small_config="vocoder/hifigan_small",
     ),
 }
+
+# The row of a user's task whose `Model` is none of those above, by the task's `kind`.
+OWN_MODELS = {
+    "": ModelSpec("", Section, FbankData, FbankFrontend, Tokenizer),
+    "asr": dataclasses.replace(
+        MODELS["deepspeech2"], settings=Section, task_class="ctc.task:CtcTask"
+    ),
+    "tts": MODELS["fastspeech2"],
+    "vocoder": MODELS["vocos"],
+}
+
+
+def import_task(spec: ModelSpec, recipe: Recipe, assets: Assets) -> type[Task]:
+    """Return the class that a row names, which imports Paddle."""
+    named = pkgutil.resolve_name(f"{__package__}.{spec.task_class}")
+    return named if isinstance(named, type) else named(recipe, assets)
 
 
 def settings_by_name(task: str) -> dict[str, type[Section]]:

@@ -15,7 +15,7 @@ from ..config.section import Section
 from ..config.unknown_keys import describe_unknown_key
 from ..config.yaml_reader import parse_yaml
 from ..errors import InputError
-from ..models.table import MODELS
+from ..models.table import MODELS, settings_by_name
 from ..pretrained.paddlespeech.model_types import U2, file_type_of
 from ..pretrained.settings import ConvertedFormat
 from ..schema import CheckedSection, Recipe
@@ -24,6 +24,7 @@ from ..training.optimizers.schedules import SCHEDULES
 from ..training.optimizers.settings import OPTIMIZERS
 from . import catalogue as catalog
 from .migration import migrate
+from .task_building import create_task, spec_for
 from .task_lookup import TASK_FOLDER, TASKS, find_task
 
 STORED = "stored"  # the name of a layer of stored values, which are not the user's own
@@ -92,10 +93,10 @@ def stored_recipe(
     return parse_recipe(document, find_task(document, files.get(TASK_FOLDER), folder))
 
 
-def stored_task(recipe: Recipe, files: Mapping[str, bytes]) -> Task:
-    """The recipe's task, with the assets in the `files` of a checkpoint or a bundle."""
-    task_class = find_task(recipe.document)
-    return task_class.create(recipe, task_class.spec_for(recipe.model).load_assets(recipe, files))
+def stored_task(recipe: Recipe, files: Mapping[str, bytes], with_network: bool = True) -> Task:
+    """`create_task`, with the assets in the `files` of a checkpoint or a bundle."""
+    spec = spec_for(find_task(recipe.document), recipe.model)
+    return create_task(recipe, spec.load_assets(recipe, files), with_network)
 
 
 def parse_recipe(document: Document, task_class: type[Task]) -> Recipe:
@@ -113,11 +114,12 @@ def parse_recipe(document: Document, task_class: type[Task]) -> Recipe:
     def parse(name: str, schema: type[Section]) -> Section:
         return document.parse(schema, own_keys(document.section(name), schema, name), name)
 
-    if isinstance(task_class.Model, Mapping):
-        model = document.parse_variant(task_class.Model, "model")
+    model_keys = task_class.Model or settings_by_name(task_class.kind)
+    if isinstance(model_keys, Mapping):
+        model = document.parse_variant(model_keys, "model")
     else:
-        model = parse("model", task_class.Model)
-    spec = task_class.spec_for(model)
+        model = parse("model", model_keys)
+    spec = spec_for(task_class, model)
     schema = _schema_with(*spec.sections.items())
     values = own_keys(document.values, schema)
     if unknown := [key for key in values if key not in schema.model_fields]:

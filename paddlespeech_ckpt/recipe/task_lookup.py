@@ -12,7 +12,6 @@ from ..errors import InputError, suggest
 from ..process.environment import import_paddle
 from ..schema import Recipe
 from ..tasks.base import Task
-from ..terminal import log
 from . import trust
 
 TASKS = {
@@ -28,11 +27,6 @@ _SIGNS_OF_A_MODEL = (
     ("config.yaml", "checkpoints/step_*/weights.safetensors"),  # a run
     ("export.json", "assets/config.yaml"),  # an ONNX export
     ("config.yaml", "../export.json"),  # its assets
-)
-# They were never documented, but a subclass that overrides one must not be ignored in silence.
-_INTERNALS_OF_VERSION_0_1 = (
-    *("assess", "build_models", "extractor", "fit", "is_trained", "learn_text", "load_files"),
-    *("losses", "symbols_of"),
 )
 
 
@@ -65,12 +59,6 @@ def find_task(
     if not (isinstance(task_class, type) and issubclass(task_class, Task)):
         raise document.error(
             "task", f"{module_name} has no class {class_name} derived from paddlespeech_ckpt.Task."
-        )
-    if unused := [name for name in _INTERNALS_OF_VERSION_0_1 if hasattr(task_class, name)]:
-        log.warning(
-            "%s defines %s, which no longer has any effect. docs/api.md lists what can be "
-            "overridden.",
-            *(class_name, ", ".join(unused)),
         )
     return task_class
 

@@ -1,29 +1,25 @@
 """The `Task`: the one object that training talks to, and the class that users derive from."""
 
-import dataclasses
-import functools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ..assets import Assets
 from ..config.section import Section
 from ..data.batching.batch import Batch, Example
-from ..data.frontends.filterbank import FbankData, FbankFrontend
+from ..data.frontends.filterbank import FbankData
 from ..data.settings import DataSettings
 from ..data.utterance import Utterance
-from ..devices.onnx_session import Session
 from ..errors import InputError
-from ..models.graph import MAIN_GRAPH, Graph
-from ..models.spec import ModelSpec
-from ..models.table import MODELS
+from ..pretrained.settings import ORIGIN, PREFIX
 from ..schema import Recipe
-from ..tokenizers.table import Tokenizer
+from .graph import MAIN_GRAPH, Graph
 from .scores import Scores, Totals, mean_scores, totals_of
+from .spec import ModelSpec
 
-if TYPE_CHECKING:
-    from ..models import base as models
+Losses = dict[str, Any]  # Tensors: "loss" is minimised, and the others are only logged.
 
 
 class Task:
@@ -31,27 +27,32 @@ class Task:
 
     By default an example is normalised filterbanks and character tokens, so a batch has `features`
     [batch, frames, bins], `tokens` [batch, length], `features_lengths`, `tokens_lengths`, the
-    list of `utterances`, and in training the `step`. Methods that you do not override are passed on
-    to the model's row of the model table. In their arguments, `model` is the Paddle layer.
+    list of `utterances`, and in training the `step`. In the arguments, `model` is the Paddle layer.
+
+    Each built-in model is such a subclass too. `recipe/task_building.py` joins the two.
     """
 
+    kind: ClassVar[str] = ""  # "asr", "tts" or "vocoder"
     Data: ClassVar[type[DataSettings]] = FbankData
-    Model: ClassVar[type[Section] | Mapping[str, type[Section]]] = Section
+    # The keys under `model:`. With None, `model.name` chooses a built-in model of this kind.
+    Model: ClassVar[type[Section] | Mapping[str, type[Section]] | None] = Section
     extra_sections: ClassVar[Mapping[str, type[Section]]] = {}
     metric: ClassVar[str] = "dev/loss"
+    needs_text: ClassVar[bool] = True
+    network_name: ClassVar[str] = "main"  # under which checkpoints store the model
     # For fine-tuning: the tensors with a row for each line of a table, as path -> (table, axis).
     named_rows: ClassVar[Mapping[str, tuple[str, int]]] = {}
-    # The parts for a `Model` that is not in the model table.
-    default_spec: ClassVar[ModelSpec] = ModelSpec(
-        "", Section, FbankData, FbankFrontend, Tokenizer, "base:Model"
-    )
+    # How the paths begin of tensors that a pretrained model lacks. They keep their fresh values.
+    new_layers: tuple[str, ...] = ()
+    # Steps that only prepare for the real training. They are not timed, validated or ranked.
+    first_stage_steps = 0
 
+    model_spec: ClassVar[ModelSpec]
     assets: Assets
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
         self.data: Any = recipe.data
-        self.model_spec = self.spec_for(recipe.model)
         self.tokens = self.assets.tokenizer
 
     @classmethod
@@ -63,43 +64,17 @@ class Task:
         return task
 
     @classmethod
-    def spec_for(cls, settings: Section) -> ModelSpec:
-        """The row for a recipe's `model:` section, with what this class adds to it."""
-        rows = (spec for spec in MODELS.values() if isinstance(settings, spec.settings))
-        spec = next(rows, cls.default_spec)
-        data = spec.data if cls.Data is cls.default_spec.data else cls.Data
-        return dataclasses.replace(
-            spec, data=data, sections={**spec.sections, **cls.extra_sections}
-        )
-
-    @classmethod
     def metric_for(cls, recipe: Recipe) -> str:
         """The default of `checkpoint.metric`."""
         return cls.metric
 
-    @functools.cached_property
-    def definition(self) -> "models.Model":
-        """The model's own code. It imports Paddle, which checking data does not need."""
-        return self.model_spec.import_model()(self.recipe, self.assets)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name in ("definition", "assets", "model_spec"):
-            raise AttributeError(name)
-        return getattr(self.definition, name)
-
-    def check_stop(self, last_step: int) -> None:
-        """Raise an `InputError` if a run that ends at `last_step` would learn nothing."""
-        if last_step <= (first := self.first_stage_steps):
-            problem = (
-                f"the run would end at step {last_step}, and its first {first} steps only prepare "
-                f"for the training. Write well over {first} steps. For a trial, lower "
-                f"{self.first_stage_key}."
-            )
-            raise self.error("train.stop", problem)
-
     def error(self, key: str, problem: str) -> InputError:
         """An error about a key of the recipe, to raise in `check`."""
         return self.recipe.error(key, problem)
+
+    def missing(self, method: str) -> InputError:
+        """The error for a `method` that a subclass should have implemented."""
+        return InputError(f"the task {self.recipe.task} has to implement {method}().")
 
     def normalise(self, features: np.ndarray) -> np.ndarray:
         """Extracted features as the model takes them, without augmentation."""
@@ -108,11 +83,19 @@ class Task:
     def check(self) -> None:
         """Raise an `InputError` for what would otherwise fail only after training."""
 
+    def check_stop(self, last_step: int) -> None:
+        """Raise an `InputError` if a run that ends at `last_step` would learn nothing."""
+
+    def check_opened(self, path: Path, step: int) -> None:
+        """Warn if the weights of `step`, which were opened from `path`, are of no use."""
+
     # Data.
 
     def reject(self, utterance: Utterance, speed: float | None) -> str | None:
         """Why an utterance cannot be trained on at `speed`, or (with None) not be scored."""
-        return None if utterance.text else utterance.reject_for_empty_text()
+        if self.needs_text and not utterance.text:
+            return utterance.reject_for_empty_text()
+        return None
 
     def batched_seconds(self, utterance: Utterance) -> float:
         """How much of an utterance goes into a training batch."""
@@ -121,20 +104,46 @@ class Task:
     def example(
         self, utterance: Utterance, features: np.ndarray, rng: np.random.Generator | None
     ) -> Example:
-        """Arrays, which a batch pads, and numbers. `rng` is None outside training."""
-        return self.definition.example(utterance, features, rng)
+        """Return an utterance's part of a batch: arrays, which the batch pads, and numbers.
+
+        Args:
+            utterance: its text, its speaker, and in `extra` the listing's other columns.
+            features: as they were extracted, so neither normalised nor augmented.
+            rng: for random draws. It is None outside training.
+        """
+        example: Example = {"features": self.assets.frontend(features, rng)}
+        if self.needs_text:
+            example["tokens"] = np.array(self.tokens.encode(utterance.text), int)
+        return example
 
     # Training.
 
     def build_model(self) -> Any:
-        return self.definition.build_network()
+        """The Paddle layer, with fresh weights."""
+        raise self.missing("build_model")
+
+    def auxiliary_networks(self) -> dict[str, Any]:
+        """Layers that only help to train the model. Each gets an optimizer of its own."""
+        return {}
+
+    def frozen_layers(self) -> Sequence[str]:
+        """Patterns, as in `train.freeze`, of the layers that are never trained."""
+        return ()
+
+    def is_trained(self, network_name: str, step: int) -> bool:
+        """Whether a network's optimizer takes this step."""
+        return True
+
+    def rate_factor(self, step: int) -> float:
+        """For training in stages, what the schedule's rate is multiplied by."""
+        return 1.0
 
     def loss(self, model: Any, batch: Batch) -> Any:
         """The batch's mean loss: a tensor, or a dict with that at "loss".
 
         A step weights each of its batches by its number of utterances.
         """
-        return self.definition.loss(model, batch)
+        raise self.missing("loss")
 
     def extensions(self) -> Iterable[Any]:
         """Extensions of your own, for the recipe's Trainer. Every rank runs them."""
@@ -158,15 +167,11 @@ class Task:
         """What `results.json` and `evaluate` report, from each batch's result of `test`."""
         return mean_scores(results)
 
-    # Inference.
-
-    def for_inference(self, model: Any) -> Any:
-        """What `load_model` returns."""
-        return model
+    # Export.
 
     def export_inputs(self, length: int) -> dict[str, np.ndarray]:
         """Made-up arguments for the model's `forward`. An axis that varies is exported as free."""
-        return self.definition.export_inputs(length)
+        raise InputError(f"to be exported, the task {self.recipe.task} needs export_inputs().")
 
     def onnx_graphs(self, model: Any) -> dict[str, Graph]:
         """The graphs of an export to ONNX, by file name. By default, the model's `forward`."""
@@ -176,9 +181,23 @@ class Task:
         """What other programs need beside those graphs."""
         return {}
 
-    def for_onnx(self, graphs: Mapping[str, Session]) -> Any:
-        """What `load_model` returns for that export. It must not import Paddle."""
-        return graphs[MAIN_GRAPH]
+    # For a row with a `PretrainedFormat`.
+
+    def from_pretrained(self, foreign: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The pretrained model's tensors under the paths of this one, and in its layout.
+
+        Tensors in `named_rows` may be left out, and then keep their fresh values.
+        """
+        raise self.missing("from_pretrained")
+
+    def to_pretrained(self, weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The reverse of `from_pretrained`."""
+        raise self.missing("to_pretrained")
+
+    def pretrained_files(self) -> dict[str, bytes]:
+        """The files beside the weights in an export for transformers."""
+        stored = self.assets.pretrained_files
+        return {name.removeprefix(PREFIX): stored[name] for name in stored if name != ORIGIN}
 
 
 def named_losses(result: Any) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import paddle
 
@@ -11,6 +11,7 @@ from ..data.batching.batch import Batch
 from ..data.batching.examples import Examples
 from ..data.batching.plan import ordered_batches
 from ..data.features import SplitFeatures
+from ..data.utterance import Utterance
 from ..devices import device, randomness
 from ..distributed import ranks
 from ..errors import ReadError, Stopped
@@ -20,18 +21,27 @@ from ..terminal import log
 from .base import Task
 from .scores import Scores, Totals, mean_scores, totals_of
 
-if TYPE_CHECKING:
-    from ..inference.judge import Judge
-
 T = TypeVar("T")
 
 _PREVIEWED = 4
 
 
+class Judge(Protocol):
+    """Scores a voice by listening to it, as `inference/judge.py` does."""
+
+    def voice_of(self, task: Task, model: Any) -> Any: ...
+
+    def score(self, voice: Any, utterances: Sequence[Utterance]) -> Scores: ...
+
+    def test(self, voice: Any, utterances: Sequence[Utterance]) -> Any: ...
+
+    def summarise(self, results: Sequence[Any]) -> dict[str, Any]: ...
+
+
 class ScoredExamples(Examples):
     """With a `judge`, evaluation adds its scores of a voice to the task's."""
 
-    def __init__(self, task: Task, features: SplitFeatures, judge: "Judge | None" = None) -> None:
+    def __init__(self, task: Task, features: SplitFeatures, judge: Judge | None = None) -> None:
         super().__init__(task, features)
         self.judge = judge
 
@@ -120,7 +130,7 @@ def assess(model: paddle.nn.Layer, examples: ScoredExamples) -> dict[str, Any]:
 
     def test(batch: Batch) -> tuple[Any, Any]:
         result = task.test(model, batch)
-        return result, judge and judge.test(task.for_inference(model), batch["utterances"])
+        return result, judge and judge.test(judge.voice_of(task, model), batch["utterances"])
 
     def summarise(results: list[tuple[Any, Any]]) -> dict[str, Any]:
         scores = task.summarise([result for result, _ in results])
@@ -143,7 +153,7 @@ def _score(model: paddle.nn.Layer, examples: ScoredExamples, batch: Batch) -> Sc
     scores = task.score(model, batch)
     if not judge:
         return scores
-    return {**scores, **judge.score(task.for_inference(model), batch["utterances"])}
+    return {**scores, **judge.score(judge.voice_of(task, model), batch["utterances"])}
 
 
 def _over_sets(

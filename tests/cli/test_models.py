@@ -12,6 +12,7 @@ from paddlespeech_ckpt import load_model
 from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.decoding import ngram
 from paddlespeech_ckpt.inference.bundle import open_model
+from paddlespeech_ckpt.inference.usable import for_inference
 from tests.support import runs
 from tests.support.faults import kill_at_step
 from tests.support.processes import cli
@@ -94,7 +95,7 @@ def test_a_long_recording_gets_word_times_in_bounded_memory(learned, tmp_path):
 
     task, model = open_model(learned, overrides=[greedy])
     tracemalloc.start()
-    task.for_inference(model).transcribe(long)
+    for_inference(task, model).transcribe(long)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 180 * 16000 * 4 * 0.7

@@ -13,8 +13,8 @@ from paddlespeech_ckpt.export.onnx import export_to_onnx
 from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.inference.loading import open_for_inference
 from paddlespeech_ckpt.models.ctc import sherpa
-from paddlespeech_ckpt.models.graph import MAIN_GRAPH, Graph
 from paddlespeech_ckpt.models.table import MODELS
+from paddlespeech_ckpt.tasks.graph import MAIN_GRAPH, Graph
 from tests.support.processes import ROOT, cli
 from tests.support.speech import BUNDLE, CLIPS, RATE, TEXTS, with_pauses
 from tools.benchmarks.onnx import sherpa_offline, sherpa_streaming

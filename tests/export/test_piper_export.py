@@ -77,7 +77,7 @@ def test_the_export_speaks_here_and_is_a_pretrained_voice_again(exported, tmp_pa
     for path in (folder, tmp_path / "model.onnx"):
         voice = load_model(path, "cpu")
         assert_same_speech(voice.synthesize(TEXT, voice.speakers[speaker]), expected)
-    assert "posterior_encoder." in untuned_task(str(folder)).definition.new_layers
+    assert "posterior_encoder." in untuned_task(str(folder)).new_layers
 
 
 def test_a_single_speakers_export_is_tuned_on_several(voices, tmp_path, out):

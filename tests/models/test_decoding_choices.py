@@ -59,7 +59,7 @@ def test_rescoring_corrects_what_the_beam_search_gets_wrong(misspelling):
 
 def test_rescoring_listens_to_each_utterance_and_adds_the_language_model(misspelling):
     task, network, batch = misspelling
-    model = with_decoding(task, attention_weight=1).definition
+    model = with_decoding(task, attention_weight=1)
     outputs = model.forward(network, batch)
     both = [Hypothesis(tuple(task.tokens.encode(u.text)), -1, 0) for u in batch["utterances"]]
 

@@ -35,7 +35,7 @@ def test_each_side_of_a_gan_gains_on_an_opponent_that_stands_still(tmp_path):
     task, batch = fitting.prepare(tmp_path, fitting.recipe_of("vocos", tmp_path), rows, overrides)
     paddle.seed(0)
     generator = task.build_model()
-    discriminator = task.definition.auxiliary_networks()["discriminator"]
+    discriminator = task.auxiliary_networks()["discriminator"]
 
     def verdicts(samples):
         return [float(judge(samples)[-1].mean()) for judge in discriminator.judges]

@@ -6,6 +6,7 @@ import pytest
 
 from paddlespeech_ckpt import load_model
 from paddlespeech_ckpt.export.onnx import export_to_onnx
+from paddlespeech_ckpt.inference.usable import for_inference
 from paddlespeech_ckpt.models.fastspeech2.network import Prosody, prosody_losses
 from paddlespeech_ckpt.models.fastspeech2.settings import duration_length_rule
 from paddlespeech_ckpt.text.pronunciation import SPACE
@@ -38,7 +39,7 @@ def test_it_learns_to_speak(fitted):
 
 def test_each_symbol_gets_a_frame_for_each_state(fitted):
     task, network, batch = fitted
-    durations = task.definition.durations(network, batch)
+    durations = task.durations(network, batch)
     assert [len(row) for row in durations] == batch["tokens_lengths"].tolist()
     assert [row.sum() for row in durations] == batch["frames_lengths"].tolist()
     assert min(row.min() for row in durations) >= 3
@@ -51,7 +52,7 @@ def test_spaces_are_no_symbols(fitted):
     task, network, batch = fitted
     word = batch["utterances"][0].text.split()[0]
     assert SPACE not in task.tokens.ids
-    assert task.for_inference(network).read(f"{word} {word}") == [list(word * 2)]
+    assert for_inference(task, network).read(f"{word} {word}") == [list(word * 2)]
 
 
 def test_listed_durations_are_shared_among_the_states(tmp_path):
@@ -80,5 +81,5 @@ def test_its_onnx_export_speaks_alike(fitted, tmp_path):
     task, network, batch = fitted
     export_to_onnx(task, network, tmp_path / "exported")
     text, mel = batch["utterances"][0].text, task.data.mel()
-    live, exported = task.for_inference(network), load_model(tmp_path / "exported")
+    live, exported = for_inference(task, network), load_model(tmp_path / "exported")
     assert np.abs(mel(exported.synthesize(text)) - mel(live.synthesize(text))).mean() < 0.02

@@ -10,6 +10,7 @@ from paddlespeech_ckpt.audio.mel import PaddleSpeechMel
 from paddlespeech_ckpt.data.frontends.mel import ENERGY, PITCH, VoiceFeatures
 from paddlespeech_ckpt.devices.weights import load_weights
 from paddlespeech_ckpt.inference.bundle import open_model
+from paddlespeech_ckpt.inference.usable import for_inference
 from paddlespeech_ckpt.models.fastspeech2.paddlespeech.network import losses
 from paddlespeech_ckpt.models.hifigan.conversion import convert_weights
 from paddlespeech_ckpt.pretrained.paddlespeech.source import PaddleSpeechSource
@@ -74,7 +75,7 @@ def test_the_features_are_those_of_its_preprocessing(speech):
 
 def test_text_becomes_the_same_samples(voice, vocoder):
     task, network, theirs, speakers = voice
-    ours, (folder, their_vocoder, _) = task.for_inference(network), vocoder
+    ours, (folder, their_vocoder, _) = for_inference(task, network), vocoder
     our_vocoder = load_model(tts_releases.pack(folder), "cpu")
     phones = ["n", "i2", "h", "ao3", "sp", "sh", "iii4", "j", "ie4"]
     ids = T([2 + tts_releases.MANDARIN.index(phone) for phone in phones])
@@ -141,7 +142,7 @@ def test_the_gan_losses_are_those_of_its_updater(vocoder, speech):
     task, network = open_model(folder, "cpu")
     foreign = PaddleSpeechSource(str(folder)).read_auxiliary("discriminator")
     load_weights(
-        task.definition.auxiliary_networks()["discriminator"],
+        task.auxiliary_networks()["discriminator"],
         convert_weights(foreign, task.recipe.model.discriminator),
     )
     real = T(speech[6000:12000].reshape(2, 1, -1))

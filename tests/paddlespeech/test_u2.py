@@ -12,6 +12,7 @@ from paddlespeech_ckpt import load_model
 from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.data.batching.batch import collate
 from paddlespeech_ckpt.inference.bundle import open_model
+from paddlespeech_ckpt.inference.usable import for_inference
 from paddlespeech_ckpt.models.u2.chunks import Chunks
 from paddlespeech_ckpt.models.u2.conversion import from_paddlespeech
 from paddlespeech_ckpt.tokenizers.subwords import train_subwords
@@ -185,5 +186,5 @@ def test_a_model_that_it_trained_gives_the_same_transcripts(tmp_path):
         "attention": "attention",
     }.items():
         task, network = open_model(archive, "cpu", overrides=[f"decode.method={ours}"])
-        recogniser = task.for_inference(network)
+        recogniser = for_inference(task, network)
         assert [recogniser.transcribe(wav) for wav in wavs] == transcripts(theirs), ours

@@ -11,6 +11,7 @@ from paddlespeech_ckpt import InputError
 from paddlespeech_ckpt.data.splits import read_listings
 from paddlespeech_ckpt.inference.pretrained_models import untuned_task
 from paddlespeech_ckpt.recipe.loading import load_recipe
+from paddlespeech_ckpt.recipe.task_building import spec_for
 from paddlespeech_ckpt.tasks.tts import TtsTask
 from paddlespeech_ckpt.tokenizers import espeak
 from tests.support import runs
@@ -59,7 +60,7 @@ def learned(tmp_path, model, *overrides):
     )
     recipe = load_recipe(str(recipe), overrides)
     utterances = read_listings(recipe.data)["train"]
-    return TtsTask.spec_for(recipe.model).tokenizer.learn(recipe, utterances)
+    return spec_for(TtsTask, recipe.model).tokenizer.learn(recipe, utterances)
 
 
 def test_fastspeech2_reads_a_letter_with_its_marks_and_does_without_a_new_mark(tmp_path):

@@ -57,7 +57,7 @@ def test_a_phoneme_that_the_voice_lacks_is_left_out_with_a_warning(noisy, caplog
 
 
 def test_a_checkpoint_brings_every_layer():
-    definition = untuned_task(str(CHECKPOINT)).definition
+    definition = untuned_task(str(CHECKPOINT))
     assert definition.new_layers == ()
 
 

@@ -142,11 +142,11 @@ def test_a_tone_above_the_recordings_band_counts_only_when_it_is_loud(tmp_path):
     real = paddle.concat([batch["segment_samples"][n, :count] for n, count in enumerate(counts)])
     times = np.arange(real.shape[1])
     tone = np.sin(2 * np.pi * 13 / 32 * times) * np.hanning(len(times))
-    latents = task.definition.posterior(network, batch, None).mean
+    latents = task.posterior(network, batch, None).mean
 
     def losses(level):
         network.decoder.forward = lambda *_: real + paddle.to_tensor(level * tone, "float32")
-        found = task.definition.audio_losses(network, batch, None, latents)
+        found = task.audio_losses(network, batch, None, latents)
         return float(found["mel"]), float(found["loss"])
 
     assert losses(1e-5)[1] == pytest.approx(losses(0)[1], abs=0.01)
@@ -165,8 +165,8 @@ def test_the_duration_loss_is_least_at_the_voices_own_durations(prepared):
     hidden, _ = network.text_encoder(batch["tokens"], lengths)
     without_noise = paddle.to_tensor([0.0, 1.0, 0.0])
     _, own = network.draw_latents(batch["tokens"], lengths, speaker, without_noise)
-    assert float(task.definition.duration_loss(network, batch, speaker, hidden, own)) == 0
-    task.definition.duration_loss(network, batch, speaker, hidden, own * 2).backward()
+    assert float(task.duration_loss(network, batch, speaker, hidden, own)) == 0
+    task.duration_loss(network, batch, speaker, hidden, own * 2).backward()
     # The shift is subtracted from the log of the durations, so a step against this lengthens them.
     assert float(shift.grad[0]) > 0
 

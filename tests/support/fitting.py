@@ -8,6 +8,7 @@ from paddlespeech_ckpt.checkpoint.run_folder import RunFolder
 from paddlespeech_ckpt.devices.device import upload
 from paddlespeech_ckpt.job.preparation import extract_features, fit_assets, read_splits
 from paddlespeech_ckpt.recipe.loading import load_recipe
+from paddlespeech_ckpt.recipe.task_building import create_task
 from paddlespeech_ckpt.tasks.base import named_losses
 from paddlespeech_ckpt.tasks.evaluation import ScoredExamples
 
@@ -39,7 +40,7 @@ def prepare(folder, text, rows=None, overrides=()):
     run = RunFolder(folder)
     splits = read_splits(recipe, run, None)
     features = extract_features(splits, run)
-    task = type(splits.task).create(recipe, fit_assets(splits.task, features["train"]))
+    task = create_task(recipe, fit_assets(splits.task, features["train"]))
     arrays = ScoredExamples(task, features["dev"]).batch(range(len(features["dev"].utterances)))
     return task, {name: upload(value) for name, value in arrays.items()}
 

@@ -26,12 +26,15 @@ def tune_model(
     """Tune the model at `path` on `source`, or on its recipe's dev set. See `text.tuning.tune`."""
     reset = FORGET_LISTINGS if source else ()
     task, network = open_model(path, device, overrides=[*reset, *overrides])
-    from .redecoding import Redecoder, ctc_model_of
+    from ...models.ctc.task import CtcTask
+    from .redecoding import Redecoder
 
     settings = getattr(task.recipe, "decode", None)
     if not isinstance(settings, DecodeSettings):
         raise InputError(f"{path} is not a CTC recogniser, so it has no decoding weights to tune.")
-    if not (keys := ctc_model_of(task).search.weights_in_use()):
+    assert isinstance(task, CtcTask)
+    keys = task.search.weights_in_use()
+    if not keys:
         raise InputError(
             f"{path} decodes greedily, which has no weights to tune. Set decode.lm or "
             "decode.hotwords, with a decode.method other than greedy."

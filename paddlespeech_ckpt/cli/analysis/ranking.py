@@ -8,8 +8,8 @@ from ...checkpoint.retention import Mode, badness
 from ...checkpoint.run_folder import RunFolder
 from ...errors import InputError
 from ...inference.bundle import load_into, read_bundle
-from ...inference.judge import METRIC
 from ...tasks.evaluation import ScoredExamples, assess
+from ...tasks.tts.settings import JUDGE_METRIC
 from ...terminal import log, progress
 
 
@@ -33,11 +33,12 @@ def rank_models(
     with progress("Scoring the checkpoints", len(folders)) as advance:
         for folder in folders:
             try:
-                load_into(model, bundle := read_bundle(folder))
+                bundle = read_bundle(folder)
+                load_into(model, bundle)
             except InputError as error:  # It is damaged, or training has removed it meanwhile.
                 log.warning("skipping %s: %s", folder.name, error)
             else:
-                if not 0 < bundle.record.iteration <= examples.task.definition.first_stage_steps:
+                if not 0 < bundle.record.iteration <= examples.task.first_stage_steps:
                     by_name[folder.name] = assess(model, examples)
             advance(1)
     if not by_name:
@@ -51,7 +52,7 @@ def _metric(examples: ScoredExamples, scores: dict[str, Any]) -> tuple[str, Mode
     """The judge's metric, or else the first of the run's and the task's that `scores` has."""
     task = examples.task
     if examples.judge:
-        return METRIC, "min"
+        return JUDGE_METRIC, "min"
     if (own := task.recipe.metric.removeprefix("dev/")) in scores:
         return own, task.recipe.checkpoint.retention().mode
     if (default := task.metric.removeprefix("dev/")) in scores:

@@ -5,20 +5,20 @@ from collections.abc import Mapping
 from paddle import nn
 
 from ...data.batching.batch import Batch
-from ...models.ctc.model import CtcModel
-from ...tasks.asr.task import AsrTask
+from ...models.ctc.task import CtcTask
 from ...tasks.base import Task
 from ...tasks.evaluation import ScoredExamples, evaluating, over_batches
 from ...text.transcript import Transcript
 
 
 class Redecoder:
-    """Holds the outputs of `network` for `examples`. The task's model must be a `CtcModel`."""
+    """Holds the outputs of `network` for `examples`. `task` must be a `CtcTask`."""
 
     def __init__(self, task: Task, network: nn.Layer, examples: ScoredExamples) -> None:
-        self._task, self._network = task, network
-        self._model = ctc_model_of(task)
-        self._is_rescored = "attention_weight" in self._model.search.weights_in_use()
+        assert isinstance(task, CtcTask)
+        self._task = task
+        self._network = network
+        self._is_rescored = "attention_weight" in self._task.search.weights_in_use()
         self._batches: list[Batch] = []
         # The results stay in this process: `over_batches` would send them to other ranks.
         over_batches(network, examples, self._run_network)
@@ -27,13 +27,13 @@ class Redecoder:
         """Return the WER and the CER with `weights`, which are values of keys under `decode:`."""
         recipe = self._task.recipe.with_values("decode", **weights)
         task = self._task.create(recipe, self._task.assets)
-        assert isinstance(task, AsrTask)
-        search, model = self._model.search.with_weights(weights), ctc_model_of(task)
+        assert isinstance(task, CtcTask)
+        search = self._task.search.with_weights(weights)
 
         def decode(network: nn.Layer, batch: Batch, with_times: bool) -> list[Transcript]:
             transcripts, outputs = [], batch["outputs"]
             for number, found in enumerate(map(search, batch["log_probabilities"])):
-                best = model.choose(network, found, outputs, number) if outputs else found[0]
+                best = task.choose(network, found, outputs, number) if outputs else found[0]
                 transcripts.append(Transcript(task.tokens.decode(best.tokens)))
             return transcripts
 
@@ -43,7 +43,7 @@ class Redecoder:
         return scores["wer"], scores["cer"]
 
     def _run_network(self, batch: Batch) -> None:
-        outputs = self._model.forward(self._network, batch)
+        outputs = self._task.forward(self._network, batch)
         self._batches.append(
             {
                 "utterances": batch["utterances"],
@@ -51,9 +51,3 @@ class Redecoder:
                 "outputs": outputs if self._is_rescored else None,
             }
         )
-
-
-def ctc_model_of(task: Task) -> CtcModel:
-    """Return the model of a task whose `decode:` section is a `DecodeSettings`."""
-    assert isinstance(task.definition, CtcModel)
-    return task.definition

@@ -15,9 +15,9 @@ from ...devices import device
 from ...distributed import ranks
 from ...errors import InputError
 from ...files import builtin_folder
-from ...models.spec import ModelSpec
 from ...models.table import MODELS
 from ...process.environment import world_size
+from ...tasks.spec import ModelSpec
 from . import processes
 from .worker import Training
 

@@ -5,16 +5,10 @@ from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from ...config.rules import OnInitFrom
-from ...data.frontends.filterbank import FbankData
 from ...data.utterance import Utterance
 from ...schema import Recipe
-from ...tokenizers.subwords import TokenKeys
 
 Subsampling = Annotated[Literal[1, 2, 3, 4], OnInitFrom.WARN]
-
-
-class CtcData(TokenKeys, FbankData):
-    pass
 
 
 def ctc_length_rule(

@@ -11,8 +11,9 @@ from ...decoding.settings import DecodeSettings
 from ...modules.settings import Kernel
 from ...pretrained.settings import PaddleSpeechKeys
 from ...schema import Recipe
+from ...tasks.asr.settings import CtcData
 from ..conformer.settings import JointSettings
-from ..ctc.settings import CtcData, ctc_length_rule
+from ..ctc.settings import ctc_length_rule
 
 SUBSAMPLING = 4  # feature frames for each output frame
 RECEPTIVE_FIELD = 7  # feature frames that one output frame is made from

@@ -1,28 +1,28 @@
 """Speech recognition: scored by word and character errors."""
 
-import dataclasses
 import functools
 import math
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Sequence
+from typing import Any, Protocol
 
-from ...config.section import Section
 from ...data.batching.batch import Batch
 from ...data.utterance import Utterance
-from ...devices.onnx_session import Session
-from ...models.ctc import sherpa
-from ...models.ctc.settings import CtcData
-from ...models.graph import Graph
-from ...models.table import MODELS, settings_by_name
+from ...errors import InputError
 from ...text import scoring
 from ...text.normal_form import normalise
 from ...text.normaliser import normalise_text
-from ...tokenizers.table import TOKENS
-from ..base import Task
+from ...text.transcript import Transcript
+from ..base import Losses, Task, named_losses
+from ..graph import Graph
 from ..scores import Scores, recognition_scores
+from .settings import CtcData
 
-if TYPE_CHECKING:
-    from ...models.base import AsrModel, Decoder
+
+class Decoder(Protocol):
+    """Decodes as the recipe's `decode:` section says."""
+
+    def __call__(self, network: Any, batch: Batch, with_times: bool) -> list[Transcript]:
+        """Each utterance's text and, `with_times`, its words, timed from its own start."""
 
 
 class AsrTask(Task):
@@ -30,23 +30,44 @@ class AsrTask(Task):
 
     The network maps `(features, lengths)` to `(logits [batch, frames, tokens], lengths)`. If it
     shortens the sequence, give `Model` a `subsampling` key or override `output_frames`.
+
+    For any other recogniser, such as a transducer, override `loss` and `decode` too.
     """
 
+    kind = "asr"
     Data = CtcData
-    Model: ClassVar[type[Section] | Mapping[str, type[Section]]] = settings_by_name("asr")
+    Model = None
     metric = "dev/wer"
-    default_spec = dataclasses.replace(
-        MODELS["deepspeech2"], settings=Section, model="ctc.model:CtcModel"
-    )
 
-    definition: "AsrModel"
+    @classmethod
+    def has_own_decode(cls) -> bool:
+        return cls.decode is not AsrTask.decode
+
+    def decode(self, model: Any, batch: Batch) -> list[str]:
+        """Each utterance's text. In `transcribe`, the batch has only features and their lengths."""
+        return [transcript.text for transcript in self.decoder(model, batch, with_times=False)]
+
+    def build_decoder(self) -> Decoder:
+        """What stands behind the default `decode`. Unlike that method, it can time the words."""
+        raise self.missing("decode")
 
     @functools.cached_property
-    def decoder(self) -> "Decoder":
-        return self.definition.build_decoder()
+    def decoder(self) -> Decoder:
+        return self.build_decoder()
+
+    def transcripts(self, model: Any, batch: Batch, with_times: bool) -> list[Transcript]:
+        """What `transcribe` gives for a batch."""
+        if self.has_own_decode():
+            return [Transcript(text) for text in self._checked_texts(model, batch)]
+        return self.decoder(model, batch, with_times=with_times)
+
+    def validate(self, model: Any, batch: Batch) -> tuple[Losses, list[str]]:
+        """A dev batch's losses and texts. A subclass may have a quicker way to both."""
+        return named_losses(self.loss(model, batch)), self._checked_texts(model, batch)
 
     def check(self) -> None:
-        self.decoder  # noqa: B018 (Building it reads the word list and the language model.)
+        if not self.has_own_decode():
+            self.decoder  # noqa: B018 (Building it reads the word list and the language model.)
 
     def output_frames(self, frames: int) -> int:
         """How many frames the network makes of so many frames of features."""
@@ -61,12 +82,12 @@ class AsrTask(Task):
         return self.model_spec.length_rule(self.recipe, utterance, symbols, frames)
 
     def score(self, model: Any, batch: Batch) -> Scores:
-        losses, texts = self.definition.validate(model, batch)
+        losses, texts = self._losses_and_texts(model, batch)
         references = [utterance.text for utterance in batch["utterances"]]
         return {**losses, **scoring.error_rates(references, self._normalised(texts, batch))}
 
     def preview(self, model: Any, batch: Batch) -> dict[str, Any]:
-        _, texts = self.definition.validate(model, batch)
+        _, texts = self._losses_and_texts(model, batch)
         return {
             f"transcripts/{number}": f"{text}  [reference: {utterance.text}]"
             for number, (utterance, text) in enumerate(zip(batch["utterances"], texts, strict=True))
@@ -74,27 +95,33 @@ class AsrTask(Task):
 
     def test(self, model: Any, batch: Batch) -> list[tuple[Utterance, str]]:
         """Each utterance with its text, decoded as the recipe says."""
-        texts = [transcript.text for transcript in self.decoder(model, batch, with_times=False)]
+        texts = self._checked_texts(model, batch)
         return list(zip(batch["utterances"], self._normalised(texts, batch), strict=True))
 
     def summarise(self, results: Sequence[Any]) -> dict[str, Any]:
         return recognition_scores((u, u.text, text) for batch in results for u, text in batch)
 
-    def for_inference(self, model: Any) -> Any:
-        from ...inference.paddle_recogniser import paddle_recogniser
-
-        return paddle_recogniser(self.definition, model, self.decoder)
-
     def onnx_graphs(self, model: Any) -> dict[str, Graph]:
-        return self.definition.onnx_graphs(model)
+        raise InputError(
+            "this model has no form for ONNX. The CTC recognisers, the voices and the vocoders "
+            "have one; for Whisper, use --format transformers."
+        )
 
-    def onnx_files(self) -> dict[str, bytes]:
-        return {TOKENS: sherpa.token_table(self.tokens.symbols)}
+    def _losses_and_texts(self, model: Any, batch: Batch) -> tuple[Losses, list[str]]:
+        if self.has_own_decode():  # The quicker way of a built-in model would pass it by.
+            return AsrTask.validate(self, model, batch)
+        return self.validate(model, batch)
 
-    def for_onnx(self, graphs: Mapping[str, Session]) -> Any:
-        from ...inference.onnx_recogniser import onnx_recogniser
-
-        return onnx_recogniser(self.recipe, self.assets, graphs)
+    def _checked_texts(self, model: Any, batch: Batch) -> list[str]:
+        texts = self.decode(model, batch)
+        count = len(batch.get("utterances") or batch["features"])
+        is_list = isinstance(texts, list | tuple)
+        if not (is_list and len(texts) == count and all(isinstance(text, str) for text in texts)):
+            raise InputError(
+                f"decode() of {self.recipe.task} returned {texts!r:.80} for {count} utterance(s). "
+                "Return a list with one string for each; self.tokens.decode(ids) makes one."
+            )
+        return list(texts)
 
     def _normalised(self, texts: Sequence[str], batch: Batch) -> list[str]:
         """Hypotheses in the form of the references, which screening has normalised."""

@@ -4,6 +4,8 @@ from pydantic import model_validator
 
 from ...config.section import Section
 
+JUDGE_METRIC = "cer"  # It ranks checkpoints: on a few sentences, it is steadier than WER.
+
 
 class JudgeSettings(Section):
     recogniser: str | None = None

@@ -1,52 +1,38 @@
 """Speech synthesis: scored by the mel-cepstral distortion from the recordings."""
 
-import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ...audio.cepstral import mel_cepstral_distortion
 from ...config.section import Section
-from ...data.batching.batch import Batch, Example
+from ...data.batching.batch import Batch
 from ...data.utterance import Utterance
-from ...devices.onnx_session import Session
-from ...inference.judge import METRIC, read_aloud
-from ...inference.voice import Voice, WaveformVoice
-from ...models.graph import MAIN_GRAPH, Graph
-from ...models.spec import ModelSpec
-from ...models.table import MODELS, settings_by_name
 from ...schema import Recipe
 from ...text.pronunciation import UnknownWords
 from ..base import Task
+from ..graph import MAIN_GRAPH, Graph, VoiceInterface
 from ..previews import alignment_picture, speech_preview
 from ..scores import Scores
-from .settings import JudgeSettings
-
-if TYPE_CHECKING:
-    from ...models.base import TtsModel
+from .settings import JUDGE_METRIC, JudgeSettings
 
 _PREVIEW_ITERATIONS = 16  # of Griffin-Lim
 
 
 class TtsTask(Task):
-    default_spec = MODELS["fastspeech2"]
-    Data = default_spec.data
-    Model: ClassVar[Mapping[str, type[Section]]] = settings_by_name("tts")
+    """A subclass implements `generate`, `durations` and `speak`, beside what every task needs."""
+
+    kind = "tts"
+    Model = None
+    extra_sections: ClassVar[Mapping[str, type[Section]]] = {"judge": JudgeSettings}
     metric = "dev/mcd"
-
-    definition: "TtsModel"
-
-    @classmethod
-    def spec_for(cls, settings: Section) -> ModelSpec:
-        spec = super().spec_for(settings)
-        return dataclasses.replace(spec, sections={"judge": JudgeSettings, **spec.sections})
 
     @classmethod
     def metric_for(cls, recipe: Recipe) -> str:
         is_judged = getattr(recipe.section("judge", Section), "recogniser", None)
-        return f"dev/{METRIC}" if is_judged else cls.metric
+        return f"dev/{JUDGE_METRIC}" if is_judged else cls.metric
 
     def reject(self, utterance: Utterance, speed: float | None) -> str | None:
         try:
@@ -57,61 +43,83 @@ class TtsTask(Task):
             return utterance.reject_for_empty_text()
         return self.model_spec.length_rule(self.recipe, utterance, symbols, self._frames(utterance))
 
-    def example(
-        self, utterance: Utterance, features: np.ndarray, rng: np.random.Generator | None
-    ) -> Example:
-        if self.data.trim_silence and (trimmed := self._frames(utterance) - len(features)) > 0:
-            # Screening saw the whole recording. If its text needs that length, it gets it back.
+    def with_enough_frames(self, utterance: Utterance, features: np.ndarray) -> np.ndarray:
+        """Give the features their trimmed silence back, if the text needs that length.
+
+        Screening has seen the whole recording, and so has let it pass.
+        """
+        trimmed = self._frames(utterance) - len(features)
+        if self.data.trim_silence and trimmed > 0:
             symbols = self.tokens.symbols_of(utterance)
             if self.model_spec.length_rule(self.recipe, utterance, symbols, len(features)):
-                features = self.assets.frontend.lengthen(features, trimmed)
-        return super().example(utterance, features, rng)
+                return self.assets.frontend.lengthen(features, trimmed)
+        return features
+
+    def generate(self, model: Any, batch: Batch) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each utterance's log mel [frames, bins] from its text alone, and its recording's."""
+        raise self.missing("generate")
+
+    def durations(self, model: Any, batch: Batch) -> list[np.ndarray]:
+        """For each utterance, how many frames of its recording each token takes."""
+        raise self.missing("durations")
+
+    def speak(self, *inputs: Any, **named: Any) -> Any:
+        """One sentence's output, from the model and then the `inputs` of the `interface`.
+
+        By default these are `tokens` [1, length] and `speaker`, `speed` and `pitch` [1], and the
+        output is the log mel [1, frames, bins], as a vocoder takes it. An export traces this
+        method, so it must not read a tensor's values.
+        """
+        raise self.missing("speak")
+
+    @functools.cached_property
+    def interface(self) -> VoiceInterface:
+        return self.model_spec.voice(self.recipe, self.assets)
+
+    def synthesize(
+        self, model: Any, symbols: Sequence[str], speaker: int, speed: float, pitch: float
+    ) -> np.ndarray:
+        """One sentence's log mel [frames, bins], or its samples if the model makes them."""
+        from .speaking import Speaking  # Screening and an ONNX export need no Paddle.
+
+        inputs = self.interface.inputs(symbols, speaker, speed, pitch)
+        return self.interface.result(Speaking(self.speak, model).run(inputs))
 
     def score(self, model: Any, batch: Batch) -> Scores:
-        pairs = self.definition.generate(model, batch)
+        pairs = self.generate(model, batch)
         unit = self.data.mel().log_unit
         distortions = [unit * mel_cepstral_distortion(generated, real) for generated, real in pairs]
         return self.loss(model, batch) | {"mcd": np.mean(distortions)}
 
     def preview(self, model: Any, batch: Batch) -> dict[str, Any]:
         shown: dict[str, Any] = {}
-        mel, durations = self.data.mel(), self.definition.durations(model, batch)
-        for number, (generated, real) in enumerate(self.definition.generate(model, batch)):
-            utterance, frames = batch["utterances"][number], durations[number]
-            if self.model_spec.voice.makes_samples:
-                samples = read_aloud(self.for_inference(model), utterance)
+        mel = self.data.mel()
+        durations = self.durations(model, batch)
+        for number, (generated, real) in enumerate(self.generate(model, batch)):
+            utterance = batch["utterances"][number]
+            if self.interface.makes_samples:
+                speaker = int(batch["speakers"][number])
+                samples = self.synthesize(model, self.tokens.symbols_of(utterance), speaker, 1, 1)
                 generated = mel(samples)  # Each reading draws other noise.
             else:
                 samples = mel.griffin_lim(generated, _PREVIEW_ITERATIONS)
             shown |= speech_preview(
                 number, samples, mel.sample_rate, generated, real, utterance, mel
             )
+            frames = durations[number]
             symbols = [self.tokens.symbols[n] for n in batch["tokens"][number].tolist()]
             shown[f"alignment/{number}"] = alignment_picture(
                 utterance.text, symbols[: len(frames)], frames, mel
             )
         return shown
 
-    def for_inference(self, model: Any) -> Any:
-        return self._voice(model, functools.partial(self.definition.synthesize, model))
-
     def onnx_graphs(self, model: Any) -> dict[str, Graph]:
-        return self.definition.onnx_graphs(model)
+        from .speaking import Speaking
+
+        return {MAIN_GRAPH: self.interface.graph(Speaking(self.speak, model))}
 
     def onnx_files(self) -> dict[str, bytes]:
-        return self.model_spec.voice(self.recipe, self.assets).files()
-
-    def for_onnx(self, graphs: Mapping[str, Session]) -> Any:
-        graph, interface = graphs[MAIN_GRAPH], self.model_spec.voice(self.recipe, self.assets)
-
-        def speak(symbols: Sequence[str], speaker: int, speed: float, pitch: float) -> np.ndarray:
-            return interface.result(graph(interface.inputs(symbols, speaker, speed, pitch))[0])
-
-        return self._voice(graph, speak)
+        return self.interface.files()
 
     def _frames(self, utterance: Utterance) -> int:
         return self.assets.frontend.frames(round(utterance.seconds * self.data.sample_rate))
-
-    def _voice(self, model: Any, speak: Callable[..., np.ndarray]) -> Voice:
-        kind = WaveformVoice if self.model_spec.voice.makes_samples else Voice
-        return kind(model, speak, self.assets, self.data)

@@ -15,7 +15,7 @@ TERMS = {"loss", "mel", "duration", "pitch", "energy", "alignment"}
 
 def judge(task, network, batch):
     """From the text alone, it speaks about as long as the recording, and sounds like it."""
-    for generated, real in task.definition.generate(network, batch):
+    for generated, real in task.generate(network, batch):
         assert len(generated) == pytest.approx(len(real), rel=0.2)
         monotone = np.broadcast_to(real.mean(axis=0), real.shape)
         distortion = mel_cepstral_distortion(generated, real)

@@ -1,5 +1,7 @@
 import numpy as np
 
+from paddlespeech_ckpt.inference.usable import for_inference
+
 RECIPE = """\
 extends: vocoder/hifigan_small
 data: {sample_rate: 4000, mel_bins: 16, n_fft: 128, hop_length: 32}
@@ -12,7 +14,7 @@ TERMS = {"loss", "mel"}
 
 def judge(task, network, batch):
     """NumPy's log mel of the samples is much closer to the input than any steady sound is."""
-    vocoder = task.for_inference(network)
+    vocoder = for_inference(task, network)
     for padded, length in zip(batch["mel"].numpy(), batch["mel_lengths"].tolist(), strict=True):
         log_mel = padded[:length]
         steady = np.abs(np.median(log_mel, axis=0) - log_mel).mean()

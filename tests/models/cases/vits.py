@@ -15,8 +15,6 @@ TERMS = {"loss", "mel", "kl", "duration"}
 
 def judge(task, network, batch):
     """From the text alone, it speaks about as long as the recording, and with its spectrum."""
-    generated, real = map(
-        np.concatenate, zip(*task.definition.generate(network, batch), strict=True)
-    )
+    generated, real = map(np.concatenate, zip(*task.generate(network, batch), strict=True))
     assert len(generated) == pytest.approx(len(real), rel=0.3)
     assert np.abs(generated.mean(axis=0) - real.mean(axis=0)).mean() < 0.9

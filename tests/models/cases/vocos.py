@@ -1,5 +1,7 @@
 import numpy as np
 
+from paddlespeech_ckpt.inference.usable import for_inference
+
 # The adversarial terms pull against each other, so `test_learns.py` trains them side by side.
 RECIPE = """\
 extends: vocoder/vocos_small
@@ -14,7 +16,7 @@ TERMS = {"loss", "mel"}
 
 def judge(task, network, batch):
     """NumPy's log mel of the generated samples is close to the one that they were made from."""
-    vocoder = task.for_inference(network)
+    vocoder = for_inference(task, network)
     for padded, length in zip(batch["mel"].numpy(), batch["mel_lengths"].tolist(), strict=True):
         log_mel = padded[:length]
         assert np.abs(vocoder.mel(vocoder(log_mel)) - log_mel).mean() < 0.3

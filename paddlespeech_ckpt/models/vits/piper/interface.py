@@ -10,11 +10,11 @@ from ....assets import Assets
 from ....pretrained.piper.config import END, PAD, START, Audio, Espeak, Inference, PiperConfig
 from ....pretrained.piper.onnx_file import OWN_KEYS, OWN_TENSORS
 from ....schema import Recipe
+from ....tasks.graph import MAIN_GRAPH, Graph, VoiceInterface
 from ....terminal import log
 from ....text.pronunciation import SPACE
 from ....tokenizers.phonemes import PhonemeKeys
 from ....tokenizers.table import TOKENS
-from ...graph import MAIN_GRAPH, Graph, VoiceInterface
 from .settings import PiperKeys
 from .tokenizer import PiperTokenizer, is_unused
 

@@ -11,25 +11,25 @@ from ...data.frontends.filterbank import FbankData
 from ...decoding.ctc_search import Hypothesis
 from ...decoding.settings import DecodeSettings
 from ...devices.device import input_for
+from ...tasks.base import Losses
 from ...tokenizers.table import TOKENS
-from ..base import Losses
-from ..ctc.model import CtcModel, Outputs
+from ..ctc.task import CtcTask, Outputs
 from .network import Conformer
 from .settings import ConformerSettings, JointSettings
 
 
-class JointModel(CtcModel):
+class JointTask(CtcTask):
     """For a network with `encode`, a CTC `output`, and a `decoder` that gives each text a cost."""
 
     named_rows: ClassVar[Mapping[str, tuple[str, int]]] = {
-        **CtcModel.named_rows,
+        **CtcTask.named_rows,
         "decoder.embedding.weight": (TOKENS, 0),
         "decoder.output.weight": (TOKENS, 1),
         "decoder.output.bias": (TOKENS, 0),
     }
 
     @property
-    def settings(self) -> JointSettings:
+    def _settings(self) -> JointSettings:
         return self.recipe.section("model", JointSettings)
 
     def forward(self, network: nn.Layer, batch: Batch) -> Outputs:
@@ -39,7 +39,8 @@ class JointModel(CtcModel):
     def losses_of(self, network: nn.Layer, batch: Batch, outputs: Outputs) -> Losses:
         ctc = super().losses_of(network, batch, outputs)["loss"]
         labels = batch["tokens"], batch["tokens_lengths"]
-        smoothing, ctc_weight = self.settings.label_smoothing, self.settings.ctc_weight
+        smoothing = self._settings.label_smoothing
+        ctc_weight = self._settings.ctc_weight
         attention = network.decoder(outputs.encoded, outputs.lengths, *labels, smoothing).mean()
         joint = ctc_weight * ctc + (1 - ctc_weight) * attention
         return {"loss": joint, "ctc": ctc, "attention": attention}
@@ -64,8 +65,8 @@ class JointModel(CtcModel):
         return hypotheses[int(np.argmax(scores))]
 
 
-class ConformerModel(JointModel):
-    def build_network(self) -> nn.Layer:
+class ConformerTask(JointTask):
+    def build_model(self) -> nn.Layer:
         mel_bins = self.recipe.section("data", FbankData).mel_bins
         settings = self.recipe.section("model", ConformerSettings)
-        return Conformer(settings, mel_bins, len(self.assets.tokenizer))
+        return Conformer(settings, mel_bins, len(self.tokens))

@@ -17,10 +17,12 @@ from ...decoding.settings import SegmentKeys
 from ...decoding.word_times import timed_transcript
 from ...devices.device import input_for
 from ...modules.ctc import ctc_loss
+from ...tasks.asr.task import AsrTask, Decoder
+from ...tasks.base import Losses
+from ...tasks.graph import MAIN_GRAPH, STREAMING_GRAPH, Graph
 from ...text.transcript import Transcript
 from ...tokenizers.table import TOKENS
-from ..base import AsrModel, Decoder, Losses
-from ..graph import MAIN_GRAPH, STREAMING_GRAPH, Graph
+from . import sherpa
 from .chunks import ChunkEncoder, Chunking
 from .graphs import filterbank_graph, streaming_graph
 
@@ -36,7 +38,7 @@ class Outputs(NamedTuple):
         return [rows[:length] for rows, length in zip(padded, self.lengths.tolist(), strict=True)]
 
 
-class CtcModel(AsrModel):
+class CtcTask(AsrTask):
     """For any network that maps `(features, lengths)` to `(logits, lengths)`."""
 
     named_rows: ClassVar[Mapping[str, tuple[str, int]]] = {
@@ -57,7 +59,8 @@ class CtcModel(AsrModel):
         return self.losses_of(network, batch, self.forward(network, batch))
 
     def validate(self, network: nn.Layer, batch: Batch) -> tuple[Losses, list[str]]:
-        outputs, tokenizer = self.forward(network, batch), self.assets.tokenizer
+        outputs = self.forward(network, batch)
+        tokenizer = self.tokens
         texts = [
             tokenizer.decode(ctc_search.greedy(logits[:length], tokenizer.blank))
             for logits, length in zip(outputs.logits.numpy(), outputs.lengths.tolist(), strict=True)
@@ -69,7 +72,8 @@ class CtcModel(AsrModel):
         return Search(self.recipe, self.assets.tokenizer, self.assets.decoding_files)
 
     def build_decoder(self) -> Decoder:
-        search, tokenizer = self.search, self.assets.tokenizer
+        search = self.search
+        tokenizer = self.tokens
 
         @paddle.no_grad()
         def decode(network: nn.Layer, batch: Batch, with_times: bool) -> list[Transcript]:
@@ -127,6 +131,9 @@ class CtcModel(AsrModel):
         graphs = {MAIN_GRAPH: filterbank_graph(network, frontend, self.export_inputs)}
         if chunking := self.chunking():
             longest = self.recipe.section("decode", SegmentKeys).segment_seconds
-            tokens = len(self.assets.tokenizer)
+            tokens = len(self.tokens)
             graphs[STREAMING_GRAPH] = streaming_graph(network, frontend, chunking, tokens, longest)
         return graphs
+
+    def onnx_files(self) -> dict[str, bytes]:
+        return {TOKENS: sherpa.token_table(self.tokens.symbols)}

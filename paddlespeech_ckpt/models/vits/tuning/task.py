@@ -10,7 +10,9 @@ The step alone decides the stage, so a run resumes exactly in either.
 import dataclasses
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import paddle
@@ -25,15 +27,17 @@ from ....modules.masks import zero_padding
 from ....modules.spectra import LogMel, Magnitudes
 from ....pretrained.settings import PREFIX
 from ....schema import Recipe
+from ....tasks.base import Losses
 from ....terminal import log
 from ....tokenizers.table import TOKENS, read_table
-from ...base import Losses
 from ..discriminators import VitsDiscriminators
 from ..frontend import EPSILON, PADDING
 from ..layers import Gaussian
-from ..model import VitsModel
 from ..piper.conversion import POSTERIOR, TRAINING_LAYERS
+from ..piper.task import missing_layers
+from ..task import VitsTask
 from .encoder import EncoderInput, SmallEncoder, negative_log_likelihood
+from .notices import FirstStageNotices
 from .own_speech import OwnSpeech
 
 _RAMP_STEPS = 60  # over which the rate climbs again in the second stage
@@ -42,29 +46,26 @@ _DECODED_SHARE = 0.3  # of each recording, in segments
 _EMPTY_BAND_WEIGHT = 0.1  # against the mel loss
 
 
-def build_model(recipe: Recipe, assets: Assets) -> VitsModel:
+def choose_task(recipe: Recipe, assets: Assets) -> type[VitsTask]:
     """VITS with the kind of training that its pretrained voice, if any, allows."""
-    model = VitsModel(recipe, assets)
-    return TuningModel(recipe, assets) if POSTERIOR in model.new_layers else model
+    return TuningTask if POSTERIOR in missing_layers(recipe, assets) else VitsTask
 
 
-class TuningModel(VitsModel):
-    first_stage_key = "model.tuning.encoder_steps"
-
-    def __init__(self, recipe: Recipe, assets: Assets) -> None:
-        super().__init__(recipe, assets)
+class TuningTask(VitsTask):
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
         self._tuning = self._settings.tuning
         self.first_stage_steps = self._tuning.encoder_steps
         # A decoder cannot make the digital silence above a recording's band, and trying spoils it.
         top = min(self._mel.fmax or math.inf, self._mel.sample_rate / 2)
-        filled = _FILLED_SHARE * (assets.bandwidth or math.inf)
+        filled = _FILLED_SHARE * (self.assets.bandwidth or math.inf)
         self._band = dataclasses.replace(self._mel, fmax=min(top, filled))
         self._encoder_input = EncoderInput(self._band)
         is_constant = not recipe.optimizer.weight_decay
         self._own_speech = OwnSpeech(self._frontend, self._encoder_input, is_constant)
 
-    def build_network(self) -> nn.Layer:
-        network, bins = super().build_network(), self._encoder_input.bins
+    def build_model(self) -> nn.Layer:
+        network, bins = super().build_model(), self._encoder_input.bins
         network.posterior_encoder = SmallEncoder(self._tuning, bins, self._settings.latent_width)
         return network
 
@@ -88,6 +89,29 @@ class TuningModel(VitsModel):
         known = set(read_table(self.assets.pretrained_files[PREFIX + TOKENS]))
         return [symbol for symbol in self.assets.tokenizer.symbols if symbol not in known]
 
+    def check_stop(self, last_step: int) -> None:
+        first = self.first_stage_steps
+        if last_step <= first:
+            raise self.error(
+                "train.stop",
+                f"the run would end at step {last_step}, and its first {first} steps only prepare "
+                f"for the training. Write well over {first} steps. For a trial, lower "
+                "model.tuning.encoder_steps.",
+            )
+
+    def check_opened(self, path: Path, step: int) -> None:
+        if 0 < step <= self.first_stage_steps:
+            log.warning(
+                "%s is at step %d, and its first %d steps only prepare for the training, so the "
+                "model has learned nothing yet.",
+                path,
+                step,
+                self.first_stage_steps,
+            )
+
+    def extensions(self) -> Iterable[Any]:
+        return [FirstStageNotices(self.first_stage_steps, self.recipe.train.stop)]
+
     def is_trained(self, network_name: str, step: int) -> bool:
         return super().is_trained(network_name, step - self.first_stage_steps)
 
@@ -101,8 +125,10 @@ class TuningModel(VitsModel):
         self, utterance: Utterance, features: np.ndarray, rng: np.random.Generator | None
     ) -> Example:
         """A long recording gives several segments, since most of the learning is the decoder's."""
+        features = self.with_enough_frames(utterance, features)
         example = super().example(utterance, features, rng)
-        rng, size = rng or np.random.default_rng(0), self._settings.segment_frames
+        rng = rng or np.random.default_rng(0)
+        size = self._settings.segment_frames
         hops = np.pad(features, ((0, max(0, size - len(features))), (0, 0)))
         count = max(1, round(len(hops) * _DECODED_SHARE / size))
         frames = rng.integers(len(hops) - size + 1, size=(count, 1)) + np.arange(size)

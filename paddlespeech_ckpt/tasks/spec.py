@@ -4,7 +4,6 @@ import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from ..assets import BANDWIDTH, SPEAKERS, UNNAMED_SPEAKER, Assets, StoredFiles
 from ..config.section import Section
@@ -35,7 +34,9 @@ class ModelSpec:
     data: type[DataSettings]  # the keys under `data:`, which the frontend and the tokenizer read
     frontend: type[Frontend]
     tokenizer: type[Tokenizer]
-    model: str  # its `Model`, as "module:Class" in this package. It is imported on first use.
+    # The `Task` that builds and trains the network, as "module:Class" in models/. A function of
+    # the recipe and the assets may stand there, and choose the class.
+    task_class: str = ""
     length_rule: LengthRule = any_length
     sections: Mapping[str, type[Section]] = field(default_factory=dict)  # such as `decode:`
     has_speakers: bool = False
@@ -47,11 +48,8 @@ class ModelSpec:
     # folder. The function takes the folder's path.
     write_sample: str = ""
 
-    def import_model(self) -> Any:
-        return pkgutil.resolve_name(f"{__package__}.{self.model}")
-
     def write_sample_to(self, folder: Path) -> None:
-        pkgutil.resolve_name(f"{__package__}.{self.write_sample}")(folder)
+        pkgutil.resolve_name(f"paddlespeech_ckpt.models.{self.write_sample}")(folder)
 
     def learn_assets(self, recipe: Recipe, train: Sequence[Utterance]) -> Assets:
         """Assets for screening a new run's data. Their frontend does not normalise yet."""

@@ -5,24 +5,24 @@ import functools
 import numpy as np
 from paddle import Tensor, nn
 
-from ...assets import Assets
 from ...data.batching.batch import Batch, Example
 from ...data.frontends.mel import MelData
 from ...data.utterance import Utterance
 from ...modules.discriminators import DiscriminatorGroup
 from ...modules.spectra import LogMel
 from ...schema import Recipe
-from ..base import Losses, Model
+from ...tasks.base import Losses, Task
+from ...tasks.vocoder import VocoderTask
 from .settings import GanSettings
 
 
-class GanModel(Model):
+class GanTask(Task):
     """A subclass builds the generator, which is its network, and the discriminators."""
 
     network_name = "generator"
 
-    def __init__(self, recipe: Recipe, assets: Assets) -> None:
-        super().__init__(recipe, assets)
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
         self._gan = recipe.section("gan", GanSettings)
         self._mel = recipe.section("data", MelData).mel()
 
@@ -51,7 +51,9 @@ class GanModel(Model):
             step: the training step. Validation has none, and does without the discriminators.
             real_mel: the log mel of `real`, if it is known from a longer recording.
         """
-        gan, real_mel = self._gan, self._log_mel(real) if real_mel is None else real_mel
+        gan = self._gan
+        if real_mel is None:
+            real_mel = self._log_mel(real)
         mel = (self._log_mel(generated) - real_mel).abs().mean()
         if not self.is_trained("discriminator", step or 0) or self._discriminators is None:
             return {"loss": gan.mel_weight * mel, "mel": mel}
@@ -72,7 +74,7 @@ class GanModel(Model):
         return self.build_log_mel()
 
 
-class GanVocoderModel(GanModel):
+class GanVocoderTask(GanTask, VocoderTask):
     def example(
         self, utterance: Utterance, features: np.ndarray, rng: np.random.Generator | None
     ) -> Example:

@@ -1,4 +1,4 @@
-"""How wav2vec2 is built, fed, loaded and exported. `CtcModel` trains and decodes it."""
+"""How wav2vec2 is built, fed, loaded and exported. `CtcTask` trains and decodes it."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -6,14 +6,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from paddle import nn
 
-from ...assets import Assets
 from ...data.batching.batch import Batch, Example
 from ...data.utterance import Utterance
 from ...pretrained.hub.source import CONFIG
 from ...schema import Recipe
+from ...tasks.graph import MAIN_GRAPH, Graph
 from ..ctc.graphs import waveform_graph
-from ..ctc.model import CtcModel, Outputs
-from ..graph import MAIN_GRAPH, Graph
+from ..ctc.task import CtcTask, Outputs
 from . import conversion
 from .architecture import CTC_CLASS, PREPROCESSOR, read_json
 from .frontend import VARIANCE_FLOOR, WaveformFrontend
@@ -24,16 +23,16 @@ from .tokenizer import END, START, Wav2Vec2Tokenizer, pretrained_symbols
 _NEW_ROW_DEVIATION = 0.02
 
 
-class Wav2Vec2Model(CtcModel):
-    def __init__(self, recipe: Recipe, assets: Assets) -> None:
-        super().__init__(recipe, assets)
-        assert isinstance(assets.frontend, WaveformFrontend)
-        assert isinstance(assets.tokenizer, Wav2Vec2Tokenizer)
-        self._frontend, self._tokenizer = assets.frontend, assets.tokenizer
+class Wav2Vec2Task(CtcTask):
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
+        assert isinstance(self.assets.frontend, WaveformFrontend)
+        assert isinstance(self.assets.tokenizer, Wav2Vec2Tokenizer)
+        self._frontend, self._tokenizer = self.assets.frontend, self.assets.tokenizer
         self._settings = recipe.section("model", Wav2Vec2Settings)
-        self._shape = assets.frontend.architecture
+        self._shape = self.assets.frontend.architecture
 
-    def build_network(self) -> nn.Layer:
+    def build_model(self) -> nn.Layer:
         return Wav2Vec2(self._shape, len(self._tokenizer), self._settings.dropout)
 
     def frozen_layers(self) -> Sequence[str]:

@@ -5,19 +5,19 @@ from collections.abc import Mapping
 import numpy as np
 from paddle import nn
 
-from ..gan.model import GanVocoderModel
+from ..gan.task import GanVocoderTask
 from .conversion import convert_weights
 from .discriminators import HifiGanDiscriminators
 from .network import HifiGan
 from .settings import HifiGanSettings
 
 
-class HifiGanModel(GanVocoderModel):
+class HifiGanTask(GanVocoderTask):
     @property
     def _settings(self) -> HifiGanSettings:
         return self.recipe.section("model", HifiGanSettings)
 
-    def build_network(self) -> nn.Layer:
+    def build_model(self) -> nn.Layer:
         return HifiGan(self._settings, self._mel, self.assets.frontend.statistics)
 
     def build_discriminators(self) -> HifiGanDiscriminators:

@@ -1,8 +1,7 @@
-"""The part of VITS's `Model` that loads Piper's weights, and speaks as Piper's graphs do."""
+"""The part of VITS's task that loads Piper's weights, and speaks as Piper's graphs do."""
 
 import json
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import paddle
@@ -11,39 +10,27 @@ from paddle import Tensor, nn
 from ....assets import Assets
 from ....modules.precision import cast
 from ....schema import Recipe
+from ....tasks.tts import TtsTask
 from ....terminal import log
-from ...base import TtsModel
 from ..layers import Noise
 from ..settings import VitsSettings
 from .conversion import CONTENTS, POSTERIOR
-from .interface import PiperInterface
 from .weights import convert_discriminators, convert_generator
 
 # A prime number of values, so that they recur in other channels. This generator never changes.
 _NOISE = np.random.RandomState(0).standard_normal(16381).astype(np.float32)
 
 
-class PiperModel(TtsModel):
-    """The base of VITS's `Model`.
+class PiperTask(TtsTask):
+    """The base of VITS's task.
 
     Attributes:
         new_layers: how the paths begin of the tensors that the pretrained voice lacked.
     """
 
-    interface = PiperInterface
-
-    def __init__(self, recipe: Recipe, assets: Assets) -> None:
-        super().__init__(recipe, assets)
-        stored = assets.pretrained_files.get(CONTENTS)
-        self.new_layers = self._missing_layers(json.loads(stored)) if stored else ()
-
-    def _missing_layers(self, contents: dict[str, Any]) -> tuple[str, ...]:
-        settings, missing = self.recipe.section("model", VitsSettings), contents["missing"]
-        if settings.speaker_width_for(len(self.assets.speakers)) and not contents["has_speakers"]:
-            flows = (f"flow.couplings.{number}." for number in range(settings.flow_couplings))
-            parts = ("duration_predictor.", "decoder.", POSTERIOR, *flows)
-            missing += ["speakers.", *(f"{part}speaker." for part in parts)]
-        return tuple(missing)
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
+        self.new_layers = missing_layers(recipe, self.assets)
 
     def from_pretrained(self, foreign: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         if any(name.startswith("discriminators.") for name in foreign):
@@ -69,6 +56,20 @@ class PiperModel(TtsModel):
         speakers = paddle.zeros_like(lengths) if speaker is None else speaker
         samples, _ = network(tokens, lengths, speakers, scales, fixed_noise(tokens))
         return samples.unsqueeze(1)
+
+
+def missing_layers(recipe: Recipe, assets: Assets) -> tuple[str, ...]:
+    """How the paths begin of the tensors that the pretrained voice, if there is one, lacks."""
+    if CONTENTS not in assets.pretrained_files:
+        return ()
+    contents = json.loads(assets.pretrained_files[CONTENTS])
+    settings = recipe.section("model", VitsSettings)
+    missing = contents["missing"]
+    if settings.speaker_width_for(len(assets.speakers)) and not contents["has_speakers"]:
+        flows = (f"flow.couplings.{number}." for number in range(settings.flow_couplings))
+        parts = ("duration_predictor.", "decoder.", POSTERIOR, *flows)
+        missing += ["speakers.", *(f"{part}speaker." for part in parts)]
+    return tuple(missing)
 
 
 def fixed_noise(tokens: Tensor) -> Noise:

@@ -7,13 +7,15 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from ...assets import SPEAKERS, Assets
+from ...assets import SPEAKERS
 from ...data.batching.batch import Batch, Example
 from ...data.frontends.mel import ENERGY, PITCH, MelFrontend
 from ...data.utterance import Utterance
 from ...schema import Recipe
+from ...tasks.base import Losses
+from ...tasks.tts import TtsTask
+from ...tasks.tts.speaking import denormalised
 from ...tokenizers.table import TOKENS
-from ..base import Losses, TtsModel, denormalised
 from ..voice_text import text_example
 from .aligner import aligner_features, aligner_width
 from .network import FastSpeech2, losses
@@ -24,7 +26,7 @@ from .settings import FastSpeech2Settings, durations_in_frames, listed_durations
 _PROSODY_WEIGHT = 0.1
 
 
-class FastSpeech2Model(TtsModel):
+class FastSpeech2Task(TtsTask):
     named_rows: ClassVar[Mapping[str, tuple[str, int]]] = {
         "embedding.weight": (TOKENS, 0),
         "aligner.embedding.weight": (TOKENS, 0),
@@ -32,14 +34,14 @@ class FastSpeech2Model(TtsModel):
     }
     new_layers = ("aligner.",)
 
-    def __init__(self, recipe: Recipe, assets: Assets) -> None:
-        super().__init__(recipe, assets)
-        self._frontend = cast(MelFrontend, assets.frontend)
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
+        self._frontend = cast(MelFrontend, self.assets.frontend)
         self._settings = recipe.section("model", FastSpeech2Settings)
 
-    def build_network(self) -> nn.Layer:
+    def build_model(self) -> nn.Layer:
         kind = paddlespeech.PaddleSpeechFastSpeech2 if self._settings.paddlespeech else FastSpeech2
-        bins, tokens = self._frontend.mel.mel_bins, len(self.assets.tokenizer)
+        bins, tokens = self._frontend.mel.mel_bins, len(self.tokens)
         return kind(self._settings, bins, tokens, len(self.assets.speakers), aligner_width(bins))
 
     def from_pretrained(self, foreign: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -48,6 +50,7 @@ class FastSpeech2Model(TtsModel):
     def example(
         self, utterance: Utterance, features: np.ndarray, rng: np.random.Generator | None
     ) -> Example:
+        features = self.with_enough_frames(utterance, features)
         text = text_example(self.assets, utterance)
         listed = listed_durations(self.recipe, utterance)
         given = durations_in_frames(listed, len(features), self._frontend.mel) if listed else None
@@ -98,7 +101,7 @@ class FastSpeech2Model(TtsModel):
         return denormalised(mel, mean[:PITCH], deviation[:PITCH])
 
     def export_inputs(self, length: int) -> dict[str, np.ndarray]:
-        tokens = len(self.assets.tokenizer)
+        tokens = len(self.tokens)
         return {
             "tokens": np.random.default_rng(0).integers(tokens, size=(1, length)),
             "lengths": np.array([length]),

@@ -4,26 +4,25 @@ import functools
 
 from paddle import Tensor, nn
 
-from ...assets import Assets
 from ...data.batching.batch import Batch
 from ...modules.discriminators import Discriminators
 from ...modules.precision import without_autocast
 from ...modules.spectra import Magnitudes
 from ...schema import Recipe
-from ..base import Losses
-from ..gan.model import GanVocoderModel
+from ...tasks.base import Losses
+from ..gan.task import GanVocoderTask
 from .network import Vocos
 from .settings import VocosSettings, edge_frames
 
 _QUIET = 1e-6  # The square root has no slope at zero.
 
 
-class VocosModel(GanVocoderModel):
-    def __init__(self, recipe: Recipe, assets: Assets) -> None:
-        super().__init__(recipe, assets)
+class VocosTask(GanVocoderTask):
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
         self._settings = recipe.section("model", VocosSettings)
 
-    def build_network(self) -> nn.Layer:
+    def build_model(self) -> nn.Layer:
         return Vocos(self._settings, self._mel)
 
     def build_discriminators(self) -> Discriminators:

@@ -6,14 +6,14 @@ from typing import ClassVar, cast
 import numpy as np
 from paddle import Tensor, nn
 
-from ...assets import SPEAKERS, Assets
+from ...assets import SPEAKERS
 from ...data.batching.batch import Batch, Example
 from ...data.utterance import Utterance
 from ...modules.spectra import LogMel, Magnitudes
 from ...schema import Recipe
+from ...tasks.base import Losses
 from ...tokenizers.table import TOKENS
-from ..base import Losses
-from ..gan.model import GanModel
+from ..gan.task import GanTask
 from ..voice_text import text_example
 from .alignment import align, expand
 from .discriminators import VitsDiscriminators
@@ -21,25 +21,25 @@ from .frontend import EPSILON, PADDING, VitsFrontend
 from .layers import Gaussian
 from .losses import kl_divergence, segments
 from .network import Vits
-from .piper.model import PiperModel
+from .piper.task import PiperTask
 from .settings import VitsSettings
 
 
-class VitsModel(GanModel, PiperModel):
+class VitsTask(GanTask, PiperTask):
     named_rows: ClassVar[Mapping[str, tuple[str, int]]] = {
         "text_encoder.embedding.weight": (TOKENS, 0),
         "speakers.weight": (SPEAKERS, 0),
     }
 
-    def __init__(self, recipe: Recipe, assets: Assets) -> None:
-        super().__init__(recipe, assets)
-        self._frontend = cast(VitsFrontend, assets.frontend)
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
+        self._frontend = cast(VitsFrontend, self.assets.frontend)
         self._settings = recipe.section("model", VitsSettings)
 
-    def build_network(self) -> nn.Layer:
+    def build_model(self) -> nn.Layer:
         return Vits(
             self._settings,
-            tokens=len(self.assets.tokenizer),
+            tokens=len(self.tokens),
             speakers=len(self.assets.speakers),
             n_fft=self._mel.n_fft,
             hop_length=self._mel.hop_length,
@@ -57,9 +57,12 @@ class VitsModel(GanModel, PiperModel):
         self, utterance: Utterance, features: np.ndarray, rng: np.random.Generator | None
     ) -> Example:
         """It holds the noise too, so that the losses are the same on every kind of device."""
-        rng, frames = rng or np.random.default_rng(0), self._settings.segment_frames
+        features = self.with_enough_frames(utterance, features)
+        rng = rng or np.random.default_rng(0)
+        frames = self._settings.segment_frames
         hops = np.pad(features, ((0, max(0, frames - len(features))), (0, 0)))
-        spectrogram, text = self._frontend(hops), text_example(self.assets, utterance)
+        spectrogram = self._frontend(hops)
+        text = text_example(self.assets, utterance)
         start = int(rng.integers(len(hops) - frames + 1))
         return text | {
             "spectrogram": spectrogram,
@@ -143,7 +146,7 @@ class VitsModel(GanModel, PiperModel):
 
     def export_inputs(self, length: int) -> dict[str, np.ndarray]:
         """The scales turn the noise off, so that an export can be compared with the model."""
-        tokens = np.random.default_rng(0).integers(len(self.assets.tokenizer), size=(1, length))
+        tokens = np.random.default_rng(0).integers(len(self.tokens), size=(1, length))
         return {
             "tokens": tokens,
             "lengths": np.array([length]),

@@ -7,13 +7,13 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from ...assets import Assets
 from ...data.batching.batch import Batch, Example
 from ...data.utterance import Utterance
 from ...devices.device import upload
 from ...modules.layers import cross_entropy, text_cross_entropy
 from ...schema import Recipe
-from ..base import AsrModel, Losses
+from ...tasks.asr.task import AsrTask
+from ...tasks.base import Losses
 from . import conversion
 from .architecture import MAX_TEXT_TOKENS, WINDOW_FRAMES, Architecture
 from .decoding import UNKNOWN_LANGUAGE, WhisperDecoder
@@ -24,16 +24,16 @@ from .settings import WhisperDecodeSettings, WhisperSettings
 from .tokenizer import DETECT, WhisperTokenizer
 
 
-class WhisperModel(AsrModel):
-    def __init__(self, recipe: Recipe, assets: Assets) -> None:
-        super().__init__(recipe, assets)
-        assert isinstance(assets.tokenizer, WhisperTokenizer)
-        self.tokenizer = assets.tokenizer
+class WhisperTask(AsrTask):
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
+        assert isinstance(self.assets.tokenizer, WhisperTokenizer)
+        self.tokenizer = self.assets.tokenizer
         self.settings = recipe.section("model", WhisperSettings)
         self.decode_settings = recipe.section("decode", WhisperDecodeSettings)
-        self.architecture = Architecture.read(assets.pretrained_files)
+        self.architecture = Architecture.read(self.assets.pretrained_files)
 
-    def build_network(self) -> nn.Layer:
+    def build_model(self) -> nn.Layer:
         return Whisper(self.architecture, self.settings.dropout)
 
     def frozen_layers(self) -> Sequence[str]:

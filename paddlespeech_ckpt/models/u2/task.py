@@ -1,4 +1,4 @@
-"""How U2 is built, cut into chunks, decoded and loaded. `JointModel` trains and rescores it."""
+"""How U2 is built, cut into chunks, decoded and loaded. `JointTask` trains and rescores it."""
 
 from collections.abc import Mapping
 from typing import ClassVar
@@ -10,34 +10,34 @@ from paddle import nn
 from ...data.batching.batch import Batch
 from ...decoding.ctc_search import Hypothesis
 from ...tokenizers.table import TOKENS
-from ..conformer.model import JointModel
+from ..conformer.task import JointTask
 from ..ctc.chunks import Chunking
-from ..ctc.model import Outputs
+from ..ctc.task import Outputs
 from . import conversion
 from .chunks import Chunks, draw_chunks
 from .network import U2
 from .settings import RECEPTIVE_FIELD, SUBSAMPLING, U2Data, U2DecodeSettings, U2Settings
 
 
-class U2Model(JointModel):
+class U2Task(JointTask):
     named_rows: ClassVar[Mapping[str, tuple[str, int]]] = {
-        **JointModel.named_rows,
+        **JointTask.named_rows,
         "decoder.reverse.embedding.weight": (TOKENS, 0),
         "decoder.reverse.output.weight": (TOKENS, 1),
         "decoder.reverse.output.bias": (TOKENS, 0),
     }
 
     @property
-    def settings(self) -> U2Settings:
+    def _settings(self) -> U2Settings:
         return self.recipe.section("model", U2Settings)
 
     @property
     def _decode(self) -> U2DecodeSettings:
         return self.recipe.section("decode", U2DecodeSettings)
 
-    def build_network(self) -> nn.Layer:
+    def build_model(self) -> nn.Layer:
         mel_bins = self.recipe.section("data", U2Data).mel_bins
-        return U2(self.settings, mel_bins, len(self.assets.tokenizer))
+        return U2(self._settings, mel_bins, len(self.tokens))
 
     def forward(self, network: nn.Layer, batch: Batch) -> Outputs:
         features = batch["features"]
@@ -51,12 +51,12 @@ class U2Model(JointModel):
         if not is_training:
             size = self._decode.chunk_size
             return Chunks(size, self._decode.left_chunks) if size else None
-        if self.settings.dynamic_chunks:
-            return draw_chunks(frames, self.settings.dynamic_left_chunks)
+        if self._settings.dynamic_chunks:
+            return draw_chunks(frames, self._settings.dynamic_left_chunks)
         return None
 
     def chunking(self) -> Chunking | None:
-        model = self.settings
+        model = self._settings
         # A stream cannot know the mean of an utterance that has not ended.
         if not model.streaming or self.recipe.section("data", U2Data).subtract_mean:
             return None

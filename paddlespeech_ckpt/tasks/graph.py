@@ -1,0 +1,79 @@
+"""What a model offers for an export to ONNX. None of it imports Paddle."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, cast
+
+import numpy as np
+
+from ..assets import Assets
+from ..schema import Recipe
+from ..tokenizers.phonemes import PhonemeTokenizer
+
+MAIN_GRAPH = "model.onnx"
+STREAMING_GRAPH = "model-streaming.onnx"
+
+
+@dataclass(frozen=True)
+class Graph:
+    """One ONNX file.
+
+    Attributes:
+        layer: the Paddle layer that computes it.
+        inputs: gives made-up arguments for `layer`, by name, for a length. An axis that varies
+            with the length is left free.
+        outputs: the names of the results. Those without one are numbered.
+        defaults: the values of the inputs that a caller may leave out.
+        metadata: keys and values for the program that runs it.
+    """
+
+    layer: Any
+    inputs: Callable[[int], dict[str, np.ndarray]]
+    outputs: Sequence[str] = ()
+    defaults: Mapping[str, np.ndarray] = field(default_factory=dict)
+    metadata: Mapping[str, object] = field(default_factory=dict)
+
+
+class VoiceInterface:
+    """What a voice's network takes and gives, the same in Paddle and in an export."""
+
+    makes_samples: ClassVar[bool] = False  # or else a log mel spectrogram, for a vocoder
+
+    def __init__(self, recipe: Recipe, assets: Assets) -> None:
+        self.recipe = recipe
+        self.assets = assets
+        self.tokenizer = cast(PhonemeTokenizer, assets.tokenizer)
+
+    def inputs(
+        self, symbols: Sequence[str], speaker: int, speed: float, pitch: float
+    ) -> dict[str, np.ndarray]:
+        """The arguments of `TtsTask.speak` for a sentence, which are also those of its graph."""
+        return voice_inputs(self.tokenizer, symbols, speaker, speed, pitch)
+
+    def result(self, output: np.ndarray) -> np.ndarray:
+        """The sentence's log mel [frames, bins] or its samples, from the output of `speak`."""
+        return output[0]
+
+    def graph(self, layer: Any) -> Graph:
+        """The graph of a `layer` whose `forward` is `TtsTask.speak`."""
+        return Graph(layer, self.made_up_inputs, ["log_mel"])
+
+    def files(self) -> dict[str, bytes]:
+        """What other programs need beside that graph."""
+        return {}
+
+    def made_up_inputs(self, length: int) -> dict[str, np.ndarray]:
+        symbols = np.random.default_rng(0).choice(self.tokenizer.symbols, length).tolist()
+        return self.inputs(symbols, max(0, len(self.assets.speakers) - 1), 0.9, 1.1)
+
+
+def voice_inputs(
+    tokenizer: PhonemeTokenizer, symbols: Sequence[str], speaker: int, speed: float, pitch: float
+) -> dict[str, np.ndarray]:
+    """The arguments of a voice that makes a log mel spectrogram."""
+    return {
+        "tokens": np.array([tokenizer.encode_sentence(symbols)], np.int64),
+        "speaker": np.array([speaker], np.int64),
+        "speed": np.array([speed], np.float32),
+        "pitch": np.array([pitch], np.float32),
+    }
