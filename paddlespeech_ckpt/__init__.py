@@ -13,7 +13,7 @@ _EXPORTS = {
     "config.rules": ["OnResume"],
     "config.section": ["Section"],
     "errors": ["InputError", "RunError", "Stopped"],
-    "inference.loading": ["load_model"],
+    "inference.loading": ["load_frontend", "load_model"],
     "distributed.ranks": ["rank_zero_only"],
     "tasks.asr": ["AsrTask"],
     "tasks.base": ["Task"],

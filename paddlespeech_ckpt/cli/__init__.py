@@ -19,6 +19,7 @@ from ..process import launcher_logs, outcome
 from ..recipe.trust import trusting_code
 from ..redaction import remember_secrets
 from ..terminal import log, print_error, printable, screen
+from ..user_code import with_user_line
 from . import (
     cache,
     ckpt,
@@ -87,7 +88,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Stopped as stop:
         return int(stop.code or 0)
     except (InputError, RunError) as error:
-        print_error(f"error: {error}")
+        print_error(with_user_line(f"error: {error}", error))
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         return 130
@@ -96,14 +97,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except OSError as error:
         message = _describe(error)
-        print_error(f"error: {message}" if message else traceback.format_exc().rstrip())
+        text = f"error: {message}" if message else traceback.format_exc().rstrip()
+        print_error(with_user_line(text, error))
         try:
             sys.stdout.flush()
         except OSError:  # it is stdout that is full, and Python would try again as it exits
             _discard_stdout()
         return 1
-    except Exception:  # Python's own traceback would show secrets.
-        print_error(traceback.format_exc().rstrip())
+    except Exception as error:  # Python's own traceback would show secrets.
+        print_error(with_user_line(traceback.format_exc().rstrip(), error))
         return 1
 
 

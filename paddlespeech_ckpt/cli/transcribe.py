@@ -88,7 +88,6 @@ def _check_options(arguments: argparse.Namespace) -> None:
 
 
 def _transcribe(recogniser: Any, data: Any, arguments: argparse.Namespace) -> None:
-    from ..inference.recogniser import Recogniser
     from ..text.subtitles import FORMATS
     from .transcription.inputs import fetched, read_items, transcribed
     from .transcription.outputs import SubtitleFiles, print_result
@@ -97,11 +96,9 @@ def _transcribe(recogniser: Any, data: Any, arguments: argparse.Namespace) -> No
     subtitles = None
     if arguments.format in FORMATS:
         subtitles = SubtitleFiles(items, arguments.format, arguments.out)
-    # A custom task's recogniser need not know about these options.
-    options = {} if arguments.channel is None else {"channel": arguments.channel}
-    if arguments.format == "text" and isinstance(recogniser, Recogniser):
-        options["with_words"] = False
-    transcribe_all = functools.partial(recogniser.transcribe_all, **options)
+    transcribe_all = functools.partial(
+        recogniser.transcribe_all, channel=arguments.channel, with_words=arguments.format != "text"
+    )
     for first in range(0, len(items), _RECORDINGS_AT_ONCE):
         group = fetched(items[first : first + _RECORDINGS_AT_ONCE], data)
         for item, heard in transcribed(group, transcribe_all):

@@ -1,16 +1,23 @@
 """Opens any model for use: a bundle, a run, a pretrained model, or an ONNX export."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from ..audio.recordings import Recording, name_of
+from ..audio.segments import segments
 from ..errors import InputError
 from ..recipe.trust import trusting_code
 from ..tasks.base import Task
-from .bundle import open_model
+from .bundle import open_model, read_bundle, task_of
 from .onnx_folder import is_onnx_export, open_export
+from .pretrained_models import names_a_pretrained_model, untuned_task
 from .usable import for_inference, for_onnx
+
+_NEVER_CUT = 1e9  # seconds
 
 
 def load_model(
@@ -30,6 +37,35 @@ def load_model(
     """
     with trusting_code(trust_code):
         return open_for_inference(Path(path), device, dtype)[1]
+
+
+def load_frontend(
+    path: str | os.PathLike[str], trust_code: bool = False
+) -> Callable[..., np.ndarray]:
+    """Return the function from audio to a model's normalised features [frames, bins].
+
+    It takes `audio` and `sample_rate` as a recogniser's `transcribe` does. The arguments are those
+    of `load_model`.
+    """
+    with trusting_code(trust_code):
+        task = _task_without_model(Path(path))
+
+    def frontend(audio: Recording, sample_rate: int | None = None) -> np.ndarray:
+        whole = list(segments(audio, task.data.sample_rate, _NEVER_CUT, array_rate=sample_rate))
+        if not whole:
+            raise InputError(f"{name_of(audio)}: it has no samples. Give a recording.")
+        _, samples = whole[0]
+        return task.normalise(task.assets.frontend.extract(samples))
+
+    return frontend
+
+
+def _task_without_model(path: Path) -> Task:
+    if is_onnx_export(path):
+        return open_export(path)[0]
+    if names_a_pretrained_model(path):
+        return untuned_task(str(path))
+    return task_of(read_bundle(path), path)
 
 
 def open_for_inference(

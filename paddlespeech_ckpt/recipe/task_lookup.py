@@ -7,6 +7,7 @@ from importlib import import_module
 from importlib.machinery import PathFinder
 from pathlib import Path
 
+from .. import user_code
 from ..config.document import Document
 from ..errors import InputError, suggest
 from ..process.environment import import_paddle
@@ -48,6 +49,8 @@ def find_task(
     if not class_name or not all(part.isidentifier() for part in module_name.split(".")):
         choices = [*TASKS, "my_package.module:MyTask"]
         raise document.error("task", f"unknown task '{name}'. {suggest(name, choices)}")
+    if name not in TASKS:
+        user_code.register(module_name)
     if name in TASKS or module_name in sys.modules:  # Neither runs any new code of others.
         import_module(module_name)
     elif document.is_builtin("task"):
@@ -129,7 +132,7 @@ def _import(document: Document, task: str, more_folders: Sequence[str]) -> None:
             "task",
             f"cannot import {module_name}: {error}. Install it, or put it in the current folder "
             "or on PYTHONPATH.",
-        ) from None
+        ) from error
 
 
 def _module_of(task: str) -> str:

@@ -57,8 +57,8 @@ def test_a_phoneme_that_the_voice_lacks_is_left_out_with_a_warning(noisy, caplog
 
 
 def test_a_checkpoint_brings_every_layer():
-    definition = untuned_task(str(CHECKPOINT))
-    assert definition.new_layers == ()
+    task = untuned_task(str(CHECKPOINT))
+    assert task.new_layers == ()
 
 
 def test_the_json_is_found_where_pipers_training_leaves_it(tmp_path):

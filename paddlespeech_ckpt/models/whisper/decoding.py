@@ -8,6 +8,7 @@ import paddle
 from paddle import Tensor
 
 from ...data.batching.batch import Batch, collate
+from ...decoding.attention_search import Hypothesis, SearchRules, search
 from ...devices.device import input_for
 from ...modules.pieces import map_large_members
 from ...modules.precision import at_least_fp32
@@ -17,7 +18,6 @@ from .architecture import FRAMES_PER_SECOND, MAX_TEXT_TOKENS, WINDOW_FRAMES
 from .attention import Cache
 from .frontend import split_at_pauses, to_window
 from .network import Whisper
-from .search import Hypothesis, SearchRules, search
 from .settings import WhisperDecodeSettings
 from .tokenizer import WhisperTokenizer
 

@@ -1,21 +1,13 @@
-"""Recognises Whisper's two known faults: text that loops, and text where nobody speaks."""
+"""Recognises two known faults of Whisper: more text than was spoken, and text in silence."""
 
 from .architecture import FRAMES_PER_SECOND, MAX_TEXT_TOKENS
 
-# People repeat themselves too, so a loop has to be both frequent and long.
-_LOOP_REPEATS, _LOOP_TOKENS = 4, 32
 # Scripts for which the table has only single bytes take up to 45 tokens for a second of speech.
-_TOKENS_PER_SECOND, _SPARE_TOKENS = 50, 16
-_NO_SPEECH_PROBABILITY, _UNSURE_LOG_PROBABILITY = 0.6, -1.0  # as in the Whisper paper, 4.5
-
-
-def without_loop(tokens: tuple[int, ...]) -> tuple[int, ...]:
-    """If `tokens` end in a loop, they are cut after its first round. Otherwise they are kept."""
-    for period in range(1, len(tokens) // _LOOP_REPEATS + 1):
-        repeats = max(_LOOP_REPEATS, -(-_LOOP_TOKENS // period))
-        if tokens[-period * repeats :] == tokens[-period:] * repeats:
-            return tokens[: -period * (repeats - 1)]
-    return tokens
+_TOKENS_PER_SECOND = 50
+_SPARE_TOKENS = 16
+# As in section 4.5 of the Whisper paper.
+_NO_SPEECH_PROBABILITY = 0.6
+_UNSURE_LOG_PROBABILITY = -1.0
 
 
 def token_limit(frames: int) -> int:

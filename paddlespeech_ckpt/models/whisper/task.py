@@ -9,6 +9,7 @@ from paddle import Tensor, nn
 
 from ...data.batching.batch import Batch, Example
 from ...data.utterance import Utterance
+from ...decoding.attention_search import SearchRules
 from ...devices.device import upload
 from ...modules.layers import cross_entropy, text_cross_entropy
 from ...schema import Recipe
@@ -19,7 +20,6 @@ from .architecture import MAX_TEXT_TOKENS, WINDOW_FRAMES, Architecture
 from .decoding import UNKNOWN_LANGUAGE, WhisperDecoder
 from .frontend import to_window
 from .network import Whisper
-from .search import SearchRules
 from .settings import WhisperDecodeSettings, WhisperSettings
 from .tokenizer import DETECT, WhisperTokenizer
 

@@ -1,4 +1,4 @@
-"""Beam search over a batch of windows. Greedy decoding is a beam of one."""
+"""Beam search with an attention decoder, over a batch of windows. Greedy is a beam of one."""
 
 import math
 from collections.abc import Sequence
@@ -7,8 +7,9 @@ from typing import Protocol
 
 import numpy as np
 
-from .guards import without_loop
-
+# People repeat themselves too, so a loop has to be both frequent and long.
+_LOOP_REPEATS = 4
+_LOOP_TOKENS = 32
 _SPARE_WINDOWS = 0.25  # Dropping finished windows copies the cache, so it waits for this share.
 
 
@@ -117,6 +118,15 @@ class _Beam:
         if len(tokens) < len(hypothesis.tokens) or len(tokens) >= self.limit:
             return replace(hypothesis, tokens=tokens, is_stuck=True)
         return None
+
+
+def without_loop(tokens: tuple[int, ...]) -> tuple[int, ...]:
+    """If `tokens` end in a loop, they are cut after its first round. Otherwise they are kept."""
+    for period in range(1, len(tokens) // _LOOP_REPEATS + 1):
+        repeats = max(_LOOP_REPEATS, -(-_LOOP_TOKENS // period))
+        if tokens[-period * repeats :] == tokens[-period:] * repeats:
+            return tokens[: -period * (repeats - 1)]
+    return tokens
 
 
 def search(scorer: Scorer, rules: SearchRules, limits: Sequence[int]) -> list[Hypothesis]:
