@@ -1,9 +1,7 @@
 """The built-in models, by `model.name`. The first of each task is that task's default."""
 
 import dataclasses
-import pkgutil
 
-from ..assets import Assets
 from ..config.section import Section
 from ..data.frontends.filterbank import FbankData, FbankFrontend
 from ..data.frontends.mel import (
@@ -13,9 +11,7 @@ from ..data.frontends.mel import (
     VocoderFrontend,
 )
 from ..decoding.settings import DecodeSettings, RescoringDecodeSettings
-from ..schema import Recipe
 from ..tasks.asr.settings import CtcData
-from ..tasks.base import Task
 from ..tasks.spec import ModelSpec
 from ..tokenizers.phonemes import PhonemeTokenizer
 from ..tokenizers.subwords import LearnedTokenizer
@@ -170,12 +166,6 @@ OWN_MODELS = {
     "tts": MODELS["fastspeech2"],
     "vocoder": MODELS["vocos"],
 }
-
-
-def import_task(spec: ModelSpec, recipe: Recipe, assets: Assets) -> type[Task]:
-    """Return the class that a row names, which imports Paddle."""
-    named = pkgutil.resolve_name(f"{__package__}.{spec.task_class}")
-    return named if isinstance(named, type) else named(recipe, assets)
 
 
 def settings_by_name(task: str) -> dict[str, type[Section]]:

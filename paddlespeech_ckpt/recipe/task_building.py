@@ -5,7 +5,7 @@ import dataclasses
 from ..assets import Assets
 from ..config.section import Section
 from ..decoding.settings import SegmentKeys
-from ..models.table import MODELS, OWN_MODELS, import_task
+from ..models.table import MODELS, OWN_MODELS
 from ..process.environment import import_paddle
 from ..schema import Recipe
 from ..tasks.asr import AsrTask
@@ -55,7 +55,9 @@ def create_task(
     bases: tuple[type[Task], ...] = (named,)
     if with_network and spec.task_class:
         import_paddle()  # The row's module would import it without tuning it for this CPU.
-        of_row = import_task(spec, recipe, assets)
+        of_row = spec.import_model()
+        if not isinstance(of_row, type):
+            of_row = of_row(recipe, assets)
         bases = (of_row,) if issubclass(of_row, named) else (named, of_row)
     joined: type[Task] = type(bases[0].__name__, bases, {"model_spec": spec})
     return joined.create(recipe, assets)

@@ -4,6 +4,7 @@ import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from ..assets import BANDWIDTH, SPEAKERS, UNNAMED_SPEAKER, Assets, StoredFiles
 from ..config.section import Section
@@ -15,6 +16,7 @@ from ..schema import Recipe
 from ..tokenizers.table import TOKENS, Tokenizer, read_table
 from .graph import VoiceInterface
 
+_MODELS = "paddlespeech_ckpt.models"
 TABLES = (TOKENS, SPEAKERS)  # the files that name the rows of tensors
 
 # (recipe, utterance, its symbols, its frames) -> why the model cannot learn from it, or None.
@@ -48,8 +50,12 @@ class ModelSpec:
     # folder. The function takes the folder's path.
     write_sample: str = ""
 
+    def import_model(self) -> Any:
+        """Return what `task_class` names. This imports Paddle."""
+        return pkgutil.resolve_name(f"{_MODELS}.{self.task_class}")
+
     def write_sample_to(self, folder: Path) -> None:
-        pkgutil.resolve_name(f"paddlespeech_ckpt.models.{self.write_sample}")(folder)
+        pkgutil.resolve_name(f"{_MODELS}.{self.write_sample}")(folder)
 
     def learn_assets(self, recipe: Recipe, train: Sequence[Utterance]) -> Assets:
         """Assets for screening a new run's data. Their frontend does not normalise yet."""
