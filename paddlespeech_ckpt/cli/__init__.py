@@ -74,7 +74,8 @@ def build_parser() -> argparse.ArgumentParser:
     parser.set_defaults(trust_code=False)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in _COMMANDS:
-        name, summary = module.__name__.rpartition(".")[2], module.__doc__
+        name = module.__name__.rpartition(".")[2]
+        summary = module.__doc__
         module.configure(commands.add_parser(name, help=summary, description=summary))
     return parser
 

@@ -32,7 +32,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     listing = add("list", run_list)
     add("verify", run_verify, "RUN_OR_BUNDLE")
-    average, prune = add("average", run_average), add("prune", run_prune)
+    average = add("average", run_average)
+    prune = add("prune", run_prune)
     for action in (listing, average, prune):
         action.add_argument("--metric", help="what ranks checkpoints; default: the run's")
         action.add_argument("--mode", choices=("min", "max"), help="whether lower or higher wins")
@@ -167,7 +168,8 @@ def _mean_of(
     from ..checkpoint.run_folder import RunFolder
     from ..inference.bundle import main_weights
 
-    before, count = store.folders(), best or last or 0
+    before = store.folders()
+    count = best or last or 0
     records = trusted(sound_records(store, weights_only=True))
     candidates = ranking.ranked(records) if best else records[::-1]
     if not 0 < count <= len(candidates):

@@ -38,7 +38,8 @@ def run(arguments: argparse.Namespace) -> None:
     from .analysis.comparison import RunSummary, differing_settings, wer_differences
 
     runs = [RunSummary.read(path) for path in dict.fromkeys(arguments.runs)]
-    keys, differences = differing_settings(runs), list(wer_differences(runs))
+    keys = differing_settings(runs)
+    differences = list(wer_differences(runs))
     reports = [_report(summary, keys) for summary in runs]
     if arguments.json:
         print_json({"runs": reports, "wer_differences": differences})
@@ -100,7 +101,8 @@ def _cells(report: Mapping[str, Any]) -> Iterator[tuple[tuple[int, str], str]]:
     """A run's cells below its settings, each with the kind and the label of its row."""
     yield (0, "finished"), "yes" if report["finished"] else "no"
     yield (0, "step"), str(report["step"])
-    if (seconds := report["training_seconds"]) is not None:
+    seconds = report["training_seconds"]
+    if seconds is not None:
         yield (0, "training time"), str(timedelta(seconds=round(seconds)))
     metric = report["metric"]
     if best := report["best"]:

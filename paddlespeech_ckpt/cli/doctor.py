@@ -112,7 +112,8 @@ def _all_reduce(timeout: float) -> str:
     size = environment.world_size()
     total = paddle.full([1], environment.rank() + 1, "float32")
     paddle.distributed.all_reduce(total)
-    if total.item() != (expected := size * (size + 1) // 2):
+    expected = size * (size + 1) // 2
+    if total.item() != expected:
         raise RunError(f"the all-reduce gave {total.item():g}, not {expected}. {rendezvous.HINTS}")
     ranks.barrier()
     return f"ok over {size} ranks"

@@ -64,7 +64,8 @@ def _pdz(model: Path, out: Path) -> None:
 def _inference(model: Path, out: Path) -> None:
     from ..inference.bundle import build_from, read_bundle
 
-    task, live = build_from(bundle := read_bundle(model), model, "cpu")
+    bundle = read_bundle(model)
+    task, live = build_from(bundle, model, "cpu")
     from ..export.paddle_inference import export_for_inference
 
     export_for_inference(task, live, bundle.files, out)

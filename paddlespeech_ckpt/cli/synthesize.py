@@ -66,7 +66,8 @@ def _texts(arguments: argparse.Namespace) -> dict[Path, tuple[str, str]]:
     """Map each output file to its text's location, for error messages, and the text itself."""
     from ..files import read_lines
 
-    out, source = arguments.out, arguments.text_file
+    out = arguments.out
+    source = arguments.text_file
     needs_folder = bool(source)
     is_wav = out.suffix.lower() == ".wav"
     has_wrong_suffix = is_wav if needs_folder else not is_wav

@@ -52,7 +52,8 @@ class _Beam:
     """The search in one window."""
 
     def __init__(self, rules: SearchRules, limit: int) -> None:
-        self.rules, self.limit = rules, limit
+        self.rules = rules
+        self.limit = limit
         self.alive = [Hypothesis()]
         self.finished: list[Hypothesis] = []
         # Each window has its own generator, so that its text does not depend on its batch.
@@ -60,12 +61,15 @@ class _Beam:
 
     def extend(self, logits: np.ndarray) -> list[int]:
         """Take one step with the logits of `alive`, and return the parent of each new member."""
-        rules, before = self.rules, self.alive
+        rules = self.rules
+        before = self.alive
         scores = self._log_probabilities(logits[: len(before)])
         scores += np.array([[hypothesis.log_probability] for hypothesis in before], scores.dtype)
-        self.alive, parents = [], []
+        self.alive = []
+        parents = []
         for parent, token in self._ranked(scores):
-            tokens, score = before[parent].tokens, float(scores[parent, token])
+            tokens = before[parent].tokens
+            score = float(scores[parent, token])
             earlier = before[parent].probabilities
             probabilities = (*earlier, math.exp(min(0, score - before[parent].log_probability)))
             longer = Hypothesis((*tokens, token), score, probabilities=probabilities)
@@ -79,7 +83,8 @@ class _Beam:
             if len(self.alive) == rules.beam_size:
                 break
         if self._is_done():
-            self.alive, parents = [], []
+            self.alive = []
+            parents = []
         return parents
 
     def _is_done(self) -> bool:
@@ -147,7 +152,8 @@ def search(scorer: Scorer, rules: SearchRules, limits: Sequence[int]) -> list[Hy
         else:
             kept = list(range(len(batch)))
         # Every window takes `beam_size` rows. Those that it does not need are ignored.
-        rows, tokens = [], []
+        rows = []
+        tokens = []
         for number in kept:
             spare = rules.beam_size - len(parents[number])
             rows += [number * width + parent for parent in parents[number] + [0] * spare]

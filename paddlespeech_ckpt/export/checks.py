@@ -24,7 +24,8 @@ class Case(NamedTuple):
 
 def live_cases(layer: Any, inputs_of: Callable[[int], dict[str, np.ndarray]]) -> list[Case]:
     """Run `layer`, in evaluation mode, on the made-up arguments for several lengths."""
-    cases, tolerance = [], getattr(layer, "export_tolerance", _TOLERANCE)
+    cases = []
+    tolerance = getattr(layer, "export_tolerance", _TOLERANCE)
     layer.eval()
     for length in _LENGTHS:
         inputs = inputs_of(length)

@@ -60,7 +60,8 @@ def _quantise_products(
 
     quantization = import_onnxruntime("onnxruntime.quantization")
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        before, after = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+        before = Path(folder, "float.onnx")
+        after = Path(folder, "int8.onnx")
         onnx.save(model, before)
         logging.disable(logging.WARNING)  # It gives advice through the root logger.
         try:

@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 
 _OPSET = 17  # the first with LayerNormalization
 _IR_VERSION = 8  # that of this opset, so that older runtimes accept the file
-_PROGRAM, _RESULT, _MESSAGES = "model.json", "converted.onnx", "messages.txt"
+_PROGRAM = "model.json"
+_RESULT = "converted.onnx"
+_MESSAGES = "messages.txt"
 
 
 def require_converter() -> None:
@@ -88,7 +90,8 @@ def _convert_in(folder: Path) -> None:
     with (folder / _MESSAGES).open("wb") as messages:
         for stream in (1, 2):
             os.dup2(messages.fileno(), stream)
-    program, weights = str(folder / _PROGRAM), str(folder / "model.pdiparams")
+    program = str(folder / _PROGRAM)
+    weights = str(folder / "model.pdiparams")
     # One of its optimisers would install packages, and ONNX Runtime optimises the graph anyway.
     options = {"opset_version": _OPSET, "optimize_tool": None}
     (folder / _RESULT).write_bytes(paddle2onnx.export(program, weights, **options))

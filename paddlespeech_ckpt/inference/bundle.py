@@ -123,7 +123,8 @@ def read_all_weights(path: Path) -> Checkpoint:
 
 def _read_with_source(path: Path) -> tuple[Checkpoint, Path]:
     """The model, and the folder that has the most of its step's state."""
-    model = _read_located(location := locate(path))
+    location = locate(path)
+    model = _read_located(location)
     step = Store(path).path / model.record.name
     return model, step if step.is_dir() else location
 

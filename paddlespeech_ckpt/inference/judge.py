@@ -53,7 +53,9 @@ class Judge:
         vocoder: Vocoder | None,
         data: MelData,
     ) -> None:
-        self._recogniser_for, self._vocoder, self._data = recogniser_for, vocoder, data
+        self._recogniser_for = recogniser_for
+        self._vocoder = vocoder
+        self._data = data
         self._recordings: dict[tuple[str, str], str] = {}  # They are the same for all checkpoints.
 
     def voice_of(self, task: Task, model: Any) -> Voice:
@@ -62,19 +64,22 @@ class Judge:
 
     def score(self, voice: Voice, utterances: Sequence[Utterance]) -> Scores:
         """The voice's `wer` and `cer`, each as (errors, reference length)."""
-        if not (judged := [u for u in utterances if u.text]):
+        judged = [u for u in utterances if u.text]
+        if not judged:
             return {"wer": (0, 0), "cer": (0, 0)}
         return scoring.error_rates(self._references(voice, judged), self._hear_voice(voice, judged))
 
     def test(self, voice: Voice, utterances: Sequence[Utterance]) -> list[Heard]:
         """What the recogniser hears from the voice and from the recordings, for `summarise`."""
         judged = [u for u in utterances if u.text]
-        references, spoken = self._references(voice, judged), self._hear_voice(voice, judged)
+        references = self._references(voice, judged)
+        spoken = self._hear_voice(voice, judged)
         return list(map(Heard, judged, references, spoken, self._hear_recordings(voice, judged)))
 
     def summarise(self, results: Sequence[list[Heard]]) -> dict[str, Any]:
         """A recogniser's scores for the voice, and under "recordings" its WER and CER on those."""
-        if not (rows := [row for batch in results for row in batch]):
+        rows = [row for batch in results for row in batch]
+        if not rows:
             return {}
         spoken = recognition_scores((r.utterance, r.reference, r.from_voice) for r in rows)
         recorded = recognition_scores((r.utterance, r.reference, r.from_recording) for r in rows)
@@ -98,7 +103,8 @@ class Judge:
     def _hear(
         self, voice: Voice, utterances: list[Utterance], clips: list[np.ndarray]
     ) -> list[str]:
-        rate, texts = voice.sample_rate, {}
+        rate = voice.sample_rate
+        texts = {}
         # A voice that is diverging gets a bad score. It must not end the run.
         clips = [np.pad(np.nan_to_num(c).clip(-1, 1), round(_MARGIN_SECONDS * rate)) for c in clips]
         languages = [self._language(voice, utterance) for utterance in utterances]

@@ -27,7 +27,8 @@ def onnx_recogniser(recipe: Recipe, assets: Assets, graphs: Mapping[str, Session
         if recipe.is_set_by_user("decode.method"):
             raise recipe.error("decode.method", f"{problem}. Use beam.")
         log.info("Decoding with CTC alone: %s.", problem)
-    search, graph = Search(recipe, assets.tokenizer, assets.decoding_files), graphs[MAIN_GRAPH]
+    search = Search(recipe, assets.tokenizer, assets.decoding_files)
+    graph = graphs[MAIN_GRAPH]
 
     def decode_one(features: np.ndarray, with_words: bool) -> Transcript:
         scores, frame_seconds = exported.encode_whole(graph, assets.frontend, features)

@@ -83,7 +83,8 @@ def _load_auxiliary_networks(task: Task, source: PaddleSpeechSource | PiperSourc
     from ..devices.weights import load_weights
 
     for name, network in task.auxiliary_networks().items():
-        if (foreign := source.read_auxiliary(name)) is None:
+        foreign = source.read_auxiliary(name)
+        if foreign is None:
             continue  # Such a file never has it.
         weights = task.from_pretrained(foreign)
         try:

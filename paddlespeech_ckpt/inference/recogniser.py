@@ -49,7 +49,8 @@ class Recogniser:
         self.model = model
         self.frontend = frontend
         self.sample_rate = recipe.data.sample_rate
-        self._decoder, self._streaming = decoder, streaming
+        self._decoder = decoder
+        self._streaming = streaming
         self._settings = decode = recipe.section("decode", SegmentKeys)
         # A decoder with a `batch_size` needs several of the longest segments at once to be fast.
         wanted_seconds = getattr(decode, "batch_size", 0) * decode.segment_seconds
@@ -117,8 +118,10 @@ class Recogniser:
     def _groups_of_segments(
         self, recordings: list[Recording], channel: int | None, array_rate: int | None
     ) -> Iterator[list[_Segment]]:
-        rate, longest = self.sample_rate, self._settings.segment_seconds
-        group, held_seconds = [], 0.0
+        rate = self.sample_rate
+        longest = self._settings.segment_seconds
+        group = []
+        held_seconds = 0.0
         for number, recording in enumerate(recordings):
             for start, samples in segments(recording, rate, longest, channel, array_rate):
                 if is_silent(samples):
@@ -130,5 +133,6 @@ class Recogniser:
                 held_seconds += group[-1].seconds
                 if held_seconds >= _SORTED_BATCHES * self._batch_seconds:
                     yield group
-                    group, held_seconds = [], 0.0
+                    group = []
+                    held_seconds = 0.0
         yield group

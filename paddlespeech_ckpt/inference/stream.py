@@ -49,8 +49,10 @@ class Stream:
     def __init__(self, model: StreamingModel, sample_rate: int, endpoint_seconds: float) -> None:
         if not endpoint_seconds >= 0.1:
             raise InputError(f"the pause at an endpoint is {endpoint_seconds} s. Give 0.1 or more.")
-        self._model, self._endpoint_seconds = model, endpoint_seconds
-        self._frontend, self._tokenizer = model.assets.frontend, model.assets.tokenizer
+        self._model = model
+        self._endpoint_seconds = endpoint_seconds
+        self._frontend = model.assets.frontend
+        self._tokenizer = model.assets.tokenizer
         self._rate = self._frontend.data.sample_rate
         rate = check_sample_rate(sample_rate)
         self._resampler = None if rate == self._rate else soxr.ResampleStream(rate, self._rate, 1)
@@ -84,7 +86,8 @@ class Stream:
         if isinstance(samples, bytes | bytearray | memoryview):
             data = self._odd_byte + bytes(samples)
             whole = len(data) - len(data) % 2
-            samples, self._odd_byte = np.frombuffer(data[:whole], "<i2"), data[whole:]
+            samples = np.frombuffer(data[:whole], "<i2")
+            self._odd_byte = data[whole:]
         mono = as_samples(samples).mean(axis=1)
         return self._add(self._resampler.resample_chunk(mono) if self._resampler else mono)
 
@@ -122,7 +125,8 @@ class Stream:
 
     def _begin_utterance(self, position: int) -> None:
         """Forget the samples before `position`, and the encoder's state."""
-        self._samples, self._start = self._samples[position:], self._start + position
+        self._samples = self._samples[position:]
+        self._start = self._start + position
         self._position = 0  # in `_samples`, of the next chunk
         self._scores = np.zeros((0, len(self._tokenizer)), np.float32)
         self._caches: Any = self._model.chunking.empty_caches()
@@ -132,7 +136,8 @@ class Stream:
         """Pass over one chunk of steady sound, or else start to encode from what has been kept."""
         heard = self._samples[: self._position + self._window_samples]
         if not activity.is_steady(heard, self._rate):
-            self._is_waiting, self._position = False, 0
+            self._is_waiting = False
+            self._position = 0
         elif len(heard) < activity.LONGEST_VOWEL_SECONDS * self._rate:
             self._position += self._chunk_samples
         else:
@@ -141,7 +146,8 @@ class Stream:
 
     def _encode_chunk(self) -> bool:
         """Encode the next chunk, which may be short. Returns False if there is too little audio."""
-        model, first = self._model, len(self._scores) * self._frame_samples
+        model = self._model
+        first = len(self._scores) * self._frame_samples
         samples = self._samples[first : first + self._window_samples]
         if self._frontend.frames(len(samples)) <= model.chunking.right_context:
             return False
@@ -165,11 +171,13 @@ class Stream:
         return None
 
     def _end_utterance(self, position: int) -> list[Transcript]:
-        scores, start = self._scores[: position // self._frame_samples], self._start / self._rate
+        scores = self._scores[: position // self._frame_samples]
+        start = self._start / self._rate
         self._begin_utterance(position)
         if not len(scores):
             return []
-        tokens, seconds = self._model.search(scores)[0].tokens, self._frame_samples / self._rate
+        tokens = self._model.search(scores)[0].tokens
+        seconds = self._frame_samples / self._rate
         heard = timed_transcript(self._tokenizer, tokens, scores, seconds)
         if not heard.text:
             return []

@@ -15,7 +15,8 @@ from ..tokenizers.phonemes import PhonemeTokenizer
 from .vocoder import Vocoder
 
 _PAUSE_SECONDS = 0.2
-_SLOWEST, _FASTEST = 0.25, 4.0
+_SLOWEST = 0.25
+_FASTEST = 4.0
 
 
 class Voice:
@@ -33,7 +34,8 @@ class Voice:
         self.sample_rate = self.mel.sample_rate
         self.tokenizer = cast(PhonemeTokenizer, assets.tokenizer)
         self.speakers = list(assets.speakers)
-        self._speak, self._data = speak, data
+        self._speak = speak
+        self._data = data
 
     def synthesize(
         self,
@@ -105,7 +107,8 @@ class Voice:
     def _check_vocoder(self, vocoder: Vocoder) -> Vocoder:
         if not isinstance(vocoder, Vocoder):
             raise InputError("that model is not a vocoder. Name one of the task 'vocoder'.")
-        ours, theirs = self.mel.data_keys(), vocoder.mel.data_keys()
+        ours = self.mel.data_keys()
+        theirs = vocoder.mel.data_keys()
         differences = [
             f"data.{key} is {_shown(value)} and {_shown(theirs[key])}"
             for key, value in ours.items()

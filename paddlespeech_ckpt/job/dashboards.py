@@ -27,7 +27,8 @@ def build_dashboards(
         averages: what they write.
         untuned: a pretrained model's dev scores, with which the curves begin.
     """
-    recipe, score = task.recipe, task.metric_for(task.recipe).removeprefix("dev/")
+    recipe = task.recipe
+    score = task.metric_for(task.recipe).removeprefix("dev/")
     folders: dict[type[Dashboard], Path] = {VisualDL: run.visualdl}
     if recipe.train.tensorboard:
         folders[TensorBoard] = run.tensorboard

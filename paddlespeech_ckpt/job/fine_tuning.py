@@ -32,7 +32,8 @@ def initialise(
 ) -> None:
     """Load the weights of `source`. Rows for tokens and speakers follow their names."""
     _compare_settings(task, source)
-    saved, tables = source.models(), changed_tables(source.files, task)
+    saved = source.models()
+    tables = changed_tables(source.files, task)
     for (role, model), weights in zip(models.items(), saved, strict=False):
         resized = follow_names(model, weights, task, tables)
         load_weights(model, weights, f"--init-from {path} does not fit the model", _CURE)
@@ -49,12 +50,14 @@ def initialise(
 
 
 def _compare_settings(task: Task, source: Checkpoint) -> None:
-    then = dict(flatten(stored_values(source.files))) if CONFIG in source.files else {}
-    now = dict(flatten(task.recipe.as_dict()))
-    for key in now:
+    trained_with = dict(flatten(stored_values(source.files))) if CONFIG in source.files else {}
+    given = dict(flatten(task.recipe.as_dict()))
+    for key in given:
         rule = rule_for(task.recipe, key, OnInitFrom.IGNORE)
-        if rule is not OnInitFrom.IGNORE and then.get(key, now[key]) != now[key]:
-            difference = f"--init-from was trained with {key}: {then[key]}, not {now.get(key)}."
+        if rule is not OnInitFrom.IGNORE and trained_with.get(key, given[key]) != given[key]:
+            difference = (
+                f"--init-from was trained with {key}: {trained_with[key]}, not {given.get(key)}."
+            )
             if rule is OnInitFrom.REFUSE:
                 raise InputError(f"{difference} {_CURE}")
             log.warning("%s", difference)
@@ -66,7 +69,8 @@ def prepare_for_training(network: Any, task: Task) -> list[Any]:
     paths = [path for path, _ in network.named_parameters()]
     frozen = {path for layer in task.frozen_layers() for path in matching_paths(paths, layer)}
     for pattern in recipe.train.freeze:
-        if not (matches := matching_paths(paths, pattern)):
+        matches = matching_paths(paths, pattern)
+        if not matches:
             layers = ", ".join(dict.fromkeys(path.partition(".")[0] for path in paths))
             raise recipe.error("train.freeze", f"'{pattern}' matches nothing in: {layers}.")
         frozen |= matches
@@ -97,7 +101,8 @@ def _add_lora(network: Any, recipe: Recipe, lora: LoraSettings, skipped: set[str
     }
     chosen: set[str] = set()
     for pattern in lora.layers:
-        if not (matches := matching_paths(list(linear), pattern)):
+        matches = matching_paths(list(linear), pattern)
+        if not matches:
             choices = abridge(list(linear), 8) or "none"
             problem = f"'{pattern}' matches no linear layer that is trained. There are: {choices}."
             raise recipe.error("train.lora.layers", problem)

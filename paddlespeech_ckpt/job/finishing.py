@@ -102,9 +102,8 @@ def _choose(
         single = bundle.main_weights(read_weights(path))
         log.info("%s is the %s.", path.name, why)
         best = ranking.best_of(trusted(run.store.records()))[:_MOST_AVERAGED]
-        sound = sorted(
-            (r.iteration, p) for r in best if not examine(p := run.store.path / r.name).problem
-        )
+        paths = sorted((record.iteration, run.store.path / record.name) for record in best)
+        sound = [(step, path) for step, path in paths if not examine(path).problem]
         candidates = [([single.record.iteration], single)]
         if len(sound) > 1 and metric.startswith("dev/"):
             mean = bundle.main_weights(average([path for _, path in sound]))

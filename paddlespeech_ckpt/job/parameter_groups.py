@@ -27,7 +27,9 @@ def apply_groups(
         for name, model in models.items()
         for path, parameter in model.named_parameters()
     }
-    paths, main, factors = list(parameters), next(iter(models)), {}
+    paths = list(parameters)
+    main = next(iter(models))
+    factors = {}
     frozen_ids = set(map(id, frozen))
     for group in recipe.optimizer.groups:
         factors[group.name] = group.lr / recipe.optimizer.lr

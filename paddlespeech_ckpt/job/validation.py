@@ -32,8 +32,11 @@ class Validation(Extension):
         ema: EMA | None,
         watchdog: Watchdog | None,
     ) -> None:
-        self._model, self._dev = model, dev
-        self._stop, self._ema, self._watchdog = stop, ema, watchdog
+        self._model = model
+        self._dev = dev
+        self._stop = stop
+        self._ema = ema
+        self._watchdog = watchdog
 
     def __call__(self, trainer: Trainer) -> None:
         if trainer.updater.state.iteration <= self._dev.task.first_stage_steps:
@@ -42,9 +45,8 @@ class Validation(Extension):
             scores = evaluation.validate(self._model, self._dev, self._between_batches)
             preview = rank_zero_only(lambda: evaluation.preview(self._model, self._dev))
             shown = evaluation.on_each_rank(preview) or {}
-        for name, value in (
-            {f"dev/{name}": score for name, score in scores.items()} | shown
-        ).items():
+        reported = {f"dev/{name}": score for name, score in scores.items()}
+        for name, value in (reported | shown).items():
             report(name, value)
 
     def _between_batches(self) -> None:

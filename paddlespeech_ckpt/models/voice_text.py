@@ -15,7 +15,8 @@ _warn_once = functools.cache(log.warning)
 def text_example(assets: Assets, utterance: Utterance) -> Example:
     """The utterance's `tokens`, and the number of its speaker as `speakers`."""
     tokenizer = cast(PhonemeTokenizer, assets.tokenizer)
-    symbols, speaker = tokenizer.symbols_of(utterance), utterance.speaker or UNNAMED_SPEAKER
+    symbols = tokenizer.symbols_of(utterance)
+    speaker = utterance.speaker or UNNAMED_SPEAKER
     if speaker not in assets.speakers:
         _warn_once(f"the voice has no speaker '{speaker}', and is scored as its first instead.")
     if not tokenizer.ids.keys() >= {*symbols}:

@@ -22,7 +22,7 @@ from ..schema import CheckedSection, Recipe
 from ..tasks.base import Task
 from ..training.optimizers.schedules import SCHEDULES
 from ..training.optimizers.settings import OPTIMIZERS
-from . import catalogue as catalog
+from . import catalogue
 from .migration import migrate
 from .task_building import create_task, spec_for
 from .task_lookup import TASK_FOLDER, TASKS, find_task
@@ -43,7 +43,7 @@ def load_recipe(
     """
     document = Document(name or "--set")
     if name:
-        document.add_file(catalog.find(name, kinds=kinds), catalog.find_parent)
+        document.add_file(catalogue.find(name, kinds=kinds), catalogue.find_parent)
         layers = [replace(layer, values=migrate(layer.values, False)) for layer in document.layers]
         document = Document(name, layers)
         if model_type := file_type_of(document.values):
@@ -62,7 +62,8 @@ def load_recipe(
 def _with_pretrained_keys(document: Document) -> Document:
     """Put the keys that a pretrained model sets between the built-in and the user's layers."""
     model = document.section("model")
-    spec, name = MODELS.get(str(model.get("name")).lower()), model.get("pretrained")
+    spec = MODELS.get(str(model.get("name")).lower())
+    name = model.get("pretrained")
     if not (spec and isinstance(spec.pretrained, ConvertedFormat) and isinstance(name, str)):
         return document
     try:

@@ -23,7 +23,8 @@ def translate(path: Path, overrides: Sequence[str] = ()) -> str | None:
         config = read_config(path)
     except InputError:
         return None  # Reading it as a recipe names the line.
-    if not (model_type := file_type_of(config)):
+    model_type = file_type_of(config)
+    if not model_type:
         return None
     for name, spec in MODELS.items():
         form = spec.pretrained

@@ -126,7 +126,8 @@ def validate(
 
 def assess(model: paddle.nn.Layer, examples: ScoredExamples) -> dict[str, Any]:
     """The final scores, of the task and of the judge. Named sets add theirs under "sets"."""
-    task, judge = examples.task, examples.judge
+    task = examples.task
+    judge = examples.judge
 
     def test(batch: Batch) -> tuple[Any, Any]:
         result = task.test(model, batch)
@@ -149,7 +150,8 @@ def score_names(model: paddle.nn.Layer, examples: ScoredExamples) -> list[str]:
 
 
 def _score(model: paddle.nn.Layer, examples: ScoredExamples, batch: Batch) -> Scores:
-    task, judge = examples.task, examples.judge
+    task = examples.task
+    judge = examples.judge
     scores = task.score(model, batch)
     if not judge:
         return scores

@@ -31,7 +31,8 @@ def follow_names(
     for name, (table, axis) in task.named_rows.items():
         if table in tables and name in weights and name in live:
             old, new = tables[table]
-            rows, fresh = weights[name].swapaxes(0, axis), live[name].numpy().swapaxes(0, axis)
+            rows = weights[name].swapaxes(0, axis)
+            fresh = live[name].numpy().swapaxes(0, axis)
             if rows.shape != (len(old), *fresh.shape[1:]):
                 continue  # reported with the other mismatches
             known = dict(zip(old, rows, strict=True))

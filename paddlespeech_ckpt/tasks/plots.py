@@ -15,7 +15,9 @@ from .fonts import font_for
 
 LINE = 18  # pixels for a line of text
 _FONT_SIZE = 15
-_WIDTH, _LEFT, _RIGHT = 720, 84, 12
+_WIDTH = 720
+_LEFT = 84
+_RIGHT = 12
 _PLOT_WIDTH = _WIDTH - _LEFT - _RIGHT
 _TICK = 4
 _MOST_TIME_TICKS = 8

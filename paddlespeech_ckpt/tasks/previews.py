@@ -51,7 +51,8 @@ def speech_preview(
         f"audio/{number}": Sound(wav_bytes(samples, sample_rate), sample_rate),
         f"predicted_and_real/{number}": picture,
     }
-    if utterance and (recording := _recording(utterance, sample_rate)):
+    recording = _recording(utterance, sample_rate) if utterance else None
+    if recording:
         shown[f"audio/{number}_recording"] = recording
     return shown
 

@@ -31,7 +31,8 @@ def set_dev_aside(task: Task, train: Split) -> Split:
 
 def screen_for_task(task: Task, split: Split, is_training: bool) -> Split:
     """Apply the task's rules. Scored data is never dropped as too long, which would bias it."""
-    limit, speeds = task.data.max_seconds, task.assets.frontend.speeds
+    limit = task.data.max_seconds
+    speeds = task.assets.frontend.speeds
 
     def reason(utterance: Utterance) -> str | None:
         if not is_training and utterance.seconds > _LONGEST_SCORED * limit:
@@ -70,7 +71,10 @@ def warn_of_texts(task: Task, split: Split) -> None:
         log.warning(
             "%s: %d texts are only punctuation, such as %r at %s. Write what is said there, or "
             "remove those rows.",
-            *(split.name, len(wordless), wordless[0].text, wordless[0].place),
+            split.name,
+            len(wordless),
+            wordless[0].text,
+            wordless[0].place,
         )
     if (is_voice or "lower" in data.normalise) and not data.language:
         turkish = [u for u in split.utterances if not u.language and looks_turkish(u.text)]
@@ -78,7 +82,9 @@ def warn_of_texts(task: Task, split: Split) -> None:
             log.warning(
                 "%s: %d texts, the first at %s, have Turkish letters, so their I becomes a "
                 "dotless i in lower case. Set data.language, such as tr, to treat all texts alike.",
-                *(split.name, len(turkish), turkish[0].place),
+                split.name,
+                len(turkish),
+                turkish[0].place,
             )
 
 
@@ -88,7 +94,8 @@ def warn_of_unknown_tokens(task: Task, split: Split) -> None:
     if not len(tokens):
         return
     unknown: Counter[str] = Counter()
-    affected, total = [], 0
+    affected = []
+    total = 0
     for utterance in split.utterances:
         symbols = tokens.symbols_of(utterance)
         total += len(symbols)
@@ -104,13 +111,21 @@ def warn_of_unknown_tokens(task: Task, split: Split) -> None:
             "%s: word tokens cannot cover it: about %.1f%% of its words are not in the vocabulary "
             "(%s), and each is a sure error. Train with data.tokens: sentencepiece or characters, "
             "or with a larger data.vocabulary_size.%s",
-            *(split.name, 100 * unknown.total() / total, examples, cure),
+            split.name,
+            100 * unknown.total() / total,
+            examples,
+            cure,
         )
     else:
         log.warning(
             "%s: the model cannot spell %d of %d references, the first at %s: it has no token "
             "for %s. The scores count that against it.%s",
-            *(split.name, len(affected), len(split.utterances), affected[0].place, examples, cure),
+            split.name,
+            len(affected),
+            len(split.utterances),
+            affected[0].place,
+            examples,
+            cure,
         )
 
 

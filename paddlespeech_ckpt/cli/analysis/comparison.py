@@ -45,10 +45,12 @@ class RunSummary:
                 raise InputError(f"{path} is a folder of runs. To compare them, write {path}/*.")
             problem = "it is not a run" if path.exists() else "there is no such folder"
             raise InputError(f"{path}: {problem}. Name the folder that 'train --out' wrote.")
-        settings, saved = _settings_of(run), run.store.records()
+        settings = _settings_of(run)
+        saved = run.store.records()
         ranking = run.store.retention()
         if not saved:
-            metric, mode = settings.get("checkpoint.metric"), settings.get("checkpoint.mode")
+            metric = settings.get("checkpoint.metric")
+            mode = settings.get("checkpoint.mode")
             ranking = Retention(metric=metric, mode=mode or direction_of(metric or "") or "min")
         by_step = {record.iteration: record for record in (*saved, *_logged(run))}
         records = [by_step[step] for step in sorted(by_step)]

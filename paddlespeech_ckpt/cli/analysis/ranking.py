@@ -16,7 +16,8 @@ from ...terminal import log, progress
 def stored_models(path: Path) -> list[Path]:
     """A run's checkpoints, newest first, after its bundle if it has one."""
     run = RunFolder(path)
-    if not (folders := run.store.folders()):
+    folders = run.store.folders()
+    if not folders:
         raise InputError(f"{path} has no checkpoints. Name the folder that 'train --out' wrote.")
     return [run.bundle] * run.bundle.is_dir() + folders[::-1]
 
@@ -53,8 +54,10 @@ def _metric(examples: ScoredExamples, scores: dict[str, Any]) -> tuple[str, Mode
     task = examples.task
     if examples.judge:
         return JUDGE_METRIC, "min"
-    if (own := task.recipe.metric.removeprefix("dev/")) in scores:
+    own = task.recipe.metric.removeprefix("dev/")
+    if own in scores:
         return own, task.recipe.checkpoint.retention().mode
-    if (default := task.metric.removeprefix("dev/")) in scores:
+    default = task.metric.removeprefix("dev/")
+    if default in scores:
         return default, direction_of(default) or "min"
     raise task.error("checkpoint.metric", f"to rank by it, name one of {', '.join(scores)}.")

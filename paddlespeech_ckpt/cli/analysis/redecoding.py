@@ -31,7 +31,8 @@ class Redecoder:
         search = self._task.search.with_weights(weights)
 
         def decode(network: nn.Layer, batch: Batch, with_times: bool) -> list[Transcript]:
-            transcripts, outputs = [], batch["outputs"]
+            transcripts = []
+            outputs = batch["outputs"]
             for number, found in enumerate(map(search, batch["log_probabilities"])):
                 best = task.choose(network, found, outputs, number) if outputs else found[0]
                 transcripts.append(Transcript(task.tokens.decode(best.tokens)))

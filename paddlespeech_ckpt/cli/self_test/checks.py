@@ -81,7 +81,8 @@ def _model_section(name: str, spec: ModelSpec, scratch: Path) -> dict[str, objec
     if "dropout" in spec.settings.model_fields:
         section["dropout"] = 0  # Each kind of device draws its own masks.
     if spec.write_sample:
-        section["pretrained"] = str(sample := scratch / f"{name}_pretrained")
+        sample = scratch / f"{name}_pretrained"
+        section["pretrained"] = str(sample)
         spec.write_sample_to(sample)
     return section
 
@@ -92,7 +93,8 @@ def _run_folder(recipe: Path, variant: str) -> Path:
 
 def _training(recipe: Path, variant: str, *overrides: str, profile: str | None = None) -> Training:
     """All start from the same stored weights, since each device would draw others."""
-    out, start = _run_folder(recipe, variant), _run_folder(recipe, "start")
+    out = _run_folder(recipe, variant)
+    start = _run_folder(recipe, "start")
     init_from = None if out == start else str(start)
     return Training(str(recipe), str(out), list(overrides), init_from, profile)
 
@@ -105,7 +107,8 @@ def _check_precisions(recipe: Path) -> Iterator[Result]:
     trainings = [_training(recipe, name, f"train.precision={name}") for name in TOLERANCES]
     problem = processes.on_all_ranks(trainings)
     for precision, tolerance in TOLERANCES.items():
-        run, reference = _run_folder(recipe, precision), _run_folder(recipe, "cpu")
+        run = _run_folder(recipe, precision)
+        reference = _run_folder(recipe, "cpu")
         check = f"{recipe.stem} {precision}"
         yield _judge(check, run, problem, compare_losses, reference, tolerance)
 
@@ -113,7 +116,8 @@ def _check_precisions(recipe: Path) -> Iterator[Result]:
 def _check_resume(recipe: Path) -> Iterator[Result]:
     endless = _training(recipe, "killed", "train.stop=100 steps")
     problem = processes.on_all_ranks([endless], _KILLED_AT_STEP)
-    killed, unbroken = _run_folder(recipe, "killed"), _run_folder(recipe, "unbroken")
+    killed = _run_folder(recipe, "killed")
+    unbroken = _run_folder(recipe, "unbroken")
     saved = ranks.from_rank_zero(lambda: [record.iteration for record in Store(killed).records()])
     if problem or not saved:
         yield Result("kill and resume", False, problem or "the killed run left no checkpoint")
@@ -163,7 +167,8 @@ def _largest_gap(run: Path, reference: Path) -> float:
 
 def compare_losses(run: Path, reference: Path, tolerance: float) -> tuple[bool, str]:
     """Whether every step of `run` has the loss of the `reference` run, and the figures."""
-    gap, rows = _largest_gap(run, reference), _metrics(run)
+    gap = _largest_gap(run, reference)
+    rows = _metrics(run)
     detail = f"{len(rows)} steps; the loss is within {gap:.1e} of the CPU's (limit {tolerance:g})"
     if skipped := rows[-1].get("train/skipped"):
         detail += f"; {skipped:g} skipped"

@@ -31,7 +31,8 @@ def transcribe_stream(recogniser: Recogniser, arguments: argparse.Namespace) -> 
     raw_rate = recogniser.sample_rate if arguments.sample_rate is None else arguments.sample_rate
     recogniser.stream(raw_rate, pause)  # A refusal should not have to wait for audio.
     with _open_blocks(arguments.audio[0], raw_rate, arguments.channel) as (rate, blocks):
-        stream, printer = recogniser.stream(rate, pause), _Printer(arguments.format)
+        stream = recogniser.stream(rate, pause)
+        printer = _Printer(arguments.format)
         try:
             for block in blocks:
                 printer.show(stream.feed(block), stream.partial)

@@ -18,7 +18,8 @@ from .chunks import Chunking
 CONVERT_BINS = "convert_bins"  # An optional input: 1 for sherpa-onnx's filters, and 0 for ours.
 EXTRA_FRAMES = 1
 
-_LOW_HERTZ, _HIGH_MARGIN_HERTZ = 20, 400
+_LOW_HERTZ = 20
+_HIGH_MARGIN_HERTZ = 400
 _WORD_START = "\u2581"
 _CHUNKING_KEYS = {
     "layers": "num_blocks",
@@ -43,7 +44,8 @@ def bin_conversion(sample_rate: int, mean: np.ndarray) -> tuple[np.ndarray, np.n
         low, high = np.log1p(np.array([_LOW_HERTZ, highest]) / 700)  # Kaldi's mel scale
         return np.linspace(low, high, len(mean) + 2)[1:-1]
 
-    ours, theirs = centres(sample_rate / 2), centres(sample_rate / 2 - _HIGH_MARGIN_HERTZ)
+    ours = centres(sample_rate / 2)
+    theirs = centres(sample_rate / 2 - _HIGH_MARGIN_HERTZ)
     weight = np.stack([np.interp(ours, theirs, row) for row in np.eye(len(mean))])
     bias = mean - np.interp(theirs, ours, mean) @ weight
     return weight.astype(np.float32), bias.astype(np.float32)

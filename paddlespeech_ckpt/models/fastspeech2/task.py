@@ -41,7 +41,8 @@ class FastSpeech2Task(TtsTask):
 
     def build_model(self) -> nn.Layer:
         kind = paddlespeech.PaddleSpeechFastSpeech2 if self._settings.paddlespeech else FastSpeech2
-        bins, tokens = self._frontend.mel.mel_bins, len(self.tokens)
+        bins = self._frontend.mel.mel_bins
+        tokens = len(self.tokens)
         return kind(self._settings, bins, tokens, len(self.assets.speakers), aligner_width(bins))
 
     def from_pretrained(self, foreign: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -69,21 +70,25 @@ class FastSpeech2Task(TtsTask):
         text = batch["tokens"], batch["tokens_lengths"], batch["speakers"]
         targets = frames[:, :, :PITCH], frames[:, :, PITCH], frames[:, :, ENERGY]
         if self._settings.paddlespeech:
-            terms, weight = paddlespeech.losses(network, *text, durations, *targets), 1.0
+            terms = paddlespeech.losses(network, *text, durations, *targets)
+            weight = 1.0
         else:
-            terms, weight = losses(network, *text, durations, *targets), _PROSODY_WEIGHT
+            terms = losses(network, *text, durations, *targets)
+            weight = _PROSODY_WEIGHT
         prosody = terms["duration"] + terms["pitch"] + terms["energy"]
         total = terms["mel"] + weight * prosody + alignment
         return {"loss": total, **terms, "alignment": alignment}
 
     def durations(self, network: nn.Layer, batch: Batch) -> list[np.ndarray]:
-        padded, lengths = self._align(network, batch)[0].numpy(), batch["tokens_lengths"].tolist()
+        padded = self._align(network, batch)[0].numpy()
+        lengths = batch["tokens_lengths"].tolist()
         padded = padded.reshape(len(lengths), -1, self._settings.states).sum(2)
         return [row[:length] for row, length in zip(padded, lengths, strict=True)]
 
     def generate(self, network: nn.Layer, batch: Batch) -> list[tuple[np.ndarray, np.ndarray]]:
         real = batch["frames"]
-        speed, pitch_shift = paddle.ones([], real.dtype), paddle.zeros([], real.dtype)
+        speed = paddle.ones([], real.dtype)
+        pitch_shift = paddle.zeros([], real.dtype)
         text = batch["tokens"], batch["tokens_lengths"], batch["speakers"]
         generated, lengths = network(*text, speed, pitch_shift)
         sizes = zip(lengths.tolist(), batch["frames_lengths"].tolist(), strict=True)
@@ -95,7 +100,8 @@ class FastSpeech2Task(TtsTask):
     def speak(
         self, network: nn.Layer, tokens: Tensor, speaker: Tensor, speed: Tensor, pitch: Tensor
     ) -> Tensor:
-        mean, deviation = self._frontend.statistics.mean, self._frontend.statistics.deviation
+        mean = self._frontend.statistics.mean
+        deviation = self._frontend.statistics.deviation
         lengths = paddle.ones_like(tokens).sum(1)
         mel, _ = network(tokens, lengths, speaker, speed, pitch.log() / float(deviation[PITCH]))
         return denormalised(mel, mean[:PITCH], deviation[:PITCH])

@@ -54,7 +54,9 @@ class GeneratorSettings(Section):
         """`upsample_scales`, or else the hop's prime factors, merged into a few, largest first."""
         if self.upsample_scales:
             return self.upsample_scales
-        scales, rest, primes = [1] * self.default_stages, hop_length, []
+        scales = [1] * self.default_stages
+        rest = hop_length
+        primes = []
         for factor in range(2, hop_length + 1):
             while rest % factor == 0:
                 primes.append(factor)
@@ -69,7 +71,8 @@ class GeneratorSettings(Section):
         if math.prod(scales) != hop_length:
             problem = f"their product has to be data.hop_length, which is {hop_length}."
             raise recipe.error(f"{section}.upsample_scales", problem)
-        if self.channels < (least := 2 ** len(scales)):
+        least = 2 ** len(scales)
+        if self.channels < least:
             problem = f"each upsampling halves it. Write {least} or more."
             raise recipe.error(f"{section}.channels", problem)
         if len(self.block_dilations) != len(self.block_kernels):
@@ -84,6 +87,7 @@ class HifiGanSettings(GeneratorSettings, PaddleSpeechKeys, CheckedSection):
     def check(self, recipe: Recipe) -> None:
         data = recipe.section("data", VocoderData)
         self.check_sizes(recipe, "model", data.hop_length)
-        if data.crop_seconds < (window := data.n_fft / data.sample_rate):
+        window = data.n_fft / data.sample_rate
+        if data.crop_seconds < window:
             problem = f"a crop has to fill a window of the mel loss. Write more than {window:.3g}."
             raise recipe.error("data.crop_seconds", problem)

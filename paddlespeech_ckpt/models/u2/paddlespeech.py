@@ -92,7 +92,8 @@ def _pieces(path: Path) -> bytes:
 
 def _statistics(source: PaddleSpeechSource, mel_bins: int) -> Statistics:
     """PaddleSpeech may normalise when it reads the features, inside the model, or both."""
-    mean, deviation = np.zeros(mel_bins), np.ones(mel_bins)
+    mean = np.zeros(mel_bins)
+    deviation = np.ones(mel_bins)
     steps = steps_of(_preprocessing(source))
     if unknown := sorted(steps.keys() - _KNOWN_STEPS):
         raise InputError(
@@ -110,7 +111,8 @@ def _statistics(source: PaddleSpeechSource, mel_bins: int) -> Statistics:
             deviation = deviation / weights["encoder.global_cmvn.istd"]
         else:
             measured = _read_sums(source, source.config["cmvn_file"], mel_bins)
-            mean, deviation = mean + deviation * measured.mean, deviation * measured.deviation
+            mean = mean + deviation * measured.mean
+            deviation = deviation * measured.deviation
     return Statistics(mean.astype(np.float32), deviation.astype(np.float32))
 
 

@@ -17,7 +17,8 @@ from ..ctc.settings import ctc_length_rule
 
 SUBSAMPLING = 4  # feature frames for each output frame
 RECEPTIVE_FIELD = 7  # feature frames that one output frame is made from
-_STREAM_CHUNK_SIZE, _STREAM_LEFT_CHUNKS = 16, 4
+_STREAM_CHUNK_SIZE = 16
+_STREAM_LEFT_CHUNKS = 4
 
 
 class U2Settings(JointSettings, PaddleSpeechKeys):

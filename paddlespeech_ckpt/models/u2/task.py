@@ -41,7 +41,8 @@ class U2Task(JointTask):
 
     def forward(self, network: nn.Layer, batch: Batch) -> Outputs:
         features = batch["features"]
-        if (missing := RECEPTIVE_FIELD - features.shape[1]) > 0:
+        missing = RECEPTIVE_FIELD - features.shape[1]
+        if missing > 0:
             features = F.pad(features, [0, 0, 0, missing, 0, 0])
         chunks = self._chunks(network.training, features.shape[1] // SUBSAMPLING)
         encoded, lengths = network.encode(features, batch["features_lengths"], chunks)

@@ -104,7 +104,8 @@ class VitsSettings(PiperKeys, TransformerSettings, CheckedSection):
     def check(self, recipe: Recipe) -> None:
         data = recipe.section("data", VitsData)
         self.decoder.check_sizes(recipe, "model.decoder", data.hop_length)
-        if self.segment_frames < (least := data.n_fft // data.hop_length):
+        least = data.n_fft // data.hop_length
+        if self.segment_frames < least:
             problem = f"a segment has to fill a window of the mel loss. Write {least} or more."
             raise recipe.error("model.segment_frames", problem)
         widths = self.discriminator.scale_channels if self.discriminator else ()
@@ -117,6 +118,7 @@ def vits_length_rule(
     recipe: Recipe, utterance: Utterance, symbols: Sequence[str], frames: int
 ) -> str | None:
     """Each token needs a frame: the symbols, a mark at each end, and blanks between them."""
-    if frames < (tokens := 2 * len(symbols) + 3):
+    tokens = 2 * len(symbols) + 3
+    if frames < tokens:
         return f"too short for its text: {frames} frames, and it needs {tokens}"
     return None

@@ -103,7 +103,8 @@ class VitsTask(GanTask, PiperTask):
         posterior: Gaussian,
     ) -> Losses:
         """How well the text predicts the `latents`, which are a draw from `posterior`."""
-        frames, tokens = batch["spectrogram_lengths"], batch["tokens_lengths"]
+        frames = batch["spectrogram_lengths"]
+        tokens = batch["tokens_lengths"]
         hidden, prior = network.text_encoder(batch["tokens"], tokens)
         flowed = network.flow(latents, frames, speaker)
         durations = align(flowed, frames, prior, tokens)
@@ -126,15 +127,18 @@ class VitsTask(GanTask, PiperTask):
         )
 
     def durations(self, network: nn.Layer, batch: Batch) -> list[np.ndarray]:
-        frames, tokens = batch["spectrogram_lengths"], batch["tokens_lengths"]
+        frames = batch["spectrogram_lengths"]
+        tokens = batch["tokens_lengths"]
         speaker = network.speaker_vectors(batch["speakers"])
         flowed = network.flow(self.posterior(network, batch, speaker).mean, frames, speaker)
         padded = align(flowed, frames, network.text_encoder(batch["tokens"], tokens)[1], tokens)
         return [row[:length] for row, length in zip(padded.numpy(), tokens.tolist(), strict=True)]
 
     def generate(self, network: nn.Layer, batch: Batch) -> list[tuple[np.ndarray, np.ndarray]]:
-        frontend, pairs = self._frontend, []
-        lengths, speakers = batch["spectrogram_lengths"].tolist(), batch["speakers"].tolist()
+        frontend = self._frontend
+        pairs = []
+        lengths = batch["spectrogram_lengths"].tolist()
+        speakers = batch["speakers"].tolist()
         rows = zip(
             batch["utterances"], speakers, batch["spectrogram"].numpy(), lengths, strict=True
         )

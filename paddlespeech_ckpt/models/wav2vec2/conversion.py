@@ -10,8 +10,10 @@ from .architecture import Architecture
 Weights = dict[str, np.ndarray]
 
 _BODY = "wav2vec2."  # A model that was saved without any head lacks this prefix.
-_MASK, _THEIR_MASK = "embedding.mask", "masked_spec_embed"
-_POSITIONS, _THEIR_POSITIONS = "embedding.positions", "encoder.pos_conv_embed.conv"
+_MASK = "embedding.mask"
+_THEIR_MASK = "masked_spec_embed"
+_POSITIONS = "embedding.positions"
+_THEIR_POSITIONS = "encoder.pos_conv_embed.conv"
 # PyTorch's names for the length and the direction of a normalised weight: the old, and the new.
 _WEIGHT_NORM = ("weight_g", "weight_v")
 _PARAMETRIZED = ("parametrizations.weight.original0", "parametrizations.weight.original1")
@@ -35,7 +37,8 @@ class _Layer(NamedTuple):
 
 def _layers(shape: Architecture) -> Iterator[_Layer]:
     for n in range(len(shape.conv_dim)):
-        ours, theirs = f"feature_encoder.layers.{n}", f"feature_extractor.conv_layers.{n}"
+        ours = f"feature_encoder.layers.{n}"
+        theirs = f"feature_extractor.conv_layers.{n}"
         yield _Layer(ours, f"{theirs}.conv", shape.conv_bias)
         if shape.feat_extract_norm == "layer" or n == 0:
             yield _Layer(f"{ours}.norm", f"{theirs}.layer_norm")

@@ -49,7 +49,8 @@ class WaveformFrontend(Frontend):
     @classmethod
     def load(cls, data: Any, files: Mapping[str, bytes]) -> Frontend:
         keys = preprocessor_keys(files)
-        if (rate := keys.get("sampling_rate", 16000)) != data.sample_rate:
+        rate = keys.get("sampling_rate", 16000)
+        if rate != data.sample_rate:
             raise InputError(
                 f"data.sample_rate is {data.sample_rate}, and {model_name(files)} takes {rate} Hz. "
                 f"Set it to {rate}; your audio is resampled to that."
@@ -72,7 +73,8 @@ class WaveformFrontend(Frontend):
 
     def time_mask(self, samples: int, rng: np.random.Generator) -> np.ndarray:
         """[frames] for an utterance of so many samples: 1 where training hides a frame, else 0."""
-        mask, settings = np.zeros(self.frames(samples), np.float32), self.data.time_masks
+        mask = np.zeros(self.frames(samples), np.float32)
+        settings = self.data.time_masks
         if settings and len(mask) > settings.frames:
             # Rounding at random keeps the share right on average, also for short utterances.
             count = int(settings.share * len(mask) / settings.frames + rng.random())

@@ -34,7 +34,8 @@ _CONFIG = {
 def write_sample(folder: Path, **changes: Any) -> None:
     """Write the model into `folder` in the layout of transformers, with `changes` to its config."""
     config = _CONFIG | changes
-    shape, rng = Architecture.model_validate(config), np.random.default_rng(0)
+    shape = Architecture.model_validate(config)
+    rng = np.random.default_rng(0)
     weights = {}
     for name, tensor in Wav2Vec2(shape, len(_TOKENS)).state_dict().items():
         fresh = tensor.numpy()

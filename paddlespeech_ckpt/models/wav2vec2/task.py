@@ -28,7 +28,8 @@ class Wav2Vec2Task(CtcTask):
         super().__init__(recipe)
         assert isinstance(self.assets.frontend, WaveformFrontend)
         assert isinstance(self.assets.tokenizer, Wav2Vec2Tokenizer)
-        self._frontend, self._tokenizer = self.assets.frontend, self.assets.tokenizer
+        self._frontend = self.assets.frontend
+        self._tokenizer = self.assets.tokenizer
         self._settings = recipe.section("model", Wav2Vec2Settings)
         self._shape = self.assets.frontend.architecture
 
@@ -73,7 +74,8 @@ class Wav2Vec2Task(CtcTask):
         weight = rng.normal(0, _NEW_ROW_DEVIATION, size).astype(np.float32)
         bias = np.zeros(len(weight), np.float32)
         if pretrained:
-            found, expected = foreign["lm_head.weight"].shape, (len(pretrained), size[1])
+            found = foreign["lm_head.weight"].shape
+            expected = (len(pretrained), size[1])
             if found != expected:
                 raise self.recipe.error(
                     "model.pretrained",

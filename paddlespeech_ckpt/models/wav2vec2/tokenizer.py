@@ -19,7 +19,10 @@ from .architecture import (
 )
 from .settings import Wav2Vec2Data
 
-BLANK, UNKNOWN, START, END = "<blank>", "<unk>", "<bos>", "<eos>"
+BLANK = "<blank>"
+UNKNOWN = "<unk>"
+START = "<bos>"
+END = "<eos>"
 _BROKEN_BAR = "\u00a6"
 # Our special symbols -> their key in tokenizer_config.json, and their usual spelling there.
 _ROLES = {
@@ -33,7 +36,8 @@ _ROLES = {
 
 def pretrained_symbols(files: Mapping[str, bytes]) -> list[str]:
     """The symbol of each row of the pretrained output layer. Empty if there is no such layer."""
-    architecture, vocabulary = Architecture.read(files), read_json(files, VOCABULARY)
+    architecture = Architecture.read(files)
+    vocabulary = read_json(files, VOCABULARY)
     tokens = {row: token for token, row in vocabulary.items() if isinstance(row, int)}
     if not (architecture.has_ctc_output and tokens):
         return []
@@ -84,7 +88,8 @@ class Wav2Vec2Tokenizer(Tokenizer):
     def from_pretrained(
         cls, recipe: Recipe, files: Mapping[str, bytes], utterances: Sequence[Utterance]
     ) -> Tokenizer:
-        data, name = recipe.section("data", Wav2Vec2Data), model_name(files)
+        data = recipe.section("data", Wav2Vec2Data)
+        name = model_name(files)
         used = sorted({character for utterance in utterances for character in utterance.text})
         text = "".join(used)
         is_lower = "lower" in data.normalise or text.islower()
@@ -107,7 +112,8 @@ class Wav2Vec2Tokenizer(Tokenizer):
             return cls(own)
         log.info(
             "Making a table of the training text's %d characters. New to the model: %s.",
-            *(len(needed), abridge(missing, 20) or "none"),
+            len(needed),
+            abridge(missing, 20) or "none",
         )
         return cls(with_special_symbols([SPACE, *needed]))
 

@@ -30,7 +30,8 @@ def tensor_names(shape: Architecture) -> Iterator[tuple[str, str, bool]]:
         yield f"{part}.positions", f"{part}.embed_positions.weight", False
         yield from _layer(f"{part}.norm", f"{part}.layer_norm")
         for number in range(count):
-            ours, theirs = f"{part}.blocks.{number}", f"{part}.layers.{number}"
+            ours = f"{part}.blocks.{number}"
+            theirs = f"{part}.layers.{number}"
             yield from _layer(f"{ours}.feed_forward_norm", f"{theirs}.final_layer_norm")
             yield from _layer(f"{ours}.expand", f"{theirs}.fc1", is_linear=True)
             yield from _layer(f"{ours}.contract", f"{theirs}.fc2", is_linear=True)
@@ -113,7 +114,8 @@ def transformers_files(
             "task_to_id": {t: tokenizer.ids[f"<|{t}|>"] for t in ("transcribe", "translate")},
             "task": "transcribe",
         }
-    if (token := tokenizer.language_token(language)) is not None:
+    token = tokenizer.language_token(language)
+    if token is not None:
         generation["language"] = tokenizer.symbols[token]
 
     config = json.loads(stored[CONFIG]) | {"architectures": ["WhisperForConditionalGeneration"]}

@@ -24,7 +24,8 @@ from .tokenizer import WhisperTokenizer
 UNKNOWN_LANGUAGE = -1  # in place of a language's token
 
 _RETRY_TEMPERATURES = (0.2, 0.4, 0.6, 0.8)
-_PROMPT_TOKENS, _USUAL_TOKENS_PER_SECOND = 4, 3
+_PROMPT_TOKENS = 4
+_USUAL_TOKENS_PER_SECOND = 3
 
 
 @dataclass
@@ -49,7 +50,9 @@ class CachedScorer:
     """Gives the search its logits, and reads each token only once."""
 
     def __init__(self, network: Whisper, cache: Cache, prompts: Sequence[list[int]]) -> None:
-        self._network, self._cache, self._prompts = network, cache.without_text(), prompts
+        self._network = network
+        self._cache = cache.without_text()
+        self._prompts = prompts
         self._rows = len(prompts)
 
     def first(self) -> np.ndarray:
@@ -140,7 +143,8 @@ class WhisperDecoder:
 
     def _encode(self, network: Whisper, pieces: Sequence[Piece]) -> tuple[Tensor, Tensor | None]:
         windows = collate([{"x": to_window(p.features, self.is_full_window)} for p in pieces])
-        features, lengths = input_for(network, windows["x"]), windows["x_lengths"]
+        features = input_for(network, windows["x"])
+        lengths = windows["x_lengths"]
         if lengths.min() < lengths.max():
             return network.encoder(features, input_for(network, lengths))
         if lengths.max() < WINDOW_FRAMES:
@@ -201,7 +205,8 @@ class WhisperDecoder:
     def _alignment_scores(self, cache: Cache) -> Tensor:
         """[windows, heads, tokens, positions], of the heads that follow the speech."""
         assert cache.layers[0].audio_queries is not None
-        layers, heads = len(cache.layers), cache.layers[0].audio_queries.shape[1]
+        layers = len(cache.layers)
+        heads = cache.layers[0].audio_queries.shape[1]
         # A distilled model may still list the heads of its teacher.
         listed = self.tokenizer.generation.get("alignment_heads") or ()
         chosen = [(layer, head) for layer, head in listed if layer < layers and head < heads]

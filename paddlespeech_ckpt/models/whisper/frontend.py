@@ -12,7 +12,8 @@ from ...data.frontends.base import Frontend
 from .architecture import FRAMES_PER_SECOND, SAMPLE_RATE, WINDOW_FRAMES, Architecture
 from .settings import WhisperData
 
-N_FFT, HOP = 400, SAMPLE_RATE // FRAMES_PER_SECOND
+N_FFT = 400
+HOP = SAMPLE_RATE // FRAMES_PER_SECOND
 _DECIBELS_PER_UNIT = 40  # of the normalised features
 
 _RANGE = 80 / _DECIBELS_PER_UNIT  # What lies further below a clip's peak is raised to that level.
@@ -91,7 +92,8 @@ def to_window(features: np.ndarray, is_full: bool) -> np.ndarray:
 
 def split_at_pauses(features: np.ndarray) -> list[tuple[int, np.ndarray]]:
     """Pieces that each fit into a window, with their first frames. A clip that fits stays whole."""
-    pieces, start = [], 0
+    pieces = []
+    start = 0
     while len(features) - start > LogMel(1).frames(WINDOW_FRAMES * HOP):
         earliest = start + WINDOW_FRAMES // 2
         loudness = features[earliest : start + WINDOW_FRAMES].mean(axis=1)

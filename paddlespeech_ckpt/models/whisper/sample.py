@@ -42,7 +42,8 @@ def write_sample(folder: Path, is_multilingual: bool = True, **sizes: int) -> No
     (folder / CONFIG).write_text(json.dumps(config))
     (folder / GENERATION).write_text(json.dumps({"is_multilingual": is_multilingual, **tokens}))
 
-    rng, weights = np.random.default_rng(0), {}
+    rng = np.random.default_rng(0)
+    weights = {}
     for ours, theirs, _ in tensor_names(shape):
         size = _size_of(ours, shape)
         spread = np.prod(size[1:]) ** -0.5 if len(size) > 1 else 0.1

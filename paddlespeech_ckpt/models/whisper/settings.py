@@ -88,7 +88,8 @@ def whisper_length_rule(
 ) -> str | None:
     """A clip has to fit into the encoder's window, and its text into the decoder's."""
     # The last two frames hold only the tail of the final samples.
-    if (seconds := (frames - 2) / FRAMES_PER_SECOND) > WINDOW_SECONDS:
+    seconds = (frames - 2) / FRAMES_PER_SECOND
+    if seconds > WINDOW_SECONDS:
         return f"too long: {seconds:.2f} s, and Whisper's window is {WINDOW_SECONDS} s"
     if len(symbols) > MAX_TEXT_TOKENS:
         return f"text too long: {len(symbols)} tokens, and Whisper takes {MAX_TEXT_TOKENS}"

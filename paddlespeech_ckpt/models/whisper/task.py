@@ -62,9 +62,11 @@ class WhisperTask(AsrTask):
 
     def loss(self, network: nn.Layer, batch: Batch) -> Losses:
         """The cross-entropy of each utterance's language and text, summed over its tokens."""
-        features, lengths = batch["features"], batch["features_lengths"]
+        features = batch["features"]
+        lengths = batch["features_lengths"]
         if features.shape[1] > WINDOW_FRAMES:
-            features, lengths = features[:, :WINDOW_FRAMES], lengths.clip(max=WINDOW_FRAMES)
+            features = features[:, :WINDOW_FRAMES]
+            lengths = lengths.clip(max=WINDOW_FRAMES)
         audio = network.encoder(features, lengths)
         targets = batch["tokens"]
         count = targets.shape[0]
@@ -148,7 +150,8 @@ class WhisperTask(AsrTask):
     # Other forms of the model.
 
     def export_inputs(self, length: int) -> dict[str, np.ndarray]:
-        rng, count = np.random.default_rng(0), length % 2 + 1
+        rng = np.random.default_rng(0)
+        count = length % 2 + 1
         shape = (count, 2 * length, self.architecture.num_mel_bins)
         return {
             "features": rng.normal(size=shape).astype(np.float32),

@@ -67,7 +67,8 @@ class WhisperTokenizer(Tokenizer):
             special = {token["content"]: token["id"] for token in description["added_tokens"]}
             ids = description["model"]["vocab"] | special
             names = {int(number): symbol for symbol, number in ids.items()}
-            self.end, self.start = special["<|endoftext|>"], special["<|startoftranscript|>"]
+            self.end = special["<|endoftext|>"]
+            self.start = special["<|startoftranscript|>"]
             self._transcribe = special["<|transcribe|>"]
             self._no_timestamps = special["<|notimestamps|>"]
         except (LookupError, TypeError, ValueError) as error:
@@ -102,7 +103,8 @@ class WhisperTokenizer(Tokenizer):
         tokenizer._check(
             recipe, "model.language", recipe.section("model", WhisperSettings).language
         )
-        if (language := recipe.section("decode", WhisperDecodeSettings).language) != DETECT:
+        language = recipe.section("decode", WhisperDecodeSettings).language
+        if language != DETECT:
             tokenizer._check(recipe, "decode.language", language)
         return tokenizer
 
@@ -118,7 +120,8 @@ class WhisperTokenizer(Tokenizer):
                     "%d training utterances, the first at %s, name no language that Whisper "
                     "knows, so it is detected for each. It is safer to set model.language to "
                     "their language, or to a related one.",
-                    *(len(unknown), unknown[0].place),
+                    len(unknown),
+                    unknown[0].place,
                 )
         return tokenizer
 

@@ -18,7 +18,8 @@ from ....pretrained.paddlespeech.source import PaddleSpeechSource
 from ....pretrained.settings import PaddleSpeechFormat
 from ....tokenizers.table import TOKENS, write_table
 
-_PHONES, _SPEAKERS = "phone_id_map.txt", "speaker_id_map.txt"
+_PHONES = "phone_id_map.txt"
+_SPEAKERS = "speaker_id_map.txt"
 _FIXED = {
     "model.encoder_type": "transformer",
     "model.decoder_type": "transformer",
@@ -128,7 +129,8 @@ def _speakers(source: PaddleSpeechSource) -> list[str]:
 
 def _statistics(source: PaddleSpeechSource, mel_bins: int) -> Statistics:
     mel = tts.read_statistics(source.require("speech_stats.npy"), mel_bins)
-    pitch, energy = source.find("pitch_stats.npy"), source.find("energy_stats.npy")
+    pitch = source.find("pitch_stats.npy")
+    energy = source.find("energy_stats.npy")
     if not (pitch and energy):  # PaddleSpeech synthesizes without them.
         return mel.join(TYPICAL_PROSODY)
     return mel.join(tts.read_statistics(pitch, 1)).join(tts.read_statistics(energy, 1))
@@ -146,7 +148,8 @@ def convert_weights(foreign: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         weights[name] = np.concatenate([np.zeros_like(weights[name][:1]), weights[name][1:]])
     # It scales a speaker's vector to length 1 at each use. Doing that once gives the same voice,
     # and lets a vector of zeros be trained.
-    if (speakers := weights.get("speakers.weight")) is not None:
+    speakers = weights.get("speakers.weight")
+    if speakers is not None:
         lengths = np.linalg.norm(speakers, axis=1, keepdims=True)
         weights["speakers.weight"] = speakers / np.maximum(lengths, 1e-12)
     return weights

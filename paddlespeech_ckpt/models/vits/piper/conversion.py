@@ -85,7 +85,8 @@ def _weights_of(source: PiperSource) -> dict[str, np.ndarray]:
 
 
 def _pipers_keys(source: PiperSource, weights: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    config, contents = source.config, source.contents
+    config = source.config
+    contents = source.contents
     if config.phoneme_type not in _TEXT_KINDS:
         raise InputError(
             f"{source.config_file}: the phoneme_type '{config.phoneme_type}' is not supported. "
@@ -109,7 +110,8 @@ def _pipers_keys(source: PiperSource, weights: Mapping[str, np.ndarray]) -> dict
         "hop_length": hop,
         "n_fft": _WINDOW_HOPS * hop,
     }
-    if (first := weights.get(f"{POSTERIOR}input.weight")) is not None:
+    first = weights.get(f"{POSTERIOR}input.weight")
+    if first is not None:
         data["n_fft"] = 2 * (len(first) - 1)
         model["discriminator"] = _DISCRIMINATOR
     return {"model": model, "data": data}

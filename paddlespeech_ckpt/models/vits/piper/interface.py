@@ -37,7 +37,8 @@ class PiperInterface(VoiceInterface):
     def inputs(
         self, symbols: Sequence[str], speaker: int, speed: float, pitch: float
     ) -> dict[str, np.ndarray]:
-        keys, ids = self._keys, self.tokenizer.encode_sentence(symbols)
+        keys = self._keys
+        ids = self.tokenizer.encode_sentence(symbols)
         scales = keys.noise_scale, keys.length_scale / speed, keys.duration_noise_scale
         return {
             "input": np.array([ids], np.int64),
@@ -55,7 +56,8 @@ class PiperInterface(VoiceInterface):
     def graph(self, layer: Any) -> Graph:
         values = self.recipe.as_dict()
         model = {key: values["model"][key] for key in _MODEL_KEYS}
-        if (vectors := layer.network.speakers) is not None:
+        vectors = layer.network.speakers
+        if vectors is not None:
             model["speaker_width"] = vectors.weight.shape[1]
         data = {key: values["data"][key] for key in _DATA_KEYS}
         own = {
@@ -65,14 +67,16 @@ class PiperInterface(VoiceInterface):
         return Graph(layer, self.made_up_inputs, ["output"], metadata=self._for_sherpa() | own)
 
     def files(self) -> dict[str, bytes]:
-        kind, ids = self.tokenizer.kind, self._ids()
+        kind = self.tokenizer.kind
+        ids = self._ids()
         if kind not in ("espeak", "characters"):
             log.warning(
                 "Piper and sherpa-onnx cannot turn text into the phones of 'data.text: %s'. "
                 "This package speaks the export; for those two, train with 'espeak'.",
                 kind,
             )
-        keys, speakers = self._keys, self.assets.speakers
+        keys = self._keys
+        speakers = self.assets.speakers
         config = PiperConfig(
             audio=Audio(sample_rate=self.recipe.data.sample_rate),
             espeak=Espeak(voice=self._voice() or ""),

@@ -40,7 +40,8 @@ class PiperTask(TtsTask):
             log.warning(
                 "the pretrained voice speaks at %d Hz, and data.sample_rate is %d, which shifts "
                 "its pitch and speed. Remove that key: recordings are resampled.",
-                *(rate, self.recipe.data.sample_rate),
+                rate,
+                self.recipe.data.sample_rate,
             )
         return convert_generator(foreign)
 

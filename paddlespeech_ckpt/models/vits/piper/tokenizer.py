@@ -34,14 +34,17 @@ class PiperTokenizer(PhonemeTokenizer):
     def from_pretrained(
         cls, recipe: Recipe, files: Mapping[str, bytes], utterances: Sequence[Utterance]
     ) -> Tokenizer:
-        keys, language = recipe.section("data", PhonemeKeys), recipe.data.language
+        keys = recipe.section("data", PhonemeKeys)
+        language = recipe.data.language
         if keys.text == "espeak" and keys.espeak_voice and language:
             voice, wanted = (voice_name(name) for name in (keys.espeak_voice, language))
             if voice.partition("-")[0] != wanted.partition("-")[0]:
                 log.warning(
                     "data.language is %s, but eSpeak NG will read the texts as '%s'. To change "
                     "the voice's language, set data.espeak_voice to %s.",
-                    *(language, voice, wanted),
+                    language,
+                    voice,
+                    wanted,
                 )
         return super().from_pretrained(recipe, files, utterances)
 

@@ -34,7 +34,8 @@ class OwnSpeech:
     def __init__(
         self, frontend: VitsFrontend, encoder_input: EncoderInput, is_constant: bool
     ) -> None:
-        self._frontend, self._encoder_input = frontend, encoder_input
+        self._frontend = frontend
+        self._encoder_input = encoder_input
         self._reading = functools.lru_cache(_KEPT_SENTENCES if is_constant else 0)(self._read)
 
     def __call__(self, network: nn.Layer, batch: Batch) -> Batch:

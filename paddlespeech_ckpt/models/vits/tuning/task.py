@@ -65,7 +65,8 @@ class TuningTask(VitsTask):
         self._own_speech = OwnSpeech(self._frontend, self._encoder_input, is_constant)
 
     def build_model(self) -> nn.Layer:
-        network, bins = super().build_model(), self._encoder_input.bins
+        network = super().build_model()
+        bins = self._encoder_input.bins
         network.posterior_encoder = SmallEncoder(self._tuning, bins, self._settings.latent_width)
         return network
 
@@ -76,7 +77,8 @@ class TuningTask(VitsTask):
         return LogMel(self._band, self._magnitudes)
 
     def frozen_layers(self) -> Sequence[str]:
-        if "text_encoder" in self._tuning.frozen and (symbols := self._new_symbols()):
+        symbols = self._new_symbols() if "text_encoder" in self._tuning.frozen else []
+        if symbols:
             log.warning(
                 "the pretrained voice lacks the symbols %s, and its frozen text encoder cannot "
                 "learn them. Take them out of the texts, or set model.tuning.frozen to [flow].",
@@ -152,7 +154,8 @@ class TuningTask(VitsTask):
     def audio_losses(
         self, network: nn.Layer, batch: Batch, speaker: Tensor | None, latents: Tensor
     ) -> Losses:
-        counts, frames = batch["segment_frames_lengths"].numpy(), batch["segment_frames"].numpy()
+        counts = batch["segment_frames_lengths"].numpy()
+        frames = batch["segment_frames"].numpy()
         rows, slots = np.nonzero(np.arange(frames.shape[1]) < counts[:, None])
         real = _take(batch["segment_samples"].flatten(0, 1), rows * frames.shape[1] + slots)
         chosen = _take(
@@ -180,7 +183,8 @@ class TuningTask(VitsTask):
         durations: Tensor,
     ) -> Tensor:
         """A regression, because the likelihood needs layers that the voice did not bring."""
-        lengths, found = batch["tokens_lengths"], durations.astype(hidden.dtype)
+        lengths = batch["tokens_lengths"]
+        found = durations.astype(hidden.dtype)
         drawn = network.duration_predictor(hidden, lengths, speaker, 0.0, paddle.zeros_like)
         # Synthesis rounds up. The gradient passes as if it did not.
         rounded = drawn + (drawn.ceil() - drawn).detach()
