@@ -50,14 +50,12 @@ def initialise(
 
 
 def _compare_settings(task: Task, source: Checkpoint) -> None:
-    trained_with = dict(flatten(stored_values(source.files))) if CONFIG in source.files else {}
+    stored = dict(flatten(stored_values(source.files))) if CONFIG in source.files else {}
     given = dict(flatten(task.recipe.as_dict()))
     for key in given:
         rule = rule_for(task.recipe, key, OnInitFrom.IGNORE)
-        if rule is not OnInitFrom.IGNORE and trained_with.get(key, given[key]) != given[key]:
-            difference = (
-                f"--init-from was trained with {key}: {trained_with[key]}, not {given.get(key)}."
-            )
+        if rule is not OnInitFrom.IGNORE and stored.get(key, given[key]) != given[key]:
+            difference = f"--init-from was trained with {key}: {stored[key]}, not {given[key]}."
             if rule is OnInitFrom.REFUSE:
                 raise InputError(f"{difference} {_CURE}")
             log.warning("%s", difference)

@@ -41,6 +41,8 @@ class Judge(Protocol):
 class ScoredExamples(Examples):
     """With a `judge`, evaluation adds its scores of a voice to the task's."""
 
+    task: Task
+
     def __init__(self, task: Task, features: SplitFeatures, judge: Judge | None = None) -> None:
         super().__init__(task, features)
         self.judge = judge
