@@ -50,6 +50,7 @@ def test_the_examples_run(tmp_path):
         "faster",
         "own",
         "counting",
+        "digits",
     }
     assert runs.history(tmp_path / "runs/counting")[-1]["train/hours"] > 0
     assert runs.saved_steps(tmp_path / "runs/script") == [10, 15]

@@ -18,6 +18,7 @@ import paddle.distributed as dist
 from ..devices.device import host_tensor
 from ..errors import InputError, OtherRankError, ReadError, RunError
 from ..process.environment import rank, world_size
+from ..user_code import with_user_line
 from .heartbeat import Heartbeat
 from .network import choose_gloo_interface
 from .peers import Peers
@@ -255,7 +256,9 @@ def each(work: Callable[[], T]) -> T:
             result = work()
         except Exception as raised:
             failure = raised
-    description = (_as_passed_on(failure), str(failure)) if failure else None
+    description = None
+    if failure:
+        description = (_as_passed_on(failure), with_user_line(str(failure), failure))
     failures = gather(description)
     for number, other in enumerate(failures):
         if other:

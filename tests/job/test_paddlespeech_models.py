@@ -10,6 +10,7 @@ import yaml
 
 from paddlespeech_ckpt import InputError, load_model
 from paddlespeech_ckpt.inference.bundle import open_model, read_bundle
+from paddlespeech_ckpt.inference.usable import for_inference
 from paddlespeech_ckpt.pretrained.paddlespeech.source import PaddleSpeechSource
 from paddlespeech_ckpt.recipe.loading import load_recipe
 from paddlespeech_ckpt.recipe.paddlespeech_yaml import translate
@@ -118,7 +119,7 @@ def test_every_method_times_its_words_even_for_nonsense(example, method):
     task, network = open_model(example, "cpu", overrides=[f"decode.method={method}"])
     # The decoder then repeats one letter more often than CTC has frames for.
     network.decoder.output.bias.set_value(50 * np.eye(len(LETTERS), dtype="float32")[3])
-    (heard,) = task.for_inference(network).transcribe_all([runs.SAMPLE / "audio/test_000.ogg"])
+    (heard,) = for_inference(task, network).transcribe_all([runs.SAMPLE / "audio/test_000.ogg"])
     assert heard.text
     assert [word.word for word in heard.words] == heard.text.split()
     assert all(0 <= word.start <= word.end for word in heard.words)

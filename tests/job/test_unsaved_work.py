@@ -51,7 +51,7 @@ def test_an_error_inside_a_step_saves_nothing(recipe, out):
         ("def test(self, model, batch): raise KeyError('in test')", "in test"),
         ("def summarise(self, results): raise KeyError('in summarise')", "in summarise"),
         ("def summarise(self, results): return {'names': {1}}", "fits into results.json"),
-        ("def for_inference(self, model): raise KeyError('in for_inference')", "in for_inference"),
+        ("def decode(self, model, batch): raise KeyError('in decode')", "in decode"),
     ],
 )
 def test_a_broken_hook_is_met_before_the_first_step(recipe, out, tmp_path, hook, message):

@@ -114,8 +114,8 @@ def test_the_recipes_chunks_apply_in_training_and_in_decoding(tmp_path):
     assert len({float(task.loss(network, batch)["ctc"]) for _ in range(8)}) > 2
     network.eval()
     inputs = batch["features"], batch["features_lengths"]
-    encoded = task.definition.forward(network, batch).encoded
+    encoded = task.forward(network, batch).encoded
     np.testing.assert_array_equal(encoded, network.encode(*inputs, Chunks(2))[0])
     assert not np.allclose(encoded, network.encode(*inputs)[0], atol=1e-3)
     shortest = {"features": batch["features"][:1, :1], "features_lengths": T([1])}
-    assert task.definition.forward(network, shortest).logits.shape[1] == 1
+    assert task.forward(network, shortest).logits.shape[1] == 1

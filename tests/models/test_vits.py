@@ -130,7 +130,7 @@ def test_a_gpu_gives_the_losses_and_gradients_of_a_cpu(tmp_path):
         device.activate(place)
         (tmp_path / place).mkdir()
         task, batch = fitting.prepare(tmp_path / place, RECIPE)
-        with_random_weights(task.definition.auxiliary_networks()["discriminator"])
+        with_random_weights(task.auxiliary_networks()["discriminator"])
         network = with_random_weights(task.build_model())
         steps.append(losses_and_gradient(task, network, batch | {"step": 9}))
     assert_same_step(*steps, 1e-2)
@@ -162,7 +162,7 @@ def test_an_utterance_shorter_than_a_segment_is_padded_with_silence(tmp_path):
     task, batch = fitting.prepare(tmp_path, RECIPE, fitting.short_rows(1), overrides)
     assert batch["spectrogram_lengths"].tolist() == [200]
     assert not batch["segment"].numpy()[0, -64:].any()
-    assert task.definition.auxiliary_networks() == {}
+    assert task.auxiliary_networks() == {}
     losses = task.loss(task.build_model(), batch | {"step": 9})
     assert losses.keys() == {"loss", "mel", "kl", "duration"}
     assert math.isfinite(losses["loss"])

@@ -8,8 +8,14 @@ from paddlespeech_ckpt import InputError, load_model
 from paddlespeech_ckpt.audio.mel import Mel
 from paddlespeech_ckpt.export.onnx import export_to_onnx
 from paddlespeech_ckpt.export.paddle_inference import export_for_inference
+<<<<<<< HEAD
 from paddlespeech_ckpt.modules import kernels
 from paddlespeech_ckpt.modules.phase import PhaseEstimator
+=======
+from paddlespeech_ckpt.inference.usable import for_inference
+from paddlespeech_ckpt.models.vocos.phase import PhaseEstimator
+from paddlespeech_ckpt.modules.kernels import cpu as cpu_forms
+>>>>>>> 621b530 (PATCH)
 from paddlespeech_ckpt.modules.spectra import InverseStft
 from tests.support import fitting
 
@@ -66,7 +72,7 @@ def fitted(tmp_path_factory):
 def test_it_learns_to_copy_a_recording_better_than_griffin_lim(fitted):
     task, network, batch, _ = fitted
     log_mel, real = batch["mel"][0].numpy(), np.abs(MEL.stft(batch["samples"][0].numpy()))
-    ours = gap(task.for_inference(network)(log_mel), real)
+    ours = gap(for_inference(task, network)(log_mel), real)
     assert ours < 0.7 * gap(MEL.griffin_lim(log_mel), real)
 
 
@@ -90,7 +96,7 @@ def test_its_onnx_export_makes_the_same_samples(fitted, tmp_path):
     task, network, batch, _ = fitted
     export_to_onnx(task, network, tmp_path / "exported")
     log_mel = batch["mel"][0].numpy()
-    expected = task.for_inference(network)(log_mel)
+    expected = for_inference(task, network)(log_mel)
     actual = load_model(tmp_path / "exported")(log_mel)
     np.testing.assert_allclose(actual, expected, atol=2e-3 * expected.max())
 

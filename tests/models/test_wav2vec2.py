@@ -9,16 +9,16 @@ from safetensors.numpy import load_file, save_file
 
 from paddlespeech_ckpt import InputError, load_model
 from paddlespeech_ckpt.data.utterance import Utterance
+from paddlespeech_ckpt.export.transformers import export_for_transformers
 from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.inference.pretrained_models import (
-    export_for_transformers,
     load_pretrained_weights,
 )
 from paddlespeech_ckpt.models.table import MODELS
 from paddlespeech_ckpt.models.wav2vec2.sample import write_sample
 from paddlespeech_ckpt.modules import kernels
 from paddlespeech_ckpt.recipe.loading import load_recipe
-from paddlespeech_ckpt.tasks.asr import AsrTask
+from paddlespeech_ckpt.recipe.task_building import create_task
 from tests.support import runs
 
 XLS_R = {"feat_extract_norm": "layer", "do_stable_layer_norm": True, "conv_bias": True}
@@ -39,7 +39,7 @@ def utterance(text, seconds=1.0):
 def task_for(folder, text, *overrides):
     settings = [f"model.pretrained={folder}", *overrides]
     recipe = load_recipe("asr/wav2vec2", settings, kinds=("configs",))
-    return AsrTask.create(recipe, MODELS["wav2vec2"].learn_assets(recipe, [utterance(text)]))
+    return create_task(recipe, MODELS["wav2vec2"].learn_assets(recipe, [utterance(text)]))
 
 
 def weights_of(task):

@@ -11,12 +11,13 @@ from hypothesis import strategies as st
 
 from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.data.batching.batch import collate
+from paddlespeech_ckpt.decoding.attention_search import SearchRules, search, without_loop
 from paddlespeech_ckpt.devices.device import upload
 from paddlespeech_ckpt.inference.bundle import open_model
-from paddlespeech_ckpt.models.whisper import decoding, guards, timing
+from paddlespeech_ckpt.inference.usable import for_inference
+from paddlespeech_ckpt.models.whisper import decoding, timing
 from paddlespeech_ckpt.models.whisper.frontend import split_at_pauses, to_window
 from paddlespeech_ckpt.models.whisper.sample import write_sample
-from paddlespeech_ckpt.models.whisper.search import SearchRules, search
 from tests.support import runs
 
 NONE = np.array([], int)
@@ -108,7 +109,7 @@ def test_a_loop_is_stopped_and_its_first_round_kept(loop, before):
 
 def test_a_few_repeats_are_no_loop():
     for text in ((7,) * 20, (1, 2) * 8, tuple(range(20)) * 3):
-        assert guards.without_loop(text) == text
+        assert without_loop(text) == text
 
 
 @pytest.mark.parametrize(("guard", "is_long"), [("true", False), ("false", True)])
@@ -154,7 +155,7 @@ def test_a_word_takes_the_time_of_all_its_bytes(sample):
 def test_a_long_recording_gets_words_in_order_and_a_language(sample, tmp_path):
     soundfile.write(tmp_path / "long.wav", samples := np.concatenate(SPEECH), 16000)
     task, network = opened(sample, "decode={segment_seconds: 3, language: de}")
-    (heard,) = task.for_inference(network).transcribe_all([tmp_path / "long.wav"])
+    (heard,) = for_inference(task, network).transcribe_all([tmp_path / "long.wav"])
     times = [time for word in heard.words for time in (word.start, word.end)]
     assert times == sorted(times)
     assert len(samples) / 16000 - 3 < times[-1] <= len(samples) / 16000

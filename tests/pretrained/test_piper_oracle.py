@@ -13,10 +13,11 @@ from paddlespeech_ckpt import InputError
 from paddlespeech_ckpt.checkpoint.torch_files import TorchFile
 from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.inference.pretrained_models import load_pretrained_weights
+from paddlespeech_ckpt.inference.usable import for_inference
 from paddlespeech_ckpt.models.table import MODELS
 from paddlespeech_ckpt.pretrained.piper import PiperSource
 from paddlespeech_ckpt.recipe.loading import load_recipe
-from paddlespeech_ckpt.tasks.tts import TtsTask
+from paddlespeech_ckpt.recipe.task_building import create_task
 from tests.support.piper import SAMPLE, assert_same_speech, piper_says
 
 pytestmark = [pytest.mark.pretrained, pytest.mark.filterwarnings("ignore")]
@@ -37,7 +38,7 @@ DECODER = {
 
 def we_say(path, speaker=None):
     task, network = open_model(Path(path), "cpu", overrides=QUIET)
-    return task.for_inference(network).synthesize(TEXT, speaker), task.definition
+    return for_inference(task, network).synthesize(TEXT, speaker), task
 
 
 @pytest.mark.parametrize("name", ["en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high"])
@@ -49,12 +50,12 @@ def test_a_released_voice_says_what_it_says_in_piper(name):
             raise
         pytest.skip(str(error))
     assert len(source.revision) == 40
-    samples, definition = we_say(name)
+    samples, task = we_say(name)
     (expected,) = piper_says(source.weights_file, TEXT, noise_scale=0, noise_w_scale=0)
     print(f"{name} differs by {np.abs(samples - expected).max():.1e}")
     assert_same_speech(samples, expected, 1e-3)
-    assert "posterior_encoder." in definition.new_layers
-    assert "duration_predictor.flow.couplings.0." in definition.new_layers
+    assert "posterior_encoder." in task.new_layers
+    assert "duration_predictor.flow.couplings.0." in task.new_layers
 
 
 @pytest.fixture(scope="module")
@@ -104,9 +105,9 @@ def test_a_checkpoint_brings_its_discriminators(generator, tmp_path):
 
     overrides = [f"model.pretrained={json.dumps(str(tmp_path / 'a.ckpt'))}"]
     recipe = load_recipe("tts/vits", overrides, kinds=("configs",))
-    task = TtsTask.create(recipe, MODELS["vits"].learn_assets(recipe, ()))
+    task = create_task(recipe, MODELS["vits"].learn_assets(recipe, ()))
     load_pretrained_weights(task, task.build_model())
-    (ours,) = task.definition.auxiliary_networks().values()
+    (ours,) = task.auxiliary_networks().values()
     samples = np.random.default_rng(0).normal(size=(1, 300)).astype(np.float32)
     for judge, expected in zip(ours.judges, theirs.discriminators, strict=True):
         scores = expected(torch.tensor(samples)[None])[0].detach().numpy()

@@ -146,14 +146,14 @@ def test_a_training_step_agrees_with_pipers(tmp_path, case):
     assert len({*batch["spectrogram_lengths"].tolist()}) == 2, "nothing is padded"
     theirs, inputs = theirs_for(len(task.tokens), *case), their_batch(task, batch)
     network = task.build_model()
-    discriminators = task.definition.auxiliary_networks()["discriminator"]
+    discriminators = task.auxiliary_networks()["discriminator"]
     load_weights(network, convert_generator(arrays(theirs.model_g.named_parameters())))
     load_weights(discriminators, convert_discriminators(arrays(theirs.model_d.named_parameters())))
     network.eval()
 
     vectors = theirs.model_g.emb_g(inputs.speaker_ids)[:, :, None] if case[0] > 1 else None
     expected = theirs.model_g.enc_q(inputs.spectrograms, inputs.spectrogram_lengths, vectors)[1:3]
-    found = task.definition.posterior(network, batch, network.speaker_vectors(batch["speakers"]))
+    found = task.posterior(network, batch, network.speaker_vectors(batch["speakers"]))
     for ours, wanted in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours.numpy(), wanted.detach().mT.numpy(), atol=1e-4)
 

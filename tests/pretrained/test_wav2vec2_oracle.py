@@ -13,11 +13,12 @@ from paddlespeech_ckpt.data.batching.batch import collate
 from paddlespeech_ckpt.data.splits import read_listings
 from paddlespeech_ckpt.decoding import ctc_search
 from paddlespeech_ckpt.devices.device import default_dtype, upload
+from paddlespeech_ckpt.export.transformers import export_for_transformers
 from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.inference.pretrained_models import (
-    export_for_transformers,
     load_pretrained_weights,
 )
+from paddlespeech_ckpt.inference.usable import for_inference
 from paddlespeech_ckpt.models.wav2vec2 import conversion
 from paddlespeech_ckpt.recipe.loading import load_recipe
 from tests.support import fitting, hub, runs
@@ -88,8 +89,8 @@ def assert_same_logits_and_gradients(task, ours, theirs, processor):
     clips[0] = np.tile(clips[0], 3)  # long enough to be encoded in several pieces
     batch = batch_of(task, clips, texts)
     batch["features"] = batch["features"].astype(ours.output.weight.dtype)
-    outputs = task.definition.forward(ours, batch)
-    task.definition.losses_of(ours, batch, outputs)["loss"].backward()
+    outputs = task.forward(ours, batch)
+    task.losses_of(ours, batch, outputs)["loss"].backward()
 
     positions = theirs.wav2vec2.encoder.pos_conv_embed.conv
     torch.nn.utils.parametrize.remove_parametrizations(positions, "weight")
@@ -146,7 +147,7 @@ def test_the_real_model_gives_their_greedy_tokens_on_an4(real):
     for start in range(0, len(clips), 5):
         group = clips[start : start + 5]
         with paddle.no_grad():
-            outputs = task.definition.forward(ours, batch_of(task, group, "a" * len(group)))
+            outputs = task.forward(ours, batch_of(task, group, "a" * len(group)))
         for clip, logits, length in zip(group, outputs.logits, outputs.lengths, strict=True):
             with torch.no_grad():
                 expected = theirs(inputs_of(processor, clip)).logits[0].numpy()
@@ -211,7 +212,7 @@ def test_an_export_with_a_new_table_gives_our_text_in_their_pipeline(tmp_path, s
 def assert_same_output(task, network, theirs, out, rows):
     processor = transformers.AutoProcessor.from_pretrained(out)
     pipeline = transformers.pipeline("automatic-speech-recognition", str(out))
-    recogniser, reopened = task.for_inference(network), load_model(out, "cpu")
+    recogniser, reopened = for_inference(task, network), load_model(out, "cpu")
     for row in rows:
         clip, text = read_audio(row["audio"], 16000), recogniser.transcribe(row["audio"])
         assert text
@@ -221,6 +222,6 @@ def assert_same_output(task, network, theirs, out, rows):
         assert processor.tokenizer(
             row["text"].replace("|", "\u00a6")
         ).input_ids == task.tokens.encode(row["text"])
-        found = task.definition.forward(network, batch_of(task, [clip], ["a"])).logits.numpy()
+        found = task.forward(network, batch_of(task, [clip], ["a"])).logits.numpy()
         expected = theirs(inputs_of(processor, clip)).logits.detach().numpy()
         np.testing.assert_allclose(found, expected, atol=1e-3)

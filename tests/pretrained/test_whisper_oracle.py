@@ -110,7 +110,7 @@ def test_gradients_of_a_padded_batch_agree_with_those_of_its_clips_alone(folder)
     assert float(loss) == pytest.approx(expected.item(), rel=1e-4)
     ours, theirs = dict(network.named_parameters()), dict(peer.model.named_parameters())
     errors = {}
-    for name, foreign, is_transposed in tensor_names(task.definition.architecture):
+    for name, foreign, is_transposed in tensor_names(task.architecture):
         if name != "encoder.positions":  # Neither trains them.
             wanted, found = theirs[foreign].grad.numpy(), ours[name].grad.numpy()
             gap = (found.T if is_transposed else found) - wanted

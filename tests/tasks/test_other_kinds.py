@@ -11,7 +11,7 @@ from paddlespeech_ckpt import InputError, load_frontend, load_model
 from paddlespeech_ckpt.data.corpora.fsdd import read_fsdd
 from tests.support import fitting, runs
 from tests.support.pages import write_files
-from tests.support.processes import ROOT, cli
+from tests.support.processes import ROOT, cli, command, on_ranks
 
 SOUND = runs.SAMPLE / "audio/test_000.ogg"
 
@@ -158,3 +158,17 @@ def test_an_error_shows_the_users_line(tmp_path, out, heading, line):
     *_, place, shown = ended.stderr.splitlines()
     assert place.startswith(f"In your code, {tmp_path / 'broken.py'}:5, in ")
     assert shown.strip() == line
+
+
+def test_an_error_on_another_rank_shows_the_users_line(tmp_path, out):
+    module = """\
+import paddle
+from paddlespeech_ckpt import AsrTask
+class Broken(AsrTask):
+    def check(self):
+        assert paddle.distributed.get_rank() == 0
+"""
+    recipe = own_recipe(tmp_path, module, "broken:Broken", CONFORMER)
+    for ended in on_ranks(2, command, *runs.train_arguments(recipe, out)):
+        assert f"{tmp_path / 'broken.py'}:5, in check:" in ended.expect(1).stderr
+        assert "assert paddle.distributed.get_rank() == 0" in ended.stderr

@@ -30,9 +30,7 @@ def main() -> None:
 
     def errors(batch: Batch) -> list[float]:
         found: list[float] = []
-        for u, frames in zip(
-            batch["utterances"], task.definition.durations(model, batch), strict=True
-        ):
+        for u, frames in zip(batch["utterances"], task.durations(model, batch), strict=True):
             phones, ends = labels(Path(u.source).parents[1], u.id)
             learned = frames.cumsum()[1:] * frame_seconds  # the first token is the leading silence
             # Between two pauses there is nothing to hear.

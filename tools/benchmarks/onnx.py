@@ -17,7 +17,8 @@ import numpy as np
 from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.data.splits import read_listings
 from paddlespeech_ckpt.inference.bundle import open_model
-from paddlespeech_ckpt.models.graph import MAIN_GRAPH, STREAMING_GRAPH
+from paddlespeech_ckpt.inference.usable import for_inference
+from paddlespeech_ckpt.tasks.graph import MAIN_GRAPH, STREAMING_GRAPH
 from paddlespeech_ckpt.text.scoring import error_rates
 
 from .parts import command_line
@@ -97,7 +98,7 @@ def main() -> None:
         spread = f" ({min(rates):.2%} to {max(rates):.2%})" if len(rates) > 1 else ""
         print(f"{name}: {np.mean(rates):.2%}{spread}", flush=True)
 
-    live = task.for_inference(network)
+    live = for_inference(task, network)
     can_stream = STREAMING_GRAPH in task.onnx_graphs(network)
     report("Paddle", [live.transcribe])
     if can_stream:

@@ -18,6 +18,7 @@ from paddlespeech_ckpt.audio.io import read_audio, wav_bytes
 from paddlespeech_ckpt.data.splits import read_listings
 from paddlespeech_ckpt.data.utterance import Utterance
 from paddlespeech_ckpt.inference.bundle import open_model
+from paddlespeech_ckpt.inference.usable import for_inference
 
 from .parts import command_line
 
@@ -51,7 +52,7 @@ def main() -> None:
     parser.add_argument("--untuned", type=Path, help="a pretrained voice to compare with")
     arguments = parser.parse_args()
     task, model = open_model(arguments.run)
-    voice = task.for_inference(model)
+    voice = for_inference(task, model)
     vocoder = arguments.vocoder and load_model(arguments.vocoder)
     untuned = arguments.untuned and load_model(arguments.untuned)
     mel, rate, rows = task.data.mel(), voice.sample_rate, []

@@ -13,6 +13,7 @@ from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.cli.options import add_overrides
 from paddlespeech_ckpt.data.splits import read_listings
 from paddlespeech_ckpt.inference.bundle import open_model
+from paddlespeech_ckpt.inference.usable import for_inference
 from paddlespeech_ckpt.text.scoring import error_rates
 
 from .parts import command_line
@@ -25,10 +26,10 @@ def main() -> None:
     arguments = parser.parse_args()
     overrides = ["decode.method=greedy", *arguments.overrides]
     task, network = open_model(arguments.run, "cpu", overrides=overrides)
-    chunking = task.definition.chunking()  # type: ignore[attr-defined]
-    streaming = task.for_inference(network)
+    chunking = task.chunking()  # type: ignore[attr-defined]
+    streaming = for_inference(task, network)
     whole_task, _ = open_model(arguments.run, "cpu", overrides=[*overrides, "decode.chunk_size="])
-    whole = whole_task.for_inference(network)
+    whole = for_inference(whole_task, network)
 
     rate, hop = task.data.sample_rate, task.assets.frontend.frame_seconds
     chunk_seconds = chunking.chunk_size * chunking.subsampling * hop

@@ -19,6 +19,7 @@ from paddlespeech_ckpt.audio.mel import Mel
 from paddlespeech_ckpt.data.splits import read_listings
 from paddlespeech_ckpt.devices.onnx_session import turn_off_telemetry
 from paddlespeech_ckpt.inference.bundle import open_model
+from paddlespeech_ckpt.inference.usable import for_inference
 
 from .parts import command_line
 
@@ -57,7 +58,7 @@ def main() -> None:
     parser.add_argument("--no-dnsmos", action="store_true", help="which takes most of the time")
     arguments = parser.parse_args()
     task, model = open_model(arguments.run)
-    vocoder = task.for_inference(model)
+    vocoder = for_inference(task, model)
     mel, rate = vocoder.mel, vocoder.sample_rate
     listing = read_listings(task.data)[arguments.split]
     recordings = [read_audio(u.audio, rate, u.start, u.duration) for u in listing]
@@ -78,7 +79,7 @@ def main() -> None:
     pairs = list(zip(recordings, measure("vocoder", vocoder), strict=True))
     measure("Griffin-Lim", mel.griffin_lim)
     if arguments.untrained:
-        measure("untrained", task.for_inference(task.build_model()))
+        measure("untrained", for_inference(task, task.build_model()))
     if arguments.ablate:
         report("true magnitudes", [mix(mel, real, copy) for real, copy in pairs])
         report("true phase", [mix(mel, copy, real) for real, copy in pairs])

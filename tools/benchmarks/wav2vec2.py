@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from paddlespeech_ckpt.audio.io import read_audio
+from paddlespeech_ckpt.inference.usable import for_inference
 from paddlespeech_ckpt.process.environment import cores, import_paddle
 
 from .parts import command_line, sides
@@ -45,7 +46,7 @@ class Ours:
 
     def transcribe(self, paths: list[str]) -> None:
         self.built.model.eval()
-        self.setup.task.for_inference(self.built.model).transcribe_all(paths)
+        for_inference(self.setup.task, self.built.model).transcribe_all(paths)
 
 
 class Theirs:

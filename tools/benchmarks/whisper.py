@@ -20,6 +20,7 @@ import numpy as np
 
 from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.data.corpora.an4 import read_an4
+from paddlespeech_ckpt.inference.usable import for_inference
 from paddlespeech_ckpt.process.environment import import_paddle
 
 from .parts import command_line, sides
@@ -37,7 +38,7 @@ class Ours:
         from .parts.assembled import assemble
 
         task, network = open_model(Path(options.model), "cpu", overrides=["model.language=en"])
-        self.recogniser = task.for_inference(network)
+        self.recogniser = for_inference(task, network)
         overrides = [
             f"data={{corpus_dir: {options.corpus}, speeds: [1], spec_augment: null}}",
             f"model.pretrained={options.model}",

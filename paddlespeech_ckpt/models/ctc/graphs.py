@@ -11,7 +11,7 @@ from paddle import Tensor, nn
 from ...data.frontends.filterbank import FbankFrontend
 from ...modules.masks import zero_padding
 from ...modules.spectra import constant
-from ..graph import Graph
+from ...tasks.graph import Graph
 from . import sherpa
 from .chunks import Chunking
 

@@ -62,7 +62,7 @@ class Ours:
         for dropout in dropouts:
             dropout.eval()
         batch = {name: paddle.to_tensor(array) for name, array in self._batch.items()}
-        loss = self._setup.task.definition.loss(self._network, batch)["loss"]
+        loss = self._setup.task.loss(self._network, batch)["loss"]
         loss.backward()
         self._network.train()
         return loss.item(), {name: p.grad.numpy() for name, p in self._network.named_parameters()}
