@@ -269,7 +269,8 @@ def write_text(path: Path, text: str) -> None:
 
 def cache_home() -> Path:
     """Where downloads and features are kept unless a recipe says otherwise."""
-    if folder := os.environ.get("PADDLESPEECH_CKPT_CACHE"):
+    folder = os.environ.get("PADDLESPEECH_CKPT_CACHE")
+    if folder:
         return Path(folder).absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "paddlespeech_ckpt")
 

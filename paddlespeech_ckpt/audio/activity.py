@@ -9,10 +9,15 @@ from .mel import FLOOR, Mel
 
 LONGEST_VOWEL_SECONDS = 1.0
 
-_HOP_SECONDS, _HOPS_PER_WINDOW = 0.01, 3
-_BANDS, _BINS_PER_BAND, _SMOOTHED_FRAMES = 4, 10, 10
+_HOP_SECONDS = 0.01
+_HOPS_PER_WINDOW = 3
+_BANDS = 4
+_BINS_PER_BAND = 10
+_SMOOTHED_FRAMES = 10
 _HIGHEST_HERTZ = 8000
-_RISE_DECIBELS, _RANGE_DECIBELS = 4, 6  # White noise reaches about half of each.
+# White noise reaches about half of each.
+_RISE_DECIBELS = 4
+_RANGE_DECIBELS = 6
 _FAINT_AMPLITUDE = 0.005  # 46 dB below full scale
 
 

@@ -65,7 +65,8 @@ class Fbank:
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         """Return [frames, mel_bins] for samples in -1..1. Short audio is padded to one window."""
         window, filters = _window_and_filters(self.sample_rate, self.mel_bins)
-        length, shift = len(window), int(self.sample_rate * FRAME_SECONDS)
+        length = len(window)
+        shift = int(self.sample_rate * FRAME_SECONDS)
         signal = np.zeros(1 + max(length, len(samples)))
         signal[1 : 1 + len(samples)] = samples
         # Kaldi removes each frame's mean, and then emphasises it. Both are linear, so the whole

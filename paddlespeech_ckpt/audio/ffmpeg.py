@@ -55,7 +55,8 @@ class FfmpegDecoder(Decoder):
             may_seek: False if the timestamps start again within the file.
             ignore_length: read a WAV file to its end, whatever its header says.
         """
-        self._path, self._may_seek = path, may_seek
+        self._path = path
+        self._may_seek = may_seek
         self._options = {"ignore_length": "1"} if ignore_length else {}
         self._resources = ExitStack()
         try:
@@ -88,10 +89,13 @@ class FfmpegDecoder(Decoder):
         self._container = self._resources.enter_context(_open(self._path, self._options))
         self._stream = self._container.streams.audio[0]
         frames = self._decode()
-        if not (head := list(itertools.islice(frames, _HEAD_FRAMES))):
+        head = list(itertools.islice(frames, _HEAD_FRAMES))
+        if not head:
             raise DecodingError("it holds no samples")
-        self.rate, self._layout = head[0].sample_rate, head[0].layout
-        self.channels, self._origin = self._layout.nb_channels, _start_time(head)
+        self.rate = head[0].sample_rate
+        self._layout = head[0].layout
+        self.channels = self._layout.nb_channels
+        self._origin = _start_time(head)
         self._continue_with(itertools.chain(head, frames))
 
     def _continue_with(self, frames: Iterator[av.AudioFrame]) -> None:
@@ -114,7 +118,8 @@ class FfmpegDecoder(Decoder):
             self._container.seek(int((self._origin + seconds) / time_base), stream=self._stream)
             frames = self._decode(after_seek=True)
             head = list(itertools.islice(frames, _HEAD_FRAMES))
-            if (time := _start_time(head)) is not None:
+            time = _start_time(head)
+            if time is not None:
                 position = round((time - self._origin) * self.rate)
                 if 0 <= position <= frame:
                     self._continue_with(itertools.chain(head, frames))
@@ -126,7 +131,8 @@ class FfmpegDecoder(Decoder):
         """Return up to `most` frames as [frames, channels]. No frames mean the end."""
         if not len(self._pending):
             self._pending = next(self._blocks, self._pending)
-        block, self._pending = self._pending[:most], self._pending[most:]
+        block = self._pending[:most]
+        self._pending = self._pending[most:]
         return block
 
     def _decode(self, after_seek: bool = False) -> Iterator[av.AudioFrame]:

@@ -24,7 +24,8 @@ _BLOCK_BYTES = 1 << 20
 
 def headerless_format(path: str) -> tuple[str, dict[str, str]] | None:
     """Return FFmpeg's format and options for raw telephone audio, or None for any other file."""
-    if known := _HEADERLESS.get(Path(path).suffix.lower()):
+    known = _HEADERLESS.get(Path(path).suffix.lower())
+    if known:
         with open(path, "rb") as file:
             if file.read(4) not in _MAGIC_NUMBERS:
                 return known
@@ -40,9 +41,11 @@ def wav_goes_on(path: str) -> bool:
         size = os.fstat(file.fileno()).st_size
         if file.read(12)[:4] != b"RIFF":
             return False
-        name, length = b"", 0
+        name = b""
+        length = 0
         while name != b"data":
-            if len(header := file.read(_CHUNK_HEADER.size)) < _CHUNK_HEADER.size:
+            header = file.read(_CHUNK_HEADER.size)
+            if len(header) < _CHUNK_HEADER.size:
                 return False
             name, length = _CHUNK_HEADER.unpack(header)
             end = file.tell() + length
@@ -65,7 +68,8 @@ def _ends_the_samples(following: bytes, bytes_left: int) -> bool:
 
 def count_ogg_streams(path: str) -> int:
     """Count the streams in an Ogg file. Joined files and recorded broadcasts have several."""
-    count, overlap = 0, b""
+    count = 0
+    overlap = b""
     with open(path, "rb") as file:
         while block := file.read(_BLOCK_BYTES):
             count += (overlap + block).count(_OGG_FIRST_PAGE)

@@ -12,7 +12,8 @@ from .decoder import check_format
 _BLOCK_BYTES = 1 << 14
 _LARGEST_CHUNK = 64 << 20  # before the samples
 _OTHER_FORMATS = (b"OggS", b"fLaC", b"ID3", b"FORM", b"NIST", b".snd", b"\x1a\x45\xdf\xa3")
-_PCM, _EXTENSIBLE = 1, 0xFFFE
+_PCM = 1
+_EXTENSIBLE = 0xFFFE
 # A recorder does not know the length when it writes the header. It writes 0, or about 2 or 4 GiB.
 _REAL_LENGTHS = range(1, 0x7FFF0000)
 _CURE = "Pipe it through: ffmpeg -i - -f wav -"

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-_BLOCK_SECONDS, _HOPS_PER_BLOCK = 0.4, 4
+_BLOCK_SECONDS = 0.4
+_HOPS_PER_BLOCK = 4
 _OFFSET_DECIBELS = -0.691  # cancels the weighting's gain at 1 kHz
 _RELATIVE_GATE = 0.1  # of the mean power, which is 10 dB below it
 _SILENT_LUFS = -70
@@ -41,7 +42,8 @@ def loudness(samples: np.ndarray, rate: int) -> float:
 
 def level(samples: np.ndarray, rate: int, lufs: float) -> np.ndarray:
     """Return `samples` scaled to a loudness of `lufs`, or to less if their peak would clip."""
-    if (measured := loudness(samples, rate)) == -math.inf:
+    measured = loudness(samples, rate)
+    if measured == -math.inf:
         return samples
     return samples * min(10 ** ((lufs - measured) / 20), _HIGHEST_PEAK / float(abs(samples).max()))
 

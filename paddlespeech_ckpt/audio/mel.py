@@ -56,7 +56,8 @@ class Mel:
     @functools.cached_property
     def filters(self) -> np.ndarray:
         """[frequencies, mel_bins]: triangles of equal area on Slaney's scale."""
-        low, high = _to_mel(self.fmin), _to_mel(self.fmax or self.sample_rate / 2)
+        low = _to_mel(self.fmin)
+        high = _to_mel(self.fmax or self.sample_rate / 2)
         edges = _to_hertz(np.linspace(low, high, self.mel_bins + 2))
         hertz = np.fft.rfftfreq(self.n_fft, 1 / self.sample_rate)
         triangles = [np.interp(hertz, edges[n : n + 3], [0, 1, 0]) for n in range(self.mel_bins)]
@@ -91,7 +92,8 @@ class Mel:
 
     def _overlap_add(self, pieces: np.ndarray) -> np.ndarray:
         pieces = np.pad(pieces, ((0, 0), (0, -self.n_fft % self.hop_length)))
-        count, hops = len(pieces), pieces.shape[1] // self.hop_length
+        count = len(pieces)
+        hops = pieces.shape[1] // self.hop_length
         total = np.zeros((count + hops - 1, self.hop_length), pieces.dtype)
         for number, part in enumerate(np.split(pieces, hops, axis=1)):
             total[number : number + count] += part
@@ -112,7 +114,8 @@ class Mel:
             samples = self.istft((magnitude * phase).astype(np.complex64))
             rebuilt = self.stft(samples)[: len(magnitude)]
             accelerated = rebuilt + MOMENTUM * (rebuilt - previous)
-            phase, previous = accelerated / (np.abs(accelerated) + 1e-12), rebuilt
+            phase = accelerated / (np.abs(accelerated) + 1e-12)
+            previous = rebuilt
         return phase
 
 

@@ -3,8 +3,10 @@
 import kaldi_native_fbank as kaldi
 import numpy as np
 
-_LOWEST, _HIGHEST = 50, 600  # Hz
-_SHIFT, _WINDOW = 0.010, 0.025  # seconds
+_LOWEST = 50  # Hz
+_HIGHEST = 600  # Hz
+_SHIFT = 0.010  # seconds
+_WINDOW = 0.025  # seconds
 _SHORTEST = 0.1  # seconds. Shorter audio is padded, or the tracker may return no frames.
 
 

@@ -10,9 +10,11 @@ from .loudness import level
 _FRAME_SECONDS = 0.01
 _SMOOTHED_FRAMES = 5  # A click that is shorter than half of them does not count as speech.
 _KEPT_SECONDS = 0.1  # at each end, for weak sounds such as a first "f" or a last "t"
-_NOISE_FRAMES, _ABOVE_NOISE_DECIBELS = 10, 6
+_NOISE_FRAMES = 10
+_ABOVE_NOISE_DECIBELS = 6
 # Below the loudest frame: what is always silence, and what never is.
-_SILENCE_DECIBELS, _SPEECH_DECIBELS = 40, 25
+_SILENCE_DECIBELS = 40
+_SPEECH_DECIBELS = 25
 
 
 @dataclass(frozen=True)

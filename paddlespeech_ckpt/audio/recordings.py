@@ -132,8 +132,10 @@ def check_sample_rate(rate: Any) -> int:
 
 class _ArrayDecoder(Decoder):
     def __init__(self, array: Any, rate: int, channel: int | None) -> None:
-        self._samples, self._position = as_samples(array), 0
-        self.rate, self.channel = check_sample_rate(rate), channel
+        self._samples = as_samples(array)
+        self._position = 0
+        self.rate = check_sample_rate(rate)
+        self.channel = channel
         self.frames, self.channels = self._samples.shape
         check_format("the array", self.rate, self.channels)
         check_channel("the array", channel, self.channels)

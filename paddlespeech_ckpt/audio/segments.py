@@ -28,7 +28,8 @@ def segments(
         part = (
             (recording.start, recording.seconds) if isinstance(recording, Excerpt) else (None, None)
         )
-        frames, size = segment_of(file, *part), round(longest * file.rate)
+        frames = segment_of(file, *part)
+        size = round(longest * file.rate)
         if not frames:
             return
         if start := frames.start:
@@ -47,6 +48,7 @@ def segments(
 
 def find_pause(samples: np.ndarray, rate: int) -> int:
     """Return the centre of the quietest window in the last two thirds of `samples`."""
-    first, span = len(samples) // 3, round(_PAUSE_SECONDS * rate)
+    first = len(samples) // 3
+    span = round(_PAUSE_SECONDS * rate)
     energy = np.square(samples[first:], dtype=np.float64).cumsum()
     return first + int(np.argmin(energy[span:] - energy[:-span])) + span // 2

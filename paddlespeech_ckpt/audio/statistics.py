@@ -17,7 +17,9 @@ class Statistics:
     @classmethod
     def measure(cls, features: Iterable[np.ndarray]) -> "Statistics":
         """Compute each bin's statistics over all frames of the [frames, bins] matrices."""
-        count, total, squares = 0, np.zeros(1), np.zeros(1)
+        count = 0
+        total = np.zeros(1)
+        squares = np.zeros(1)
         for matrix in features:
             count += len(matrix)
             total = total + matrix.sum(axis=0, dtype=np.float64)

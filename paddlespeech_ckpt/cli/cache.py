@@ -57,7 +57,8 @@ def run_prune(arguments: argparse.Namespace) -> None:
 
     if not arguments.unused_days >= 0:  # written this way to refuse NaN too
         raise InputError(f"--unused-days is {arguments.unused_days:g}. Give 0 or more days.")
-    root, removed = _root(arguments.folder), []
+    root = _root(arguments.folder)
+    removed = []
     for folder in unused_since(root, time.time() - arguments.unused_days * _SECONDS_PER_DAY):
         if arguments.dry_run or remove(folder):
             removed.append(folder)

@@ -4,6 +4,7 @@ import argparse
 import json
 import math
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +17,19 @@ _BAR_WIDTH = 40
 
 def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
-    runs = {"check": run_check, "convert": run_convert, "pack": run_pack}
-    check, convert, pack = (
-        actions.add_parser(name, help=run.__doc__, description=run.__doc__)
-        for name, run in runs.items()
-    )
-    for action, run in zip((check, convert, pack), runs.values(), strict=True):
+
+    def add_action(name: str, run: Callable[[argparse.Namespace], None]) -> argparse.ArgumentParser:
+        action = actions.add_parser(name, help=run.__doc__, description=run.__doc__)
         action.add_argument(
             "source", type=source, metavar="SOURCE", help="a manifest, table or folder, or shards"
         )
         add_overrides(action, "data.encoding=gbk")
         action.set_defaults(run=run)
+        return action
+
+    check = add_action("check", run_check)
+    convert = add_action("convert", run_convert)
+    pack = add_action("pack", run_pack)
     check.add_argument("--recipe", help="apply this recipe's settings and its model's length rule")
     add_json(check)
     add_trust(check)
@@ -91,7 +94,8 @@ def run_convert(arguments: argparse.Namespace) -> None:
     from ..files import clear_leftovers, path_as_text, real_path, replacing
     from ..recipe.loading import load_recipe
 
-    out, origin = arguments.out.absolute(), arguments.source
+    out = arguments.out.absolute()
+    origin = arguments.source
     if out.is_dir() or (isinstance(origin, Path) and out.resolve() == origin.resolve()):
         raise InputError(
             f"--out {arguments.out} would replace the source or a folder. Name a new file."
@@ -128,7 +132,8 @@ def run_pack(arguments: argparse.Namespace) -> None:
     from ..data.splits import explaining_access, open_source, rules_of, workers_of
     from ..recipe.loading import load_recipe
 
-    origin, out = arguments.source, location_of(arguments.out)
+    origin = arguments.source
+    out = location_of(arguments.out)
     if arguments.shard_size < 1:
         raise InputError(f"--shard-size {arguments.shard_size}: write a number above 0.")
     if out.local_path and out.local_path.is_file():

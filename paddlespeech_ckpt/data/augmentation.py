@@ -59,7 +59,8 @@ class Augmentation:
 
 
 def _recordings(key: str, keys: Noise | Reverb | None, data: DataSettings) -> list[Utterance]:
-    if not (folder := keys.folder if keys else None):
+    folder = keys.folder if keys else None
+    if not folder:
         return []
     found = [
         Utterance(str(path.relative_to(folder)), str(path), "", source=str(folder))

@@ -9,7 +9,8 @@ from ..terminal import log
 
 T = TypeVar("T")
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
+_FIRST_PAUSE = 0.1
+_LONGEST_PAUSE = 5.0
 _SECONDS_BETWEEN_WARNINGS = 30
 
 _next_warning = 0.0  # for all threads together
@@ -22,13 +23,15 @@ class UnreadableAudioError(InputError):
 def wait_out(read: Callable[[], T], timeout: float) -> T:
     """Return the result of `read`, trying again for `timeout` seconds. Raises ReadError."""
     global _next_warning
-    deadline, pause = time.monotonic() + timeout, _FIRST_PAUSE
+    deadline = time.monotonic() + timeout
+    pause = _FIRST_PAUSE
     while True:
         try:
             return read()
         except (OSError, UnreadableAudioError) as error:
             cause = describe(error)
-        if (now := time.monotonic()) >= deadline:
+        now = time.monotonic()
+        if now >= deadline:
             raise ReadError(f"data could not be read for {timeout:g} s ({cause})")
         if now >= _next_warning:
             _next_warning = now + _SECONDS_BETWEEN_WARNINGS

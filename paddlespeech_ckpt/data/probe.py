@@ -76,7 +76,8 @@ def read_screened(utterance: Utterance, rate: float, content: bytes | None = Non
     """
     if not utterance.packed:
         return resample(_read_file(utterance), utterance.rate, rate)
-    if not (content := content or fetch([utterance], timeout=0)[0]):
+    content = content or fetch([utterance], timeout=0)[0]
+    if not content:
         raise InputError(f"{utterance.audio}: {utterance.id} is damaged. Copy the shard again.")
     return resample(decode(utterance, content), utterance.rate, rate)
 
@@ -121,7 +122,8 @@ def decode_and_judge(utterance: Utterance) -> Decoded:
     """Return an unscreened utterance's audio. Raises InputError if it cannot be decoded."""
     with _open(utterance) as file:
         frames = segment_of(file, utterance.start, utterance.duration)
-        limit, has_length = MAX_AUDIO_SECONDS * file.rate, file.frames is not None
+        limit = MAX_AUDIO_SECONDS * file.rate
+        has_length = file.frames is not None
         if has_length and len(frames) > limit:
             return Decoded(_TOO_LONG, _NO_SAMPLES, 1, 0)
         samples = read_mono(file, frames[: limit + 1])

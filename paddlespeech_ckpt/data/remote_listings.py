@@ -28,8 +28,10 @@ def read_remote(source: Location, rules: Rules) -> list[Utterance]:
     A listing is copied at every call. Audio is copied again only if its size has changed.
     """
     folder, name = split_name(Location(source.url.rstrip("/")))
-    if "*" not in name and (sizes := source.files()):
-        folder, name = source, ""
+    sizes = {} if "*" in name else source.files()
+    if sizes:
+        folder = source
+        name = ""
         names = list(sizes)
     else:
         sizes = folder.files()
@@ -70,7 +72,8 @@ def _download(folder: Location, names: Iterable[str], copy: Path) -> None:
             partial.unlink(missing_ok=True)
 
     # A key may hold "..", which must not lead out of the copy.
-    if wanted := [name for name in names if ".." not in Path(name).parts and name[0] != "/"]:
+    wanted = [name for name in names if ".." not in Path(name).parts and name[0] != "/"]
+    if wanted:
         with progress(f"Copying {len(wanted):,} files from {folder}", len(wanted)) as advance:
             for _ in in_threads(download, wanted, _PARALLEL_DOWNLOADS):
                 advance(1)

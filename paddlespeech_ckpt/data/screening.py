@@ -95,7 +95,8 @@ class Split:
 
     def log_conversions(self, sample_rate: int, is_rate_fixed: bool = False) -> None:
         """Report how many utterances will be upsampled or mixed down to mono."""
-        if low := sum(count for rate, count in self.rates.items() if rate < sample_rate):
+        low = sum(count for rate, count in self.rates.items() if rate < sample_rate)
+        if low:
             log.warning(
                 "%s: upsampling %d utterances from as low as %d Hz to %d Hz adds no detail.%s",
                 self.name,
@@ -104,7 +105,8 @@ class Split:
                 sample_rate,
                 "" if is_rate_fixed else " Consider a lower data.sample_rate.",
             )
-        if mixed := sum(u.channels > 1 and u.channel is None for u in self.utterances):
+        mixed = sum(u.channels > 1 and u.channel is None for u in self.utterances)
+        if mixed:
             log.info("%s: %d stereo utterances are mixed down to mono.", self.name, mixed)
 
     def refuse_if_depleted(self, max_dropped: float) -> None:

@@ -88,7 +88,8 @@ def open_source(
 ) -> Split:
     """Return the unscreened split `name` of any kind of source. For training, shards stay lazy."""
     with explaining_access(source):
-        if index := open_shards(location_of(source), rules, data.max_dropped):
+        index = open_shards(location_of(source), rules, data.max_dropped)
+        if index:
             if is_training:
                 return Split(name, [index[number] for number in index.sample], index=index)
             return Split(name, list(index))
@@ -133,7 +134,8 @@ def read_listings(data: DataSettings) -> dict[str, list[Utterance]]:
 
 def drop_damaged(split: Split, data: DataSettings) -> None:
     """Read the packed utterances of `split`, and drop those that do not match their checksum."""
-    packed, damaged = [u for u in split.utterances if u.packed], set()
+    packed = [u for u in split.utterances if u.packed]
+    damaged = set()
     for first in range(0, len(packed), _CHECKED_AT_A_TIME):
         part = packed[first : first + _CHECKED_AT_A_TIME]
         contents = fetch(part, data.read_timeout.seconds)
@@ -155,7 +157,8 @@ def cut_dev(train: Split, seed: int) -> Split:
     train.remove(chosen)
     log.info(
         "data.dev is not set, so %d training utterances became the dev set (seed %d).",
-        *(len(dev.utterances), seed),
+        len(dev.utterances),
+        seed,
     )
     return dev
 

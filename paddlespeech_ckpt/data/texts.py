@@ -18,7 +18,9 @@ def normalise_listing(data: DataSettings, name: str, listing: Sequence[Utterance
         log.warning(
             "%s: %d texts, the first at %s, are only punctuation or tags, so data.normalise "
             "leaves them empty.",
-            *(name, len(emptied), emptied[0].place),
+            name,
+            len(emptied),
+            emptied[0].place,
         )
 
 

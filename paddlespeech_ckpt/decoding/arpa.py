@@ -28,7 +28,9 @@ def read_arpa(
     def normalised(word: bytes) -> bytes:
         return normal_form(word.decode()).encode()
 
-    keys, probabilities, backoffs = array("Q"), array("f"), array("f")
+    keys = array("Q")
+    probabilities = array("f")
+    backoffs = array("f")
     unigrams: list[str] = []
     order = 0
     for number, line in enumerate(lines, 1):

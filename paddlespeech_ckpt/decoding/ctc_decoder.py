@@ -42,7 +42,8 @@ class Search:
         self._scorer = self._build_scorer()
 
     def __call__(self, log_probabilities: np.ndarray) -> list[Hypothesis]:
-        blank, width = self._tokenizer.blank, self._settings.beam_size
+        blank = self._tokenizer.blank
+        width = self._settings.beam_size
         if self._settings.is_greedy:
             return [Hypothesis(ctc_search.greedy(log_probabilities, blank), 0, 0)]
         return ctc_search.beam_search(
@@ -68,7 +69,8 @@ class Search:
         return search
 
     def _build_scorer(self) -> WordScorer:
-        settings, cost = self._settings, self._unknown_cost
+        settings = self._settings
+        cost = self._unknown_cost
         return WordScorer(
             self._vocabulary or None,
             self._model,
@@ -95,9 +97,11 @@ class Search:
         return model
 
     def _read_hotwords(self) -> list[str]:
-        phrases, tokenizer = self._lines("hotwords"), self._tokenizer
+        phrases = self._lines("hotwords")
+        tokenizer = self._tokenizer
         spelled = {phrase: tokenizer.decode(tokenizer.encode(phrase)) for phrase in phrases}
-        if wrong := [phrase for phrase in phrases if words(spelled[phrase]) != words(phrase)]:
+        wrong = [phrase for phrase in phrases if words(spelled[phrase]) != words(phrase)]
+        if wrong:
             raise self._recipe.error(
                 "decode.hotwords",
                 f"the model's tokens cannot spell {abridge(wrong, 3)}. Write each hotword with "
@@ -107,7 +111,8 @@ class Search:
 
     def _check_words(self, key: str, entries: Sequence[str]) -> None:
         source = getattr(self._settings, key)
-        if compounds := [word for word in entries if len(words(word)) > 1]:
+        compounds = [word for word in entries if len(words(word)) > 1]
+        if compounds:
             raise InputError(
                 f"decode.{key}: Chinese is decoded character by character, and {source} has "
                 f"{abridge(compounds, 3)}. Use a file whose entries are single characters."

@@ -103,7 +103,8 @@ def token_frames(
     for frame, row in enumerate(log_probabilities):
         earlier = np.concatenate([[-np.inf, -np.inf], best])
         options = np.stack([best, earlier[1:-1], np.where(may_skip, earlier[:-2], -np.inf)])
-        backpointers[frame], best = options.argmax(0), options.max(0) + row[states]
+        backpointers[frame] = options.argmax(0)
+        best = options.max(0) + row[states]
     state = len(states) - 1 - int(best[::-1][:2].argmax())
     path = np.zeros(len(backpointers), int)
     for frame in reversed(range(len(backpointers))):

@@ -10,9 +10,12 @@ from xxhash import xxh3_64_intdigest
 
 from ..errors import InputError
 
-START, END, UNKNOWN = "<s>", "</s>", "<unk>"
+START = "<s>"
+END = "</s>"
+UNKNOWN = "<unk>"
 LOG_ZERO = -99.0
-HEADER, TABLE = "ngrams.json", "ngrams.bin"
+HEADER = "ngrams.json"
+TABLE = "ngrams.bin"
 _FORMAT_VERSION = 1
 _UNKNOWN_LOG_PROBABILITY = -10.0  # The log10 probability of an unknown word without an <unk>.
 
@@ -34,8 +37,11 @@ class NGram:
     """
 
     def __init__(self, order: int, vocabulary: list[str], table: bytes) -> None:
-        self.order, self.vocabulary, self._table = order, vocabulary, table
-        view, count = memoryview(table), len(table) // 16
+        self.order = order
+        self.vocabulary = vocabulary
+        self._table = table
+        view = memoryview(table)
+        count = len(table) // 16
         self._keys = view[: 8 * count].cast("Q")
         self._probabilities = view[8 * count : 12 * count].cast("f")
         self._backoffs = view[12 * count :].cast("f")
@@ -70,7 +76,8 @@ class NGram:
         return self._log10(gram) * math.log(10), gram[max(0, len(gram) + 1 - self.order) :]
 
     def _log10(self, gram: Words) -> float:
-        if (at := self._find(gram)) is not None:
+        at = self._find(gram)
+        if at is not None:
             return self._probabilities[at]
         if len(gram) == 1:
             return _UNKNOWN_LOG_PROBABILITY

@@ -66,8 +66,11 @@ class WordScorer:
     ) -> None:
         self._words = None if words is None else set(words)
         self._prefixes = {word[:n] for word in words or () for n in range(1, len(word) + 1)}
-        self._model, self._weight, self._bonus = model, weight, bonus
-        self._unknown, self._hotwords = unknown, hotwords
+        self._model = model
+        self._weight = weight
+        self._bonus = bonus
+        self._unknown = unknown
+        self._hotwords = hotwords
         self._score_word = functools.lru_cache(_CACHED_SCORES)(self._log_probability)
 
     def extend(self, state: Spelled, text: str) -> Spelled:
@@ -96,12 +99,14 @@ class WordScorer:
         return Spelled(state.score, state.history, state.partial + letter, matches)
 
     def _end_word(self, state: Spelled) -> Spelled:
-        if not (word := state.partial):
+        word = state.partial
+        if not word:
             return state
         if self._words is not None and word not in self._words:
             return Spelled(-math.inf)
         log_probability, history = self._score_word(state.history, word)
-        score, matches = state.score + self._weight * log_probability + self._bonus, state.matches
+        score = state.score + self._weight * log_probability + self._bonus
+        matches = state.matches
         if self._hotwords:
             matches, earned = self._hotwords.advance(matches, " ", starts_word=False)
             score += earned

@@ -23,7 +23,8 @@ def timed_transcript(
     token_of_letter = [number for number, text in enumerate(spellings) for _ in text]
     words = []
     for match in scoring.WORD.finditer("".join(spellings)):
-        first, last = token_of_letter[match.start()], token_of_letter[match.end() - 1]
+        first = token_of_letter[match.start()]
+        last = token_of_letter[match.end() - 1]
         times = spans[first][0] * frame_seconds, spans[last][1] * frame_seconds
         words.append(Word(match[0], *times, float(np.exp(min(peaks[first : last + 1])))))
     return Transcript(tokenizer.decode(tokens), words)

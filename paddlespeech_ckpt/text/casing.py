@@ -4,7 +4,8 @@ import re
 
 from .settings import base_language
 
-_DOTTED_CAPITAL, _DOTLESS_SMALL = "\u0130", "\u0131"
+_DOTTED_CAPITAL = "\u0130"
+_DOTLESS_SMALL = "\u0131"
 _WITH_DOTLESS_I = {"tr", "az", "crh", "gag"}
 _TURKISH_LETTER = re.compile("[\u0130\u0131\u011e\u011f]")  # those two, and the soft g
 _ENGLISH_I = re.compile(r"\bI\b")

@@ -35,7 +35,8 @@ Word = list[Syllable]
 def read_mandarin(text: str) -> list[str]:
     """Return the phones of a phrase, which is Chinese characters without punctuation."""
     syllables = _syllables(text)
-    words, rest = [], iter(syllables)
+    words = []
+    rest = iter(syllables)
     for word, tag in import_extra("rjieba", "mandarin", "data.text: mandarin").tag(text):
         words.append(list(itertools.islice(rest, len(word))))
         _neutral_tones(words[-1], tag)
@@ -59,9 +60,11 @@ def _syllable(character: str, reading: str) -> Syllable:
     convert = import_extra("pypinyin.contrib.tone_convert", "mandarin", "data.text: mandarin")
     if not reading.isascii():
         return Syllable(character, "", character, 0)
-    initial, final = convert.to_initials(reading), convert.to_finals(reading)
+    initial = convert.to_initials(reading)
+    final = convert.to_finals(reading)
     if not final:  # a hum, such as 嗯
-        initial, final = "", "en"
+        initial = ""
+        final = "en"
     if final == "i" and initial in ("z", "c", "s"):
         final = "ii"
     elif final == "i" and initial in ("zh", "ch", "sh", "r"):
@@ -71,7 +74,8 @@ def _syllable(character: str, reading: str) -> Syllable:
 
 def _neutral_tones(word: Word, tag: str) -> None:
     """`tag` is the word's part of speech: n for a noun, v a verb, u a particle, and so on."""
-    last, before = word[-1], word[-2].character if len(word) > 1 else ""
+    last = word[-1]
+    before = word[-2].character if len(word) > 1 else ""
     if not before and tag.startswith("u") and last.character in _MARKERS:
         last.initial, last.final = _MARKERS[last.character]
         last.tone = 5

@@ -56,7 +56,8 @@ def _nearest(phone: str, known: Container[str]) -> list[str]:
     """A voice knows only the finals with erhua or the neutral tone that its recordings had."""
     if phone in known:
         return [phone]
-    if re.fullmatch(r"\w+r\d", phone) and (plain := phone[:-2] + phone[-1]) in known:
+    plain = phone[:-2] + phone[-1:]
+    if re.fullmatch(r"\w+r\d", phone) and plain in known:
         return [plain, "er2"]
     toned = (phone[:-1] + tone for tone in "4132" if phone.endswith("5"))
     return [next((other for other in toned if other in known), phone)]

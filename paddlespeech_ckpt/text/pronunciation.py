@@ -117,6 +117,7 @@ def _pinyin(text: str) -> list[str]:
     )
     symbols = []
     for syllable in syllables:
-        if match := re.fullmatch(r"([zcs]h|[b-df-hj-np-tw-z](?=\w\w))?(.+)", syllable):
+        match = re.fullmatch(r"([zcs]h|[b-df-hj-np-tw-z](?=\w\w))?(.+)", syllable)
+        if match:
             symbols += [part for part in match.groups() if part not in (None, " ")]
     return symbols

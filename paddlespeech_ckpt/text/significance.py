@@ -11,7 +11,8 @@ from .scoring import words
 
 BY_UTTERANCE = "by_utterance"  # the key of `word_errors` in a set's scores
 
-_ROUNDS, _SAMPLES_PER_ROUND = 10, 1000
+_ROUNDS = 10
+_SAMPLES_PER_ROUND = 1000
 # Five utterances all favour one side by chance once in 16 times, yet a bootstrap would trust them.
 _FEWEST_DIFFERING = 6
 
@@ -62,7 +63,8 @@ def paired_bootstrap(first: Mapping[str, str], second: Mapping[str, str]) -> Dif
     )
     # Drawing how often each distinct pair occurs is the same, and is quick for a set of any size.
     pairs, counts = np.unique(np.stack([after - before, lengths], 1), axis=0, return_counts=True)
-    rng, shares = np.random.default_rng(0), counts / len(lengths)
+    rng = np.random.default_rng(0)
+    shares = counts / len(lengths)
     sums = np.concatenate(
         [rng.multinomial(len(lengths), shares, _SAMPLES_PER_ROUND) @ pairs for _ in range(_ROUNDS)]
     )

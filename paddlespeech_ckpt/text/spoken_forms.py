@@ -35,9 +35,9 @@ _LONE_THOUSAND = re.compile(
     r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|hundred) )?\bthousand"
 )
 _WITH_DECIMAL_POINT = {
-    *("am", "ar", "cy", "fil", "ga", "he", "hi", "ja", "km"),
-    *("ko", "ms", "mt", "my", "ne", "sw", "ta", "th", "yue"),
-}
+    "am", "ar", "cy", "fil", "ga", "he", "hi", "ja", "km",
+    "ko", "ms", "mt", "my", "ne", "sw", "ta", "th", "yue",
+}  # fmt: skip
 _WITHOUT_SPACES = {"ja", "km", "lo", "my", "th", "yue"}
 _CLDR_CODES = {"nb": "no", "tl": "fil"}
 _MOST_DIGITS = 15  # A longer number is read digit by digit.
@@ -119,7 +119,9 @@ def _decade(match: re.Match[str]) -> str:
 
 
 def _price(match: re.Match[str]) -> str:
-    currency, whole, cents = match[1], match[2], int(match[3])
+    currency = match[1]
+    whole = match[2]
+    cents = int(match[3])
     one, many = _SMALL_CHANGE[currency]
     parts = [f"{currency}{whole}"] if whole != "0" or not cents else []
     if cents:
@@ -159,7 +161,8 @@ def _cldr_rules(language: str) -> Any:
 
 def _by_cldr(text: str, language: str) -> str:
     """Spell whole numbers and decimals. Signs, units and currencies stay as they are."""
-    rules, code = _cldr_rules(language), base_language(language)
+    rules = _cldr_rules(language)
+    code = base_language(language)
     mark, separators = (r"\.", ",") if code in _WITH_DECIMAL_POINT else (",", ". ")
     space = "" if code in _WITHOUT_SPACES else " "
 
@@ -170,7 +173,8 @@ def _by_cldr(text: str, language: str) -> str:
         return space.join(say(int(digit)) for digit in digits)
 
     def replace(match: re.Match[str]) -> str:
-        whole, decimals = re.sub(r"\D", "", match[1]), match[2]
+        whole = re.sub(r"\D", "", match[1])
+        decimals = match[2]
         is_code = whole.startswith("0") or len(whole) > _MOST_DIGITS
         words = one_by_one(whole) if is_code else say(int(whole))
         if decimals:

@@ -16,7 +16,8 @@ FORMATS = ("srt", "vtt")
 
 # The usual limits of subtitles. A Chinese character is two columns wide.
 _LINE_COLUMNS = 42
-_LONGEST_SECONDS, _SHORTEST_SECONDS = 7.0, 1.0
+_LONGEST_SECONDS = 7.0
+_SHORTEST_SECONDS = 1.0
 _COLUMNS_PER_SECOND = 17
 
 _PAUSE_SECONDS = 0.8  # A longer pause always ends a cue.
@@ -39,7 +40,8 @@ class Subtitles:
     def __init__(self, kind: str) -> None:
         self._is_vtt = kind == "vtt"
         self.header = "WEBVTT\n\n" if self._is_vtt else ""
-        self._count, self._end = 0, 0.0
+        self._count = 0
+        self._end = 0.0
 
     def cues(self, words: Sequence[Word]) -> str:
         """Return the cues for `words`, which follow those of earlier calls."""

@@ -12,7 +12,8 @@ class Word:
 
     def shifted(self, seconds: float) -> "Word":
         """Return the word so much later, with its numbers rounded for output."""
-        start, end = round(self.start + seconds, 3), round(self.end + seconds, 3)
+        start = round(self.start + seconds, 3)
+        end = round(self.end + seconds, 3)
         return replace(self, start=start, end=end, confidence=round(self.confidence, 3))
 
 

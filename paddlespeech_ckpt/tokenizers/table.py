@@ -10,7 +10,8 @@ from ..text.tags import TAG
 
 TOKENS = "tokens.txt"
 UNKNOWN = "<unk>"
-_FIRST, _LAST = ("<blank>", UNKNOWN), ("<eos>",)
+_FIRST = ("<blank>", UNKNOWN)
+_LAST = ("<eos>",)
 
 
 def write_table(symbols: Iterable[str]) -> bytes:

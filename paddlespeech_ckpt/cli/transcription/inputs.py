@@ -74,7 +74,8 @@ def read_items(names: Sequence[str], data: DataSettings, channel: int | None) ->
 
 
 def _read_listing(name: str, data: DataSettings, channel: int | None) -> list[Item]:
-    items, folder = [], Path(name).absolute()
+    items = []
+    folder = Path(name).absolute()
     for utterance in read_new_source(as_source(name), data):
         if utterance.packed:
             items.append(Item(utterance, utterance.id, utterance.id))
@@ -103,7 +104,8 @@ def _warn_of_skipping(cause: str) -> None:
 def fetched(items: Sequence[Item], data: DataSettings) -> list[Item]:
     """Return `items`, with the bytes of those in shards. A damaged one gets a warning instead."""
     packed = [item.recording for item in items if isinstance(item.recording, Utterance)]
-    contents, ready = iter(fetch(packed, data.read_timeout.seconds)), []
+    contents = iter(fetch(packed, data.read_timeout.seconds))
+    ready = []
     for item in items:
         if not isinstance(item.recording, Utterance):
             ready.append(item)

@@ -51,7 +51,8 @@ class CachedArrays:
         description: str,
     ) -> None:
         self._folder = root / ARRAYS / f"{key_of(_VERSION, compute):016x}"
-        self._compute, self._utterances = compute, utterances
+        self._compute = compute
+        self._utterances = utterances
         self._keys = np.array(keys, np.uint64)
         self._provisional: dict[int, np.ndarray] = {}
         self._repaired: dict[int, np.ndarray] = {}  # by number, until they fill a shard
@@ -95,7 +96,8 @@ class CachedArrays:
 
     def _read(self, numbers: list[int]) -> list[np.ndarray]:
         """Read matrices that lie in the same shard, or compute them if that fails."""
-        if (shard_number := self._shard_numbers[numbers[0]]) != _ABSENT:
+        shard_number = self._shard_numbers[numbers[0]]
+        if shard_number != _ABSENT:
             shard = self._shards[shard_number]
             try:
                 with shard.path.open("rb") as file:
@@ -121,7 +123,8 @@ class CachedArrays:
 
     def _recompute(self, number: int) -> np.ndarray:
         """Compute one matrix only, so that a deleted cache does not stall a training step."""
-        if (key := int(self._keys[number])) in self._provisional:
+        key = int(self._keys[number])
+        if key in self._provisional:
             return self._provisional[key].copy()
         if number in self._repaired:
             return self._repaired[number].copy()
@@ -153,7 +156,8 @@ class CachedArrays:
     def _look_up(self) -> np.ndarray:
         """Find each key's shard and rows, and return the numbers of those that are not there."""
         self._shards: list[Shard] = []
-        indexes, shard_numbers = [np.zeros(1, ENTRY)], [np.array([_ABSENT])]
+        indexes = [np.zeros(1, ENTRY)]
+        shard_numbers = [np.array([_ABSENT])]
         for path in sorted(self._folder.glob(SHARD_PATTERN)):
             try:
                 shard, index = read_index(path)

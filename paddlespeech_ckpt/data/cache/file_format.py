@@ -47,7 +47,8 @@ class Shard:
 def write_shard(folder: Path, matrices: Sequence[tuple[int, np.ndarray]]) -> Path:
     """Write pairs of a key and a matrix into a new shard in `folder`, and return its path."""
     rows = np.ascontiguousarray(np.concatenate([matrix for _, matrix in matrices]))
-    entries, start = np.empty(len(matrices), ENTRY), 0
+    entries = np.empty(len(matrices), ENTRY)
+    start = 0
     for number, (key, matrix) in enumerate(matrices):
         end = start + len(matrix)
         entries[number] = key, start, end, _checksum(key, rows[start:end])
@@ -63,10 +64,12 @@ def read_index(path: Path) -> tuple[Shard, np.ndarray]:
     """Return a shard and its array of ENTRY. Raises DamageError or OSError."""
     with path.open("rb") as file:
         header_size = min(int.from_bytes(file.read(8), "little"), _MAX_HEADER_BYTES)
-        body, size = 8 + header_size, path.stat().st_size
+        body = 8 + header_size
+        size = path.stat().st_size
         try:
             header = json.loads(file.read(header_size))
-            metadata, rows = header["__metadata__"], header["rows"]
+            metadata = header["__metadata__"]
+            rows = header["rows"]
             first, last = header["entries"]["data_offsets"]
             file.seek(body + first)
             entries = np.frombuffer(file.read(min(last - first, size)), ENTRY)

@@ -58,9 +58,11 @@ def fill(
 
 
 def _fill_shard(folder: Path, compute: Compute, jobs: list[Job]) -> Unstored:
-    matrices, unstored = [], {}
+    matrices = []
+    unstored = {}
     for utterance, key in jobs:
-        if isinstance(result := compute(utterance), Provisional):
+        result = compute(utterance)
+        if isinstance(result, Provisional):
             unstored[key] = result.matrix
         else:
             matrices.append((key, result))

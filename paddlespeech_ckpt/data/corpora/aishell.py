@@ -26,7 +26,9 @@ def read_aishell(folder: Path, rules: Rules) -> dict[str, list[Utterance]]:
     read = RowReader(listing, rules=rules)
     splits: dict[str, list[Utterance]] = {"train": [], "dev": [], "test": []}
     for number, (key, *words) in lines:
-        if (path := paths.get(key)) and (split := path.parent.parent.name) in splits:
+        path = paths.get(key)
+        split = path.parent.parent.name if path else ""
+        if path and split in splits:
             row = {
                 "id": key,
                 "audio": path_as_text(path.absolute()),

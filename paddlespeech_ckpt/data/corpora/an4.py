@@ -26,7 +26,8 @@ def _read(folder: Path, split: str, rules: Rules | None) -> list[Utterance]:
     ]
     paths = {file.name: file for file in files}
     listing = folder / f"etc/an4_{split}.transcription"
-    read, utterances = RowReader(listing, folder / "wav", rules), []
+    read = RowReader(listing, folder / "wav", rules)
+    utterances = []
     for number, line in listing_lines(listing, None):
         match = re.fullmatch(r"(.*)\((\S+)\)\s*", re.sub("</?s>", "", line))
         if not match or match[2] not in paths:

@@ -36,17 +36,20 @@ _NEAR_COPY = 75  # percent of the letters
 
 def read_asterisk_en(folder: Path, rules: Rules | None = None) -> dict[str, list[Utterance]]:
     """Return the splits. Dev and test are sentences of which no other prompt is a near copy."""
-    listing, sounds = folder / LISTING, folder / _SOUNDS
+    listing = folder / LISTING
+    sounds = folder / _SOUNDS
     if not any(sounds.glob("*.g722")):
         raise InputError(
             f"{sounds} has no .g722 files. Unpack asterisk-core-sounds-en-g722 into the same "
             "folder as asterisk-core-sounds-en."
         )
-    read, prompts = RowReader(listing, sounds, rules), []
+    read = RowReader(listing, sounds, rules)
+    prompts = []
     for number, line in listing_lines(listing, None):
         name, _, written = line.partition(":")
         # The list also has comments, and names a few prompts that were never recorded.
-        if (text := _as_spoken(written)) and (sounds / f"{name}.g722").exists():
+        text = _as_spoken(written)
+        if text and (sounds / f"{name}.g722").exists():
             prompts.append(read({"id": name, "audio": f"{name}.g722", "text": text}, number))
     unique = _unique_sentences(prompts)
     count = min(2 * _HELD_OUT, len(unique))

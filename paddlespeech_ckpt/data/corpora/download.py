@@ -87,7 +87,8 @@ def fetch(archives: Sequence[Archive], destination: Path) -> Path:
 
 
 def _verify(archive: Archive, path: Path) -> None:
-    if not (expected := archive.checksum):
+    expected = archive.checksum
+    if not expected:
         return
     hasher = hashlib.new(expected.algorithm, usedforsecurity=False)  # allows MD5 in FIPS mode
     with (
@@ -151,7 +152,8 @@ def _resume_download(url: str, part: Path) -> None:
     headers = {"User-Agent": f"paddlespeech-ckpt/{__version__}"}  # some hosts refuse urllib's
     if offset:
         headers["Range"] = f"bytes={offset}-"
-    if offset and version.exists() and (tag := version.read_text()):
+    tag = version.read_text() if offset and version.exists() else ""
+    if tag:
         headers["If-Range"] = tag  # a file that has changed is then sent whole
     try:
         response = urllib.request.urlopen(_request(url, headers), timeout=_TIMEOUT_SECONDS)

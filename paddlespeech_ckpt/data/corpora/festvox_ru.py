@@ -12,9 +12,11 @@ from ..utterance import Utterance
 def read_festvox_ru(folder: Path, rules: Rules | None = None) -> dict[str, list[Utterance]]:
     """Return the splits with their labelled phones. Dev and test each get 1 sentence in 40."""
     listing = folder / "etc/txt.done.data"
-    read, utterances = RowReader(listing, folder / "wav", rules), []
+    read = RowReader(listing, folder / "wav", rules)
+    utterances = []
     for number, line in listing_lines(listing, None):
-        if not (match := re.fullmatch(r'\s*\(\s*(\S+)\s+"(.*)"\s*\)\s*', line)):
+        match = re.fullmatch(r'\s*\(\s*(\S+)\s+"(.*)"\s*\)\s*', line)
+        if not match:
             raise InputError(f'{listing}:{number}: expected ( id "text" ).')
         name = match[1]
         # "+" marks stress. It is removed, because too few words have it for a model to learn it.

@@ -37,7 +37,8 @@ def read_ljspeech(folder: Path, rules: Rules) -> Splits:
 def read_csmsc(folder: Path, rules: Rules) -> Splits:
     """Lines alternate: an id and its text with marks `#1` to `#4`, then its pinyin, indented."""
     listing = folder / "ProsodyLabeling/000001-010000.txt"
-    read, utterances = RowReader(listing, folder / "Wave", rules), []
+    read = RowReader(listing, folder / "Wave", rules)
+    utterances = []
     for number, line in listing_lines(listing, None):
         if match := re.match(r"(\d+)\s+(.*)", line):
             text = re.sub(r"#\d", "", match[2])

@@ -67,7 +67,8 @@ def _version(file: Location, size: int) -> object:
 def _described_by(source: Location) -> dict[Location, int]:
     """The tar files whose texts are in `source`, if that is a manifest of NeMo or Lhotse."""
     folder, name = split_name(source)
-    if match := NEMO_SHARD_MANIFEST.fullmatch(source.url):
+    match = NEMO_SHARD_MANIFEST.fullmatch(source.url)
+    if match:
         folder = Location(match[1])
         wanted = re.compile(rf"audio_{match[2]}\.tar")
     elif NEMO_MANIFEST.fullmatch(name):
@@ -88,7 +89,8 @@ def _sizes_of_tars(source: Location) -> dict[Location, int]:
     path = source.local_path
     if path and not path.is_dir():
         return _listed(source) if path.is_file() else {}
-    if not (sizes := _files_in(source)):
+    sizes = _files_in(source)
+    if not sizes:
         with suppress(FileNotFoundError):
             return {} if path else _listed(source)
     described = {source / name: size for name, size in sizes.items() if listing_name(name, sizes)}
@@ -137,7 +139,8 @@ def _matching(pattern: Location) -> dict[Location, int]:
     if "*" not in name:
         return {pattern: pattern.size()}
     sizes = _files_in(folder)
-    if not (names := fnmatch.filter(sizes, name)):
+    names = fnmatch.filter(sizes, name)
+    if not names:
         raise InputError(f"{pattern}: no file matches this pattern. Check the path.")
     return {folder / name: sizes[name] for name in names}
 
@@ -146,7 +149,8 @@ def _listed(listing: Location) -> dict[Location, int]:
     first_line = listing.read(0, _HEAD_BYTES).lstrip().partition(b"\n")[0].strip()
     if not os.fsdecode(first_line).endswith(_ENDINGS) or re.search(rb"[\s|,]", first_line):
         return {}
-    folder, tars = split_name(listing)[0], dict[Location, int]()
+    folder = split_name(listing)[0]
+    tars = dict[Location, int]()
     for name in os.fsdecode(listing.read()).split():
         if is_url(name) or os.path.isabs(name):
             shard = Location(name)

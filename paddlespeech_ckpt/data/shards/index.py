@@ -210,7 +210,8 @@ def notes_of(index: Location) -> dict[str, Any]:
 def read_trailer(index: Location) -> bytes:
     """Return the last bytes of an index, which identify it. Raises OSError or DamageError."""
     size = index.size()
-    if size < _TRAILER.size or not (trailer := index.read(size - _TRAILER.size)).endswith(_MAGIC):
+    trailer = index.read(size - _TRAILER.size) if size >= _TRAILER.size else b""
+    if not trailer.endswith(_MAGIC):
         raise _damage(index)
     return trailer
 
@@ -233,8 +234,10 @@ def _symbols_of(utterance: Utterance) -> Iterator[tuple[str, Iterable[str]]]:
 def _write_tables(file: BinaryIO, tables: _Tables) -> None:
     header = {"format_version": _VERSION, "blocks": len(tables.blocks)} | tables.header
     file.write(bytes(-file.tell() % 8))  # aligns the arrays
-    arrays, text = tables.blocks.tobytes() + tables.seconds.tobytes(), json.dumps(header).encode()
-    start, checksum = file.tell(), xxhash.xxh3_64_intdigest(arrays + text)
+    arrays = tables.blocks.tobytes() + tables.seconds.tobytes()
+    text = json.dumps(header).encode()
+    start = file.tell()
+    checksum = xxhash.xxh3_64_intdigest(arrays + text)
     file.writelines([arrays, text, _TRAILER.pack(start, start + len(arrays), checksum, _MAGIC)])
 
 
@@ -248,7 +251,8 @@ def _parse(content: np.ndarray, name: object, skipped: int = 0) -> _Tables:
         raise _damage(name)
     try:
         header = json.loads(tables[middle - start :].tobytes())
-        version, split = header["format_version"], header["blocks"] * _BLOCK.itemsize
+        version = header["format_version"]
+        split = header["blocks"] * _BLOCK.itemsize
     except (ValueError, LookupError, TypeError):
         raise _damage(name) from None
     if version > _VERSION:

@@ -66,7 +66,8 @@ def _newest_manifest(names: tuple[str, ...]) -> str | None:
 
 def entries_of(shard: Location, listing: Listing, encoding: str | None) -> list[Entry]:
     """Return the entries of `listing` that may lie in `shard`."""
-    if match := NEMO_TAR.fullmatch(os.path.basename(str(shard))):
+    match = NEMO_TAR.fullmatch(os.path.basename(str(shard)))
+    if match:
         by_shard = _nemo_entries(listing, encoding)
         return by_shard.get(int(match[1]), []) + by_shard.get(None, [])
     entries = []

@@ -32,7 +32,8 @@ def open_shards(source: Location, rules: Rules, max_dropped: float) -> ShardInde
     else:
         with suppress(FileNotFoundError):
             return _open_copy(source, rules.cache)
-    if not (tars := find_tars(source)):
+    tars = find_tars(source)
+    if not tars:
         return None
     if (path / WORK_FOLDER).is_dir() if path else (source / WORK_FOLDER).files():
         raise InputError(f"{source} is only partly packed. Run the same `data pack` again.")

@@ -30,7 +30,9 @@ from .reading import fetch
 from .tars import scan_tar, write_tar
 
 DROPPED = "dropped.jsonl"
-_PACKING, _INDEXING = "Packing", "Indexing"  # A file of that name marks the work folder.
+# A file of that name marks the work folder.
+_PACKING = "Packing"
+_INDEXING = "Indexing"
 _CHECKED_AT_A_TIME = 256
 
 
@@ -47,21 +49,25 @@ class Packer:
     """
 
     def __init__(self, out: Location, workers: int, max_dropped: float) -> None:
-        self._out, self._workers, self._max_dropped = out, workers, max_dropped
+        self._out = out
+        self._workers = workers
+        self._max_dropped = max_dropped
 
     def pack(self, listed: Sequence[Utterance], shard_size: int) -> None:
         """Write `listed` into new shards of `shard_size` utterances, in a fixed random order."""
         by_id: dict[str, Utterance] = {}
-        repeated = [
-            Dropped(utterance, f"repeated id: first at {first.place}").to_json()
-            for utterance in listed
-            if (first := by_id.setdefault(utterance.id, utterance)) is not utterance
-        ]
+        repeated = []
+        for utterance in listed:
+            first = by_id.setdefault(utterance.id, utterance)
+            if first is not utterance:
+                dropped = Dropped(utterance, f"repeated id: first at {first.place}")
+                repeated.append(dropped.to_json())
         shuffled = [by_id[key] for key in sorted(by_id, key=key_of)]
         jobs = []
         contents = {}
         for number, start in enumerate(range(0, len(shuffled), shard_size)):
-            name, part = f"shard-{number:06d}.tar", shuffled[start : start + shard_size]
+            name = f"shard-{number:06d}.tar"
+            part = shuffled[start : start + shard_size]
             contents[self._out / name] = part
             fingerprint = key_of([(u.to_json(), version_of(u.audio)) for u in part])
             jobs.append(
@@ -74,7 +80,8 @@ class Packer:
             return
         present = self._out.files()
         is_ours = f"{WORK_FOLDER}/{_PACKING}" in present
-        if not is_ours and (taken := [job.shard for job in jobs if job.shard in present]):
+        taken = [job.shard for job in jobs if job.shard in present]
+        if taken and not is_ours:
             raise InputError(f"{self._out / taken[0]} would be replaced. Choose another --out.")
         self._run(jobs, repeated, _PACKING)
 
@@ -92,7 +99,8 @@ class Packer:
             self._run(jobs, [], _INDEXING)
             return
         known = [tar.shard for tar in tars]
-        if damaged := [str(shard) for shard, _ in self._damaged_shards(jobs, known)]:
+        damaged = [str(shard) for shard, _ in self._damaged_shards(jobs, known)]
+        if damaged:
             raise InputError(
                 f"{abridge(damaged)}: the audio does not match the checksums in "
                 f"{self._out / INDEX}. Copy the shard again, or delete the index to make a new one."
@@ -147,12 +155,16 @@ class Packer:
             clear_leftovers(folder)
         parts = [work / f"{number:06d}.index" for number in range(len(jobs))]
         workers = min(self._workers, len(jobs))
-        results = in_processes(_finish, zip(jobs, parts, strict=True), workers * (workers > 1))
-        count, seconds = 0, 0.0
+        results = in_processes(
+            _finish, zip(jobs, parts, strict=True), workers if workers > 1 else 0
+        )
+        count = 0
+        seconds = 0.0
         textless_errors = []
         with closing(results), progress(f"{action} {len(jobs):,} shards", len(jobs)) as advance:
             for notes in results:
-                count, seconds = count + notes["utterances"], seconds + notes["seconds"]
+                count += notes["utterances"]
+                seconds += notes["seconds"]
                 dropped += notes["dropped"]
                 if notes["utterances"]:
                     textless_errors.append(notes.get("textless_error"))
@@ -162,7 +174,8 @@ class Packer:
         if all(textless_errors):
             notes["textless_error"] = textless_errors[0]
         with tempfile.TemporaryDirectory() as scratch:
-            with (joined := Path(scratch, INDEX)).open("wb") as file:
+            joined = Path(scratch, INDEX)
+            with joined.open("wb") as file:
                 contents = (part.read() for part in parts)
                 join_parts(file, contents, notes)
             (self._out / INDEX).upload(joined)

@@ -43,7 +43,9 @@ def fetch(utterances: Sequence[Utterance], timeout: float) -> list[bytes | None]
     wanted = {u.packed: u.digest for u in utterances if u.packed}
 
     def read(neighbours: list[Packed]) -> dict[Packed, bytes]:
-        shard, start, end = neighbours[0].shard, neighbours[0].offset, neighbours[-1].end
+        shard = neighbours[0].shard
+        start = neighbours[0].offset
+        end = neighbours[-1].end
         sound: dict[Packed, bytes] = {}
         for _ in range(2):  # A second read tells damage from a bad transfer.
             content = wait_out(functools.partial(_read_range, shard, start, end), timeout)

@@ -59,7 +59,8 @@ class _Member(NamedTuple):
 
 def write_tar(shard: Location, listed: Sequence[Utterance]) -> Split:
     """Write the usable ones of `listed` into `shard`. Returns them as they lie there."""
-    split, stem = Split(str(shard)), Path(str(shard)).stem
+    split = Split(str(shard))
+    stem = Path(str(shard)).stem
     with tempfile.NamedTemporaryFile() as file:
         with tarfile.open(fileobj=file, mode="w", format=tarfile.USTAR_FORMAT) as tar:
             for number, utterance in enumerate(listed):
@@ -139,7 +140,8 @@ def _read_sample(
 ) -> Utterance | Dropped:
     """Return one sample as an utterance. `entry` describes it if the shard has a listing."""
     utterance = _bare(shard, key)
-    if too_large := [member.name for member in members if member.is_too_large]:
+    too_large = [member.name for member in members if member.is_too_large]
+    if too_large:
         limits = f"{_LARGEST_AUDIO >> 30} GiB of audio, or {_LARGEST_TEXT >> 20} MiB of text"
         return Dropped(utterance, f"too large: {too_large[0]} is over the limit of {limits}")
     try:
@@ -261,7 +263,8 @@ def _read_description(members: list[_Member], rules: Rules) -> dict[str, Any]:
     """Return what a sample's JSON and text files say, by role. Raises ValueError."""
     row: dict[str, Any] = {}
     for member in members:
-        if member.suffix == ".json" and isinstance(values := json.loads(member.content), dict):
+        values = json.loads(member.content) if member.suffix == ".json" else None
+        if isinstance(values, dict):
             row |= _kept_roles(values, rules)
     texts = [member.content for member in members if member.suffix in _TEXT_SUFFIXES]
     if texts and not (rules.columns.get("text") and "text" in row):

@@ -18,8 +18,12 @@ from .wenetspeech import is_wenetspeech, read_wenetspeech
 _HEAD = 100  # lines that tell the format
 # The listings that stand for their folder, the preferred one first.
 _FOLDER_LISTINGS = (
-    *("metadata.csv", "metadata.jsonl", "metadata.tsv", "metadata.parquet"),
-    *("cuts.jsonl", "supervisions.jsonl"),
+    "metadata.csv",
+    "metadata.jsonl",
+    "metadata.tsv",
+    "metadata.parquet",
+    "cuts.jsonl",
+    "supervisions.jsonl",
 )
 
 
@@ -31,10 +35,12 @@ def read_source(path: Path, rules: Rules | None = None) -> list[Utterance]:
             A subset follows the name of its file, as in `WenetSpeech.json#DEV`.
         rules: How to read it. Default: with no setting.
     """
-    rules, sources = rules or Rules(), [path.absolute()]
+    rules = rules or Rules()
+    sources = [path.absolute()]
     if "*" in path.name and not path.exists():
         sources = sorted(path.absolute().parent.glob(path.name.replace("**", "*"))) or sources
-    if not (utterances := [u for source in sources for u in _read(source, rules)]):
+    utterances = [u for source in sources for u in _read(source, rules)]
+    if not utterances:
         raise InputError(f"{path}: it lists no utterances. Check that it is the right file.")
     return utterances
 
@@ -46,7 +52,8 @@ def _read(path: Path, rules: Rules) -> list[Utterance]:
         return _read_folder(path, rules)
     if is_parquet(path):
         return read_parquet(path, rules)
-    if path.is_file() and (reason := why_unread(path)):
+    reason = why_unread(path)
+    if reason and path.is_file():
         raise InputError(reason)
     name, _, subset = path.name.rpartition("#")
     if name and not path.exists() and (path.parent / name).is_file():

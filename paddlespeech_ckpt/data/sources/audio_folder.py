@@ -29,7 +29,8 @@ def read_audio_folder(folder: Path, rules: Rules) -> list[Utterance]:
         if stem.suffix == ".normalized":
             texts.setdefault(stem.with_suffix(""), text)
     recordings += _unmatched(folder, paths, recordings, texts)
-    read, utterances = RowReader(folder, folder, rules), []
+    read = RowReader(folder, folder, rules)
+    utterances = []
     for path in recordings:
         beside = texts.get(path.with_suffix(""))
         name = path_as_text(path.relative_to(folder))
@@ -98,7 +99,8 @@ def _unmatched(
         and texts[path.with_suffix("")] == path
     ]
     judged = paired | {path.with_suffix("") for path in alone}
-    if rest := [path.relative_to(folder) for path in others if path.with_suffix("") not in judged]:
+    rest = [path.relative_to(folder) for path in others if path.with_suffix("") not in judged]
+    if rest:
         log.warning(
             "%s: %d files are neither audio nor its text, and are not used: %s",
             folder,
@@ -110,7 +112,8 @@ def _unmatched(
 
 def _files(folder: Path, visited: set[Path]) -> Iterator[Path]:
     """All but hidden ones. Links are followed, and a folder is entered once."""
-    if (real := folder.resolve()) not in visited:
+    real = folder.resolve()
+    if real not in visited:
         visited.add(real)
         for path in sorted(folder.glob("[!.]*")):
             yield from _files(path, visited) if path.is_dir() else [path]

@@ -29,12 +29,15 @@ def split_cells(line: str, delimiter: str, quoted: bool = True, most: int = 0) -
     at = 0
     while at < len(line) and len(cells) != most - 1:
         if match := _quoted_cell(delimiter).match(line, at):
-            cell, at = match[1].replace('""', '"'), match.end()
+            cell = match[1].replace('""', '"')
+            at = match.end()
         else:
             cell = line[at:].partition(delimiter)[0]
             at += len(cell) + 1
         cells.append(cell)
-    return cells + [line[at:]] * (at < len(line) or line.endswith(delimiter))
+    if at < len(line) or line.endswith(delimiter):
+        cells.append(line[at:])
+    return cells
 
 
 def join_records(lines: Lines, delimiter: str) -> Iterator[tuple[int, str]]:

@@ -43,14 +43,17 @@ def decoded_file(command: str) -> Clip:
 
 
 def _follow(command: str) -> Clip:
-    if special := re.search(r"[$`;&<>*]", command := command.replace("2>/dev/null", "")):
+    command = command.replace("2>/dev/null", "")
+    if special := re.search(r"[$`;&<>*]", command):
         raise ValueError(f"{special[0]} needs a shell")
     lexer = shlex.shlex(command, posix=True, punctuation_chars="|")
-    lexer.whitespace_split, lexer.commenters = True, ""
+    lexer.whitespace_split = True
+    lexer.commenters = ""
     stages = [list(words) for is_bar, words in itertools.groupby(lexer, "|".__eq__) if not is_bar]
     decoded = []
     for program, *arguments in stages:
-        if (name := os.path.basename(program)) not in _PROGRAMS:
+        name = os.path.basename(program)
+        if name not in _PROGRAMS:
             raise ValueError(f"{name} is not one of {', '.join(_PROGRAMS)}")
         decoded.append(_PROGRAMS[name](arguments))
     is_piped = [clip.file in _STANDARD_STREAMS for clip in decoded]
@@ -88,7 +91,8 @@ def _take_file(words: list[str]) -> str:
 
 
 def _take_output(words: list[str]) -> None:
-    if (output := _take_file(words)) not in _STANDARD_STREAMS:
+    output = _take_file(words)
+    if output not in _STANDARD_STREAMS:
         raise ValueError(f"{output} is a second file")
 
 
@@ -106,8 +110,10 @@ def _from_one(number: str) -> int:
 
 
 def _trim(clip: Clip, start: str | None, end: str | None, length: str | None = None) -> Clip:
-    first, last = as_time(start, "start"), as_time(end, "end")
-    if (seconds := as_time(length, "duration")) is not None:
+    first = as_time(start, "start")
+    last = as_time(end, "end")
+    seconds = as_time(length, "duration")
+    if seconds is not None:
         last = (first or 0) + seconds
     return clip.narrow(first, last)
 
@@ -135,7 +141,8 @@ def _sox(words: list[str]) -> Clip:
     _take_output(words)
     effects = "".join(f"{word} " for word in words)
     while effects:
-        if not (effect := _SOX_EFFECT.match(effects)):
+        effect = _SOX_EFFECT.match(effects)
+        if not effect:
             raise ValueError(f"'{' '.join(words)}' changes the sound")
         if effect["channel"] not in (None, "-"):
             clip = clip.pick(_from_one(effect["channel"]))
@@ -160,7 +167,8 @@ def _ffmpeg(words: list[str]) -> Clip:
         clip = _trim(clip, options.get("-ss"), options.get("-to"), options.get("-t"))
     for option, pattern in _FFMPEG_CHANNEL.items():
         if option in of_output:
-            if not (channel := re.fullmatch(pattern, of_output[option])):
+            channel = re.fullmatch(pattern, of_output[option])
+            if not channel:
                 raise ValueError(f"'{of_output[option]}' changes the sound")
             clip = clip.pick(int(channel[1]))
     return clip

@@ -7,7 +7,8 @@ import xxhash
 
 from ...files import path_as_text, replacing
 
-_WAV, _KALDIIO = b"RIFF", b"AUDIO"
+_WAV = b"RIFF"
+_KALDIIO = b"AUDIO"
 
 
 def unpack(content: bytes, suffix: str, folder: Path) -> str:
@@ -30,7 +31,8 @@ def read_from_ark(ark: str, offset: int) -> bytes:
         file.seek(min(offset, size))
         head = file.read(len(_KALDIIO) + 9)
         if head.startswith(_WAV):
-            start, length = offset, 8 + int.from_bytes(head[4:8], "little")
+            start = offset
+            length = 8 + int.from_bytes(head[4:8], "little")
         elif head.startswith(_KALDIIO) and len(head) > len(_KALDIIO):
             width, *digits = head[len(_KALDIIO) :]
             start = offset + len(_KALDIIO) + 1 + width

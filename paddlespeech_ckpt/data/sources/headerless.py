@@ -107,7 +107,8 @@ def _count_letters(cells: list[str]) -> int:
 
 def _audio_column(path: Path, columns: list[list[str]], rules: Rules) -> int:
     """Return the index of the column that names the files, with or without their suffix."""
-    if isinstance(chosen := rules.columns.get("audio"), int):
+    chosen = rules.columns.get("audio")
+    if isinstance(chosen, int):
         return chosen - 1
     for index, cells in enumerate(columns):
         if sum(_names_audio(cell) for cell in cells) > len(cells) / 2:

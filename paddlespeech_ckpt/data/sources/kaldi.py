@@ -60,7 +60,8 @@ def read_kaldi(scp: Path, rules: Rules) -> list[Utterance]:
     rows: list[tuple[int, dict[str, Any]]]
     if segments.exists():
         _table(scp, rules)  # a recording that is listed twice would be ambiguous
-        listing, by_key = segments, {key: clip for _, key, clip in recordings}
+        listing = segments
+        by_key = {key: clip for _, key, clip in recordings}
         rows = [
             (number, _segment(f"{segments}:{number}", key, value, by_key, rules))
             for number, key, value in _entries(segments, rules)
@@ -68,7 +69,8 @@ def read_kaldi(scp: Path, rules: Rules) -> list[Utterance]:
     else:
         listing = scp
         rows = [(number, _row(key, clip)) for number, key, clip in recordings]
-    read, utterances = RowReader(listing, rules=rules), []
+    read = RowReader(listing, rules=rules)
+    utterances = []
     for number, row in rows:
         key = row["id"]
         said = {"text": texts.get(key), "speaker": speakers.get(key), "lang": languages.get(key)}
@@ -83,7 +85,8 @@ def read_kaldi(scp: Path, rules: Rules) -> list[Utterance]:
             f"{text}: it has no text for any id of {listing.name}. Write lines of an id, a space "
             "and the text, with the same ids in both files.",
         )
-    read, heard = RowReader(text, rules=rules), {row["id"] for _, row in rows}
+    read = RowReader(text, rules=rules)
+    heard = {row["id"] for _, row in rows}
     for number, key, value in _entries(text, rules):
         if key not in heard:
             row = {"id": key, "audio": f"(not in {listing.name})", "text": value}
@@ -93,8 +96,8 @@ def read_kaldi(scp: Path, rules: Rules) -> list[Utterance]:
 
 def _entries(path: Path, rules: Rules) -> Iterator[tuple[int, str, str]]:
     for number, line in listing_lines(path, rules.encoding):
-        key, value, *_ = (*line.split(maxsplit=1), "", "")
-        yield number, normalise(key), value.strip()
+        key, *rest = line.split(maxsplit=1)
+        yield number, normalise(key), "".join(rest).strip()
 
 
 def _table(path: Path, rules: Rules) -> dict[str, str]:
@@ -126,7 +129,8 @@ def _audio(scp: Path, number: int, value: str, rules: Rules) -> Clip:
             clip = decoded_file(value)
             return clip._replace(file=_find(scp, clip.file, rules))
         in_archive = _IN_ARCHIVE.fullmatch(value)
-        if in_archive and os.path.isfile(ark := native_path(_find(scp, in_archive[1], rules))):
+        ark = native_path(_find(scp, in_archive[1], rules)) if in_archive else ""
+        if in_archive and os.path.isfile(ark):
             content = read_from_ark(ark, int(in_archive[2]))
             return Clip(unpack(content, "", rules.cache / "corpora" / "ark"))
     except ValueError as error:
@@ -140,19 +144,24 @@ def _find(scp: Path, written: str, rules: Rules) -> str:
     bases = [scp.parent, scp.parent.parent.parent, Path.cwd()]
     if rules.audio_dir:
         bases = [rules.audio_dir.absolute()]
-    found = (p for base in bases if os.path.exists(p := os.path.join(base, native_path(path))))
+    candidates = (os.path.join(base, native_path(path)) for base in bases)
+    found = filter(os.path.exists, candidates)
     return next(map(path_as_text, found), path)
 
 
 def _segment(
     place: str, key: str, value: str, recordings: dict[str, Clip], rules: Rules
 ) -> dict[str, Any]:
-    if len(fields := value.split()) not in (3, 4):
+    fields = value.split()
+    if len(fields) not in (3, 4):
         raise InputError(f"{place}: write four columns: utterance, recording, start, end.")
-    recording, start, end = normalise(fields[0]), fields[1], fields[2]
+    recording = normalise(fields[0])
+    start = fields[1]
+    end = fields[2]
     if recording not in recordings:
         raise InputError(f"{place}: the recording '{recording}' is not in wav.scp. Add it there.")
-    clip, end = recordings[recording], "" if re.fullmatch(r"-1(\.0*)?", end) else end
+    clip = recordings[recording]
+    end = "" if re.fullmatch(r"-1(\.0*)?", end) else end
     try:
         if len(fields) == 4:
             clip = clip.pick(as_channel(fields[3]))

@@ -38,7 +38,8 @@ def read_lhotse(path: Path, items: JsonRows, rules: Rules) -> list[Utterance]:
         return read_lhotse(supervisions, _items(supervisions, rules), rules)
     recordings = {}
     if "recording_id" in first:
-        if not (other := _beside(path, "supervisions", "recordings")):
+        other = _beside(path, "supervisions", "recordings")
+        if not other:
             raise InputError(
                 f"{path}: these are Lhotse's supervisions, and their recordings are not beside "
                 "them. Name the two files alike, with 'supervisions' and 'recordings'."
@@ -146,7 +147,8 @@ def _seconds(item: Item, key: str) -> float:
 def _row(supervision: Item, recording: Item) -> Item:
     _refuse_transforms(recording)
     clip = _source(recording["sources"], supervision.get("channel"))
-    start, duration = _seconds(supervision, "start"), _seconds(supervision, "duration")
+    start = _seconds(supervision, "start")
+    duration = _seconds(supervision, "duration")
     is_whole = clip.start is None and start == 0 and duration == recording.get("duration")
     row = {name: supervision.get(name) for name in ("id", "text", "speaker", "language")}
     times = {"start": None if is_whole else (clip.start or 0) + start, "duration": duration}

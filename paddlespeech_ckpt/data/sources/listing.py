@@ -88,7 +88,8 @@ def _without_summaries(
 
 def _is_summary(cells: list[object]) -> bool:
     """A real row may say "total" too, but then none of its cells is empty."""
-    filled = [text for cell in cells if cell is not None and (text := str(cell).strip())]
+    texts = [str(cell).strip() for cell in cells if cell is not None]
+    filled = [text for text in texts if text]
     return len(filled) < len(cells) and all(map(_TOTAL.fullmatch, filled))
 
 

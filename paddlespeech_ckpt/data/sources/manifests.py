@@ -29,9 +29,11 @@ def _flatten(row: dict[str, Any]) -> dict[str, Any]:
             case {"input": [{"feat": audio} as source, *_], "output": [{"text": text}, *_]}:
                 rest = {key: value for key, value in row.items() if key not in ("input", "output")}
                 return rest | {"audio": audio, "text": text, "duration": source.get("shape")}
-    if isinstance(audio := row.get("audio"), dict) and "path" in audio:  # Hugging Face
+    audio = row.get("audio")
+    if isinstance(audio, dict) and "path" in audio:  # Hugging Face
         return row | {"audio": audio["path"]}
-    if "audio" not in row and isinstance(wav := row.get("wav"), dict) and "file" in wav:
+    wav = row.get("wav")
+    if "audio" not in row and isinstance(wav, dict) and "file" in wav:
         start = wav.get("start", 0)  # SpeechBrain
         return row | {
             "wav": wav["file"],

@@ -82,9 +82,12 @@ def _rows(
 
 def _unpack(cell: dict[str, Any], folder: Path) -> str | None:
     """Store the cell's audio in `folder` and return its path, or None if it holds none."""
-    content, suffix = cell.get("bytes"), Path(cell.get("path") or "").suffix
+    content = cell.get("bytes")
+    suffix = Path(cell.get("path") or "").suffix
     if not content and cell.get("array") and cell.get("sampling_rate"):
         buffer = io.BytesIO()
         soundfile.write(buffer, cell["array"], cell["sampling_rate"], "FLOAT", format="AU")
-        content, suffix = buffer.getvalue(), ".au"  # A float WAV would hold the time of writing.
+        # A float WAV would hold the time of writing.
+        content = buffer.getvalue()
+        suffix = ".au"
     return unpack(content, suffix, folder) if content else None

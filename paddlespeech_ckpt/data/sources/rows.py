@@ -39,7 +39,8 @@ def all_lines(path: Path, encoding: str | None) -> Iterator[str]:
 def listing_lines(path: Path, encoding: str | None) -> Lines:
     """The lines that are not blank, with their numbers."""
     for number, line in enumerate(all_lines(path, encoding), 1):
-        if (line := line.lstrip("\ufeff").rstrip("\n")).strip().strip("\x1a"):
+        line = line.lstrip("\ufeff").rstrip("\n")
+        if line.strip().strip("\x1a"):
             yield number, line
 
 
@@ -97,7 +98,8 @@ class RowReader:
 
     def __call__(self, row: Row, line: int) -> Utterance:
         names = tuple(row)
-        if (roles := self.roles_by_names.get(names)) is None:
+        roles = self.roles_by_names.get(names)
+        if roles is None:
             roles = self.roles_by_names[names] = roles_among(names, self._rules)
         if "audio" not in roles:
             raise InputError(
@@ -126,7 +128,8 @@ class RowReader:
             duration = duration or None
             start = start or (0.0 if duration else None)
         channel = as_channel(values["channel"]) if "channel" in values else None
-        if not (name := normalise(as_text(values.get("id"), "id"))):
+        name = normalise(as_text(values.get("id"), "id"))
+        if not name:
             name = unicodedata.normalize("NFC", written) + (f"@{start:.3f}" if start else "")
             if channel is not None:
                 name += f"#{channel}"
@@ -151,8 +154,11 @@ class RowReader:
 
     def _text(self, values: dict[Role, Any]) -> str:
         text = as_text(values.get("text"), "text")
-        if text or not (file := as_text(values.get("text_file"), "text_file").strip()):
+        if text:
             return text
+        file = as_text(values.get("text_file"), "text_file").strip()
+        if not file:
+            return ""
         path = Path(self._folder, listed_path(file))
         if not os.path.exists(path):  # The audio may have a folder of its own, such as wavs.
             path = Path(self._source).parent / listed_path(file)
@@ -160,14 +166,16 @@ class RowReader:
 
     def _times(self, values: dict[Role, Any], path: str) -> tuple[float | None, float | None]:
         """Return the start and the duration in seconds."""
-        unit, per_second = self._rules.time_unit, 1
+        unit = self._rules.time_unit
+        per_second = 1
         if unit == "milliseconds":
             per_second = 1000
         elif unit == "samples":
             per_second = self._rate_of(path)
         start = as_time(values.get("start"), "start", per_second)
         duration = as_time(values.get("duration"), "duration", per_second)
-        if (end := as_time(values.get("end"), "end", per_second)) is None:
+        end = as_time(values.get("end"), "end", per_second)
+        if end is None:
             return start, duration
         start = start or 0.0
         if unit == "samples" and end == start:  # SpeechBrain's way to say "up to the file's end"

@@ -75,7 +75,8 @@ def _read_below(
 def _rows(
     path: Path, lines: Lines, delimiter: str, names: tuple[str, ...], rules: Rules
 ) -> Iterator[tuple[int, Row]]:
-    roles, width = roles_among(names, rules), len(names)
+    roles = roles_among(names, rules)
+    width = len(names)
     ends_in_text = roles.get("text") == names[-1]
     times = [
         names.index(name) for role, name in roles.items() if role in ("start", "duration", "end")

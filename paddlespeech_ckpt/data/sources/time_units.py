@@ -40,7 +40,8 @@ def _refuse_grouping_points(
     """Refuse 1.520 for 1520. The rows where it is obvious show that the others are misread too."""
     name = roles.get("end") or roles.get("duration", "")
     for line, row in head:
-        if isinstance(cell := row.get(name), str) and _GROUPED_BY_POINTS.fullmatch(cell.strip()):
+        cell = row.get(name)
+        if isinstance(cell, str) and _GROUPED_BY_POINTS.fullmatch(cell.strip()):
             start = _number(row.get(roles.get("start", ""))) if "end" in roles else 0
             if unit == "samples" or float(cell) - (start or 0) < _SHORTEST_LENGTH:
                 raise InputError(
@@ -56,7 +57,8 @@ def _unit(place: str, rows: list[Row], roles: dict[Role, str]) -> TimeUnit:
         raise InputError(f"{place}: {' and '.join(used)} differ in their units. Use one for both.")
     if stated:
         return stated.pop()
-    lengths, ratios = [], []
+    lengths = []
+    ratios = []
     for row in rows:
         start, end, duration = (_number(row.get(roles.get(role, ""))) for role in _TIMES)
         length = duration if end is None else end - (start or 0)

@@ -34,12 +34,14 @@ def as_time(value: Any, role: str, per_second: float = 1) -> float | None:
     if isinstance(value, str):
         value = normalise(value, "NFKC")
         if with_unit := _WITH_UNIT.fullmatch(value):
-            value, per_second = with_unit[1], 1000 if with_unit[2] == "ms" else 1
+            value = with_unit[1]
+            per_second = 1000 if with_unit[2] == "ms" else 1
         if per_second > 1 and _THOUSANDS.fullmatch(value):
             value = re.sub("[, ]", "", value)
         value = value.replace(",", ".") or None
         if value and (clock := _CLOCK.fullmatch(value)):
-            value, per_second = int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3]), 1
+            value = int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3])
+            per_second = 1
     if value is None:
         return None
     try:
