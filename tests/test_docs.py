@@ -38,20 +38,16 @@ def anchors(page):
 def test_the_examples_run(tmp_path):
     runs.write_recipe(tmp_path)
     (tmp_path / "audio").symlink_to(runs.SAMPLE / "audio")
+    trained = set()
     for page in (ROOT / f"docs/guides/{name}.md" for name in IN_ORDER):
         write_files(page, tmp_path)
         assert commands(page, "sh")
         for words in commands(page, "sh"):
             Process(run_in, tmp_path, words).wait().expect(0)
-    assert {run.parent.name for run in tmp_path.glob("runs/*/results.json")} == {
-        "mine",
-        "tuned",
-        "grouped",
-        "faster",
-        "own",
-        "counting",
-        "digits",
-    }
+            if words[1] == "train":
+                trained.add(tmp_path / words[words.index("--out") + 1])
+    finished = {results.parent for results in tmp_path.glob("runs/*/results.json")}
+    assert trained - finished == {tmp_path / "runs/profiled"}  # It exits after the profiled steps.
     assert runs.history(tmp_path / "runs/counting")[-1]["train/hours"] > 0
     assert runs.saved_steps(tmp_path / "runs/script") == [10, 15]
 
