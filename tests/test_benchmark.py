@@ -1,10 +1,13 @@
 """The benchmark's arithmetic, and that it can still drive `train`. No test here judges a time."""
 
 import itertools
+import subprocess
+import sys
 
 import pytest
 import soundfile
 
+from tests.support.processes import ROOT
 from tests.support.runs import read_jsonl
 from tools.benchmarks.parts import figures
 from tools.benchmarks.parts.bench import Bench, Run
@@ -32,3 +35,16 @@ def test_the_stopwatch_notes_every_step_of_a_real_run(recipe, tmp_path):
     assert len(steps) == 5
     assert sum(step["seconds"] for step in steps) == pytest.approx(heard, rel=0.05)
     assert all(0 <= step["padding"] < step["frames"] for step in steps)
+
+
+def benchmarks(*arguments):
+    line = [sys.executable, "-m", "tools.benchmarks", *arguments]
+    return subprocess.run(line, capture_output=True, text=True, cwd=ROOT)
+
+
+def test_one_command_lists_the_benchmarks_and_runs_each():
+    assert "  manifest      Time and memory to read a manifest" in benchmarks().stdout
+    assert benchmarks("manifest", "30").stdout.startswith("30 lines, ")
+    unknown = benchmarks("parts")
+    assert unknown.returncode == 1
+    assert "there is no benchmark named parts" in unknown.stderr

@@ -27,9 +27,10 @@ import torch
 import transformers
 
 from .parts import command_line
+from .parts.quality import RATE, dnsmos
 
-RATE = 16_000
-LONG_SECONDS, MOST_IN_CENTROID = 2, 64
+LONG_SECONDS = 2
+MOST_IN_CENTROID = 64
 DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 Judge = Callable[[np.ndarray], str]
 Clip = dict[str, Any]  # a row of clips.json, with its "samples"
@@ -121,12 +122,8 @@ def likeness(manifest: Path) -> Measure:
     return measure
 
 
-def dnsmos(clips: list[Clip]) -> str:
-    """The mean of DNSMOS P.835's overall score, from 1 to 5."""
-    import speechmos.dnsmos
-
-    scores = [speechmos.dnsmos.run(clip["samples"].clip(-1, 1), RATE)["ovrl_mos"] for clip in clips]
-    return f"DNSMOS {np.mean(scores):.2f}"
+def quality(clips: list[Clip]) -> str:
+    return f"DNSMOS {dnsmos(clip['samples'] for clip in clips):.2f}"
 
 
 def main() -> None:
@@ -150,7 +147,7 @@ def main() -> None:
     if arguments.likeness:
         measures.append(likeness(arguments.likeness))
     if arguments.dnsmos:
-        measures.append(dnsmos)
+        measures.append(quality)
     ways = list(reversed(dict.fromkeys(clip["way"] for clip in clips)))
     if unknown := set(arguments.ways or ()) - set(ways):
         parser.error(f"no clip has the way {unknown.pop()}; there are {', '.join(ways)}")

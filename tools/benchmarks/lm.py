@@ -53,7 +53,7 @@ def write_bundle(model: Path, arpa: Path, out: Path) -> None:
     bundle = read_bundle(model)
     recipe = stored_recipe(bundle.files, model, [f"decode.lm={arpa}"])
     decode = recipe.section("decode", DecodeSettings)
-    bundle.files |= decode.decoding_files([], recipe.data.reading)
+    bundle.files |= decode.decoding_files([], recipe.data.unicode_form)
     bundle.files[CONFIG] = recipe.as_yaml().encode()
     folder.write(out, bundle)
 

@@ -8,22 +8,19 @@ those are decoded several times.
 """
 
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.data.splits import read_listings
 from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.inference.usable import for_inference
 from paddlespeech_ckpt.tasks.graph import MAIN_GRAPH, STREAMING_GRAPH
-from paddlespeech_ckpt.text.scoring import error_rates
 
 from .parts import command_line
-
-Transcriber = Callable[[np.ndarray], str]
+from .parts.recordings import Recordings, Transcriber
 
 REPEATS = 5
 TAIL_SECONDS = 0.7  # sherpa-onnx decodes only whole chunks, so a stream has to end in silence.
@@ -88,13 +85,10 @@ def main() -> None:
     from paddlespeech_ckpt.inference.loading import open_for_inference
 
     rate, bins = task.data.sample_rate, task.data.mel_bins
-    utterances = read_listings(task.data)[arguments.split]
-    clips = [read_audio(u.audio, rate, u.start, u.duration) for u in utterances]
-    references = [utterance.text for utterance in utterances]
+    recordings = Recordings(read_listings(task.data)[arguments.split], rate)
 
     def report(name: str, transcribers: Iterable[Transcriber]) -> None:
-        counts = [error_rates(references, list(map(t, clips)))["wer"] for t in transcribers]
-        rates = [errors / words for errors, words in counts]
+        rates = [recordings.word_error_rate(transcribe) for transcribe in transcribers]
         spread = f" ({min(rates):.2%} to {max(rates):.2%})" if len(rates) > 1 else ""
         print(f"{name}: {np.mean(rates):.2%}{spread}", flush=True)
 

@@ -11,22 +11,17 @@ import json
 from collections import defaultdict
 from pathlib import Path
 
-import numpy as np
-
 from paddlespeech_ckpt import load_model
-from paddlespeech_ckpt.audio.io import read_audio, wav_bytes
+from paddlespeech_ckpt.audio.io import wav_bytes
 from paddlespeech_ckpt.data.splits import read_listings
 from paddlespeech_ckpt.data.utterance import Utterance
 from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.inference.usable import for_inference
 
 from .parts import command_line
+from .parts.recordings import recording
 
 MOST_OF_A_SPEAKER = 500  # training recordings that are copied
-
-
-def recording(utterance: Utterance, rate: int) -> np.ndarray:
-    return read_audio(utterance.audio, rate, utterance.start, utterance.duration, utterance.channel)
 
 
 def copy_training_recordings(train: list[Utterance], rate: int, out: Path) -> None:

@@ -130,14 +130,13 @@ def measure_loader(an4: Path, work: Path, lhotse_python: str = "") -> None:
 
     overrides = [f"data.train={shards}", f"data.batch_seconds={BATCH_SECONDS}", "data.speeds=[1]"]
     recipe = load_recipe("asr/conformer", [*overrides, "data.workers=1"], kinds=("configs",))
-    splits, run = read_splits(recipe, RunFolder(work), None), RunFolder(work)
-    train, mixture = (
-        ScoredExamples(splits.task, extract_features(splits, run)["train"]),
-        splits.mixture,
-    )
+    run = RunFolder(work)
+    splits = read_splits(recipe, run, None)
+    train = ScoredExamples(splits.task, extract_features(splits, run)["train"])
+    mixture = splits.mixture
     assert mixture
     epochs = Epochs(mixture.seconds, 0, batching_of(recipe), sources=mixture.sources)
-    loader = StepLoader(epochs, train.training_batch, train.seconds, 0, 1, train.training_batches)
+    loader = StepLoader(epochs, train, rank=0, world_size=1)
     steps = loader.steps(0)
     ours = rate_of(lambda: (step.seconds for step in itertools.islice(steps, len(loader))))
     steps.close()

@@ -9,14 +9,13 @@ import time
 
 import numpy as np
 
-from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.cli.options import add_overrides
 from paddlespeech_ckpt.data.splits import read_listings
 from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.inference.usable import for_inference
-from paddlespeech_ckpt.text.scoring import error_rates
 
 from .parts import command_line
+from .parts.recordings import Recordings
 
 
 def main() -> None:
@@ -33,8 +32,7 @@ def main() -> None:
 
     rate, hop = task.data.sample_rate, task.assets.frontend.frame_seconds
     chunk_seconds = chunking.chunk_size * chunking.subsampling * hop
-    utterances = read_listings(task.data)[arguments.split]
-    clips = [read_audio(u.audio, rate, u.start, u.duration) for u in utterances]
+    recordings = Recordings(read_listings(task.data)[arguments.split], rate)
     times = []
 
     def streamed(samples: np.ndarray) -> str:
@@ -47,8 +45,6 @@ def main() -> None:
         return stream.finish()
 
     for name, transcribe in (("Whole utterances", whole.transcribe), ("Streams", streamed)):
-        texts = list(map(transcribe, clips))
-        errors, words = error_rates([utterance.text for utterance in utterances], texts)["wer"]
-        print(f"{name}: WER {errors / words:.2%}")
+        print(f"{name}: WER {recordings.word_error_rate(transcribe):.2%}")
     median, slow = 1000 * np.percentile(times, [50, 95])
     print(f"A chunk of {chunk_seconds:.2f} s takes {median:.1f} ms; {slow:.1f} ms at 95%.")

@@ -48,9 +48,11 @@ class Ours:
 
     def batch(self, step: int) -> dict[str, Any]:
         """The arrays that the trainer will read for a step of the first epoch, and the samples."""
-        (rows,) = self.setup.epochs.next_step(step)[1]
-        batch = self.setup.examples["train"].training_batch(rows, 0)
-        samples = np.zeros((len(rows), batch["spectrogram"].shape[1] * HOP), np.float32)
+        from .parts.assembled import step_after
+
+        batch = step_after(self.setup, step).microbatches[0].batch
+        rows, frames, _ = batch["spectrogram"].shape
+        samples = np.zeros((rows, frames * HOP), np.float32)
         for row, utterance in zip(samples, batch.pop("utterances"), strict=True):
             clip = read_audio(utterance.audio, RATE)
             row[: len(clip)] = clip

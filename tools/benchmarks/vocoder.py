@@ -14,25 +14,16 @@ import soxr
 from pesq import pesq
 from pystoi import stoi
 
-from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.audio.mel import Mel
 from paddlespeech_ckpt.data.splits import read_listings
-from paddlespeech_ckpt.devices.onnx_session import turn_off_telemetry
 from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.inference.usable import for_inference
 
 from .parts import command_line
+from .parts.quality import RATE, dnsmos
+from .parts.recordings import recording
 
-RATE = 16_000  # of the judges
 Clips = Sequence[np.ndarray]
-
-
-def dnsmos(clips: Clips) -> float:
-    """The mean of DNSMOS P.835's overall score, from 1 to 5."""
-    turn_off_telemetry()
-    import speechmos.dnsmos
-
-    return np.mean([speechmos.dnsmos.run(clip.clip(-1, 1), RATE)["ovrl_mos"] for clip in clips])
 
 
 def scores(recordings: Clips, copies: Clips, rate: int, with_dnsmos: bool) -> str:
@@ -61,7 +52,7 @@ def main() -> None:
     vocoder = for_inference(task, model)
     mel, rate = vocoder.mel, vocoder.sample_rate
     listing = read_listings(task.data)[arguments.split]
-    recordings = [read_audio(u.audio, rate, u.start, u.duration) for u in listing]
+    recordings = [recording(utterance, rate) for utterance in listing]
     log_mels = [mel(samples) for samples in recordings]
 
     def report(name: str, copies: Clips, speed: str = "") -> None:

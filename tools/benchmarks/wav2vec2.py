@@ -33,8 +33,9 @@ class Ours:
 
     def batch(self, step: int) -> dict[str, Any]:
         """The arrays that the trainer will read for a step of the first epoch."""
-        (rows,) = self.setup.epochs.next_step(step)[1]
-        return self.setup.examples["train"].training_batch(rows, 0)
+        from .parts.assembled import step_after
+
+        return step_after(self.setup, step).microbatches[0].batch
 
     def dev_clips(self, count: int) -> list[tuple[str, float]]:
         """The paths and durations of clips from all over the dev set."""

@@ -24,6 +24,7 @@ from paddlespeech_ckpt.inference.usable import for_inference
 from paddlespeech_ckpt.process.environment import import_paddle
 
 from .parts import command_line, sides
+from .parts.figures import HEADER, row
 
 _RATE, _TRANSCRIBED_TOGETHER = 16000, 16
 
@@ -49,12 +50,12 @@ class Ours:
 
     def next_batch(self) -> tuple[dict[str, Any], float]:
         """The arrays that the next step trains on, and their seconds of audio."""
-        train = self.setup.examples["train"]
-        epoch, (rows,) = self.setup.epochs.next_step(self.updater.state.iteration)
-        batch = train.training_batch(rows, epoch)
+        from .parts.assembled import step_after
+
+        step = step_after(self.setup, self.updater.state.iteration)
         tokenizer: Any = self.setup.task.tokens
         prompt = tokenizer.prompt(tokenizer.language_token("en"))
-        return batch | {"prompt": prompt}, train.seconds(rows)
+        return step.microbatches[0].batch | {"prompt": prompt}, step.seconds
 
     def train(self) -> None:
         self.updater.update()
@@ -115,12 +116,12 @@ def measure(
     totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3))
     for step in range(options.steps + 1):
         batch, audio = ours.call("next_batch")
-        row = audio, seconds(ours, "train"), seconds(theirs, "train", batch, False)
+        taken = audio, seconds(ours, "train"), seconds(theirs, "train", batch, False)
         if step:  # The first step makes the optimizer's state.
-            totals["Training, transformers on our short windows"] += row
+            totals["Training, transformers on our short windows"] += taken
         if 0 < step <= options.padded_steps:
             padded = seconds(theirs, "train", batch, True)
-            totals["Training, transformers padded to 30 s"] += (*row[:2], padded)
+            totals["Training, transformers padded to 30 s"] += (*taken[:2], padded)
 
     test = [utterance.audio for utterance in read_an4(options.corpus)["test"]]
     spread = iter(test[:: len(test) // options.files][: options.files])
@@ -154,6 +155,8 @@ def main() -> None:
         sides.start(Theirs, options, Path(scratch)) as theirs,
     ):
         totals = measure(options, ours, theirs)
-    print("| Audio seconds a second | Here | transformers | Ratio |\n|---|---|---|---|")
+    print(HEADER)
     for name, (audio, here, there) in totals.items():
-        print(f"| {name} | {audio / here:.1f} | {audio / there:.1f} | {there / here:.2f} |")
+        print(
+            row(f"{name}, audio seconds a second", [audio / here], "transformers", [audio / there])
+        )

@@ -1,9 +1,11 @@
 """A recipe's data, network and step, put together as `train` does, but without a run."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 from paddlespeech_ckpt.checkpoint.run_folder import RunFolder
+from paddlespeech_ckpt.data.batching.loader import Step, StepLoader
 from paddlespeech_ckpt.inference.pretrained_models import load_pretrained_weights
 from paddlespeech_ckpt.job.assembly import Assembly, build_models
 from paddlespeech_ckpt.job.resume.plan import ResumePlan
@@ -26,5 +28,11 @@ def assemble(
         load_pretrained_weights(setup.task, models["main"])
     built = Assembly(setup, models)
     built.updater.loss_names = list(loss_names)
-    built.updater._loader.poll_seconds = None  # No Trainer runs that could be asked to stop.
     return setup, built
+
+
+def step_after(setup: Setup, completed: int) -> Step:
+    """Load the step that the updater reads after `completed` steps, without moving the updater."""
+    loader = StepLoader(setup.epochs, setup.examples["train"], rank=0, world_size=1)
+    with closing(loader.steps(completed)) as steps:
+        return next(steps)

@@ -12,8 +12,7 @@ import os
 import runpy
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -43,18 +42,16 @@ def run_ours(notes: Path, arguments: list[str]) -> None:
     from paddlespeech_ckpt.process.environment import import_paddle
 
     import_paddle()
-    from paddlespeech_ckpt.data.batching.loader import StepLoader
     from paddlespeech_ckpt.training.reporter import get_observations
     from paddlespeech_ckpt.training.step.updater import RecipeUpdater
 
-    read_steps = StepLoader.steps
+    read_batch = RecipeUpdater.read_batch
     step: Any = None
 
-    def remember_steps(loader: StepLoader, completed: int) -> Iterator[Any]:
+    def read_and_remember(updater: RecipeUpdater) -> Any:
         nonlocal step
-        with closing(read_steps(loader, completed)) as steps:
-            for step in steps:  # noqa: UP028 (`describe` reads the variable.)
-                yield step
+        step = read_batch(updater)
+        return step
 
     def describe(updater: Any) -> dict[str, Any]:
         batch = step.microbatches[0].batch
@@ -68,7 +65,7 @@ def run_ours(notes: Path, arguments: list[str]) -> None:
             "padding": int((lengths.max() - lengths).sum()),
         }
 
-    StepLoader.steps = remember_steps  # type: ignore[method-assign, assignment]
+    RecipeUpdater.read_batch = read_and_remember  # type: ignore[method-assign, assignment]
     note_calls(notes, RecipeUpdater, "update", describe)
     sys.exit(main(["train", *arguments]))
 
