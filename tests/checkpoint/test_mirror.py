@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import threading
-import time
 
 import pytest
 
@@ -15,6 +14,7 @@ from paddlespeech_ckpt.checkpoint.mirror.ownership import MirrorGone, NotOurMirr
 from paddlespeech_ckpt.checkpoint.mirror.upload import Uploader
 from paddlespeech_ckpt.errors import InputError
 from paddlespeech_ckpt.storage import Location, StoreError
+from tests.support.faults import FakeClock
 from tests.support.mirrored_runs import Node, outage
 from tests.support.processes import ROOT
 from tests.support.runs import contents, flip_bit, saved_steps
@@ -118,15 +118,20 @@ def test_of_two_branches_the_further_one_is_kept(node, mirror, here, kept):
 
 
 def test_an_upload_that_recovers_from_an_error_is_waited_for(node, mirror, monkeypatch):
-    first, advance, calls = node("a").start().train(3), Uploader.advance, []
+    first = node("a").start().train(3)
+    advance = Uploader.advance
+    calls = []
+    clock = FakeClock()
+    monkeypatch.setattr("paddlespeech_ckpt.checkpoint.mirror.background.time", clock)
 
     def fail_once_and_then_be_slow(uploader):
         calls.append(None)
         if len(calls) == 1:
             raise OSError("a passing error")
-        for _ in range(40 * (len(calls) == 2)):
-            background._note_progress()
-            time.sleep(0.05)
+        if len(calls) == 2:
+            for _ in range(3):  # together, twice the time-out
+                background._note_progress()
+                clock.advance(1, seen_by="MainThread")
         return advance(uploader)
 
     monkeypatch.setattr(Uploader, "advance", fail_once_and_then_be_slow)

@@ -24,9 +24,20 @@ from tests.support.runs import contents
 RATES = {"a": 1, "b": 1, "c": 2}
 
 
+_STATES = {}  # by the names and bytes of a checkpoint's files
+
+
+def state_of(checkpoint):
+    """Verifying the same bytes again after every action would take a third of the test's time."""
+    files = frozenset((path.name, path.read_bytes()) for path in checkpoint.iterdir())
+    if files not in _STATES:
+        _STATES[files] = losses_in(folder.read(checkpoint))
+    return _STATES[files]
+
+
 def states_in(run):
     manifests = sorted(run.glob("checkpoints/step_*/manifest.json"))
-    return [losses_in(folder.read(path.parent)) for path in manifests]
+    return [state_of(path.parent) for path in manifests]
 
 
 def newest_step(run):

@@ -1,13 +1,13 @@
 """The rule of `ranks.keep_alive`, on one rank and on two."""
 
 import functools
-import time
 
 import pytest
 
 from paddlespeech_ckpt.distributed import heartbeat, ranks, rendezvous
 from paddlespeech_ckpt.errors import InputError, ReadError, RunError
 from paddlespeech_ckpt.process.environment import rank
+from tests.support.faults import WaitForHeartbeats
 from tests.support.processes import on_ranks
 
 COLLECTIVES = {
@@ -30,9 +30,11 @@ def test_a_collective_inside_the_block_is_refused_even_on_one_rank(name):
 
 def gather_after_uneven_work():
     heartbeat._INTERVAL_SECONDS = 0.01
+    work = WaitForHeartbeats(5 * rank())
+    work.install()
     rendezvous.connect(60)
     with ranks.keep_alive(until_first_collective=True):
-        time.sleep(0.2 * rank())
+        work()
         inside = ranks.gather(f"rank {rank()}")
     print(inside, ranks.gather(rank()), flush=True)
 

@@ -5,14 +5,16 @@ import pytest
 import soundfile
 
 from paddlespeech_ckpt.fault_points import Point
+from paddlespeech_ckpt.training.extensions import watchdog
 from tests.support import runs
 from tests.support.faults import (
     At,
     Every,
+    FakeClock,
     NanLoss,
     Raise,
-    Sleep,
     at_step,
+    hang,
 )
 from tests.support.processes import command, on_ranks
 from tests.support.runs import checkpoints, saved_steps, train
@@ -76,8 +78,23 @@ def test_on_error_saves_a_step_that_an_extension_interrupted(recipe, unbroken, o
     runs.assert_same_run(out, unbroken())
 
 
+class WatchdogTime:
+    """An action that takes `seconds` on the watchdog's clock, on which nothing else takes time."""
+
+    def __init__(self, seconds):
+        self._seconds = seconds
+
+    def install(self):
+        self._clock = watchdog.time = FakeClock()
+
+    def __call__(self):
+        self._clock.advance(self._seconds, seen_by="watchdog")
+
+
 def test_the_watchdog_prints_the_stacks_and_fails(recipe, out):
-    hung = train(recipe, out, "train.hang_timeout=1 second", faults=[at_step(2, Sleep(100))])
+    too_long = WatchdogTime(1)
+    faults = [too_long, at_step(2, too_long), at_step(2, hang)]
+    hung = train(recipe, out, "train.hang_timeout=1 second", faults=faults)
     assert "finished no step for 1 s" in hung.expect(1).stderr
     assert "faults.py" in hung.stderr
     assert "loader.py" in hung.stderr  # the prefetching thread's stack
@@ -85,9 +102,9 @@ def test_the_watchdog_prints_the_stacks_and_fails(recipe, out):
 
 def test_a_long_validation_does_not_trip_the_watchdog(recipe, out, tmp_path):
     dev = runs.write_jsonl(tmp_path / "dev.jsonl", runs.sample_rows("dev", 12))
-    options = ("train.hang_timeout=2 seconds", "train.stop=2 steps", f"data.dev={dev}")
-    slow = Every(Point.EVALUATE_BATCH, Sleep(0.45))
-    train(recipe, out, *options, faults=[slow]).expect(0)
+    options = ("train.hang_timeout=0.1 seconds", "train.stop=2 steps", f"data.dev={dev}")
+    slow = WatchdogTime(0.04)
+    train(recipe, out, *options, faults=[slow, Every(Point.EVALUATE_BATCH, slow)]).expect(0)
 
 
 def test_a_metric_that_nothing_reports_is_refused_before_training(recipe, out):

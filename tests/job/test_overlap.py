@@ -1,16 +1,17 @@
 """A snapshot's copy runs beside the next step, and still holds the state of its own step."""
 
 import threading
-import time
 
 import paddle
 import pytest
 
 from paddlespeech_ckpt.checkpoint.folder import read_manifest
+from paddlespeech_ckpt.devices.staging import Staging
 from paddlespeech_ckpt.fault_points import Point, listen
 from tests.job.test_batch_norm import WithBatchNorm
 from tests.support import runs
 from tests.support.faults import NanLoss
+from tests.support.processes import wait_until
 
 STEPS = 4
 SETTINGS = f"""
@@ -38,26 +39,30 @@ class ShrinksItsWeights(WithBatchNorm):
 
 
 class LateCopy:
-    """Each copy begins only after the next step's backward pass, and takes its time."""
+    """Each copy begins only when training waits for it, after the next step's backward pass."""
 
     def install(self):
-        self._reduced = 0
-        self._changed = threading.Condition()
+        self._reduced = self._waited_in = 0
         self._copies = iter(range(1, STEPS + 1))
         listen(Point.REDUCE_GRADIENTS, self._note)
         listen(Point.COPY_IN_BACKGROUND, self._delay)
+        wait = Staging.wait
+
+        def note_and_wait(staging):
+            if threading.current_thread() is threading.main_thread():
+                self._waited_in = self._reduced
+            wait(staging)
+
+        Staging.wait = note_and_wait
 
     def _note(self, context):
-        with self._changed:
-            self._reduced = context["step"]
-            self._changed.notify_all()
+        self._reduced = context["step"]
 
     def _delay(self, context):
         step = next(self._copies)
-        with self._changed:
-            if step < STEPS and self._changed.wait_for(lambda: self._reduced > step, 10):
-                print(f"The copy of step {step} is late.")
-        time.sleep(0.1)
+        if step < STEPS:
+            wait_until(lambda: self._waited_in > step)
+            print(f"The copy of step {step} is late.")
 
 
 class CopyAtOnce:

@@ -7,13 +7,14 @@ import socket
 
 import pytest
 
+from paddlespeech_ckpt.distributed import heartbeat
 from paddlespeech_ckpt.fault_points import Point
 from tests.support import runs
 from tests.support.faults import (
     At,
-    Every,
     Signal,
-    Sleep,
+    StepsTake,
+    WaitForHeartbeats,
     at_step,
 )
 from tests.support.processes import Process, command, on_ranks, rank_environments, wait_until
@@ -127,14 +128,14 @@ def test_without_a_shared_disk_rank_zero_sends_the_state(recipe, unbroken, tmp_p
 
 def test_ranks_with_different_clocks_agree_on_timed_saves_and_logs(recipe, out):
     timed = (
-        "checkpoint.every=0.1 seconds",
-        "train.log_every=0.1 seconds",
+        "checkpoint.every=4 seconds",
+        "train.log_every=4 seconds",
         "checkpoint.keep_latest=-1",
     )
-    skewed = {1: [at_step(1, Sleep(0.37))], 0: [Every(Point.STEP, Sleep(0.04))]}
+    skewed = {0: [StepsTake(1)], 1: [StepsTake(3)]}
     for ended in train_on(2, recipe, out, *timed, faults=skewed):
         ended.expect(0)
-    assert len(runs.saved_steps(out)) > 3
+    assert runs.saved_steps(out) == [4, 5, 8, 10, 12]  # 5 and 10 were validated.
 
 
 def test_shared_data_is_prepared_once(recipe, out, tmp_path):
@@ -186,6 +187,8 @@ def test_the_ranks_start_when_a_port_becomes_free(recipe, out, variable):
 
 
 def test_a_rank_may_lag_for_longer_than_gloos_time_out(recipe, out):
-    slow_disk = At(Point.WRITE_TENSORS, Sleep(33))
-    for ended in train_on(2, recipe, out, "train.stop=6 steps", faults={0: [slow_disk]}):
+    # Gloo's 30 seconds can be neither changed nor faked, so these heartbeats take real time.
+    lag = WaitForHeartbeats(30 // heartbeat._INTERVAL_SECONDS + 1)
+    slow_disk = [lag, At(Point.WRITE_TENSORS, lag)]
+    for ended in train_on(2, recipe, out, "train.stop=6 steps", faults={0: slow_disk}):
         ended.expect(0)

@@ -12,11 +12,11 @@ from tests.support import runs
 from tests.support.faults import (
     KILL,
     At,
-    Every,
     LimitFileSize,
     Signal,
-    Sleep,
+    StepsTake,
     at_step,
+    hang,
     kill_at_step,
 )
 from tests.support.processes import Process, command, on_ranks, wait_until
@@ -106,21 +106,17 @@ def test_a_signal_before_training_is_a_resumable_stop(recipe, out):
 
 
 def test_the_time_limit_stops_the_run_resumably(recipe, out):
-    stopped = train(
-        recipe, out, "train.time_limit=1 second", faults=[Every(Point.STEP, Sleep(0.2))]
-    ).expect(75)
+    stopped = train(recipe, out, "train.time_limit=1 hour", faults=[StepsTake(600)]).expect(75)
     assert "time limit" in stopped.stderr
-    assert 1 <= saved_steps(out)[-1] < 12
+    assert saved_steps(out)[-1] == 4  # Two more steps would leave no time for the last save.
     train(recipe, out).expect(0)
 
 
 def test_saves_and_stops_by_the_clock(recipe, out):
-    clock = ["train.stop=1 second", "schedule.total=9 steps", "checkpoint.every=0.005 minutes"]
+    clock = ["train.stop=70 seconds", "schedule.total=9 steps", "checkpoint.every=0.5 minutes"]
     options = [*clock, "checkpoint.keep_latest=-1", "checkpoint.keep_best=0"]
-    train(recipe, out, *options, faults=[Every(Point.STEP, Sleep(0.3))]).expect(0)
-    steps = saved_steps(out)
-    assert steps == list(range(1, len(steps) + 1))
-    assert len(steps) <= 4
+    train(recipe, out, *options, faults=[StepsTake(20)]).expect(0)
+    assert saved_steps(out) == [2, 3, 4]  # after 40, 60 and 80 seconds
     assert "is finished" in train(recipe, out, *options).expect(0).stderr
 
 
@@ -184,7 +180,7 @@ def test_a_copied_run_resumes_and_leaves_the_original_alone(recipe, unbroken, ou
 
 def test_a_second_process_on_the_same_run_is_refused(recipe, out):
     arguments = runs.train_arguments(recipe, out)
-    first = Process(command, *arguments, faults=[at_step(5, Sleep(60))])
+    first = Process(command, *arguments, faults=[at_step(5, hang)])
     wait_until(lambda: checkpoints(out))
     assert "in use by another process" in train(recipe, out).refusal()
     first.kill()

@@ -2,18 +2,23 @@
 
 import functools
 import json
+import os
 import shutil
 import signal
 import threading
+from contextlib import closing
 
 import pytest
 import yaml
 
+from paddlespeech_ckpt.data.batching.loader import prefetch
 from paddlespeech_ckpt.errors import InputError
+from paddlespeech_ckpt.job import data_guard
 from paddlespeech_ckpt.recipe.loading import load_recipe
 from paddlespeech_ckpt.storage import Location
+from paddlespeech_ckpt.terminal import log
 from tests.support import runs, shards
-from tests.support.faults import Signal, at_step, kill_at_step
+from tests.support.faults import at_step, kill_at_step
 from tests.support.processes import Process, cli, command, on_ranks, rank_environments, wait_until
 from tests.support.s3 import KEY, SECRET, serve_s3
 
@@ -62,14 +67,29 @@ def test_a_run_from_a_store_outlives_outages_and_a_kill(recipe, packed, from_sha
 
 
 class Vanish:
-    """Hides a folder, and sends the process a signal once it waits for the data."""
+    """Hides a folder at step 2, and sends the process a signal once training waits for the data."""
 
     def __init__(self, folder):
         self.folder = folder
 
-    def __call__(self):
-        self.folder.rename(self.folder.with_name("away"))
-        threading.Timer(2, Signal(signal.SIGTERM)).start()
+    def install(self):
+        at_step(2, lambda: self.folder.rename(self.folder.with_name("away"))).install()
+        has_failed = threading.Event()
+
+        def note_failure(record):
+            if "cannot read data" in record.getMessage():
+                has_failed.set()
+            return True
+
+        def signal_when_empty(*arguments, **options):
+            with closing(prefetch(*arguments, **options)) as loaded:
+                for step in loaded:
+                    if step is None and has_failed.is_set():
+                        os.kill(os.getpid(), signal.SIGTERM)
+                    yield step
+
+        log.addFilter(note_failure)
+        data_guard.prefetch = signal_when_empty
 
 
 def test_a_signal_during_one_ranks_outage_saves_on_all(recipe, packed, out, tmp_path):
@@ -82,7 +102,7 @@ def test_a_signal_during_one_ranks_outage_saves_on_all(recipe, packed, out, tmp_
             faults=faults,
         )
         for source, faults, env in zip(
-            (packed, own), ((), [at_step(2, Vanish(own))]), rank_environments(2), strict=True
+            (packed, own), ((), [Vanish(own)]), rank_environments(2), strict=True
         )
     ]
     first, second = (process.wait().expect(75) for process in processes)

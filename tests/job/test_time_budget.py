@@ -6,10 +6,9 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from paddlespeech_ckpt.fault_points import Point
 from paddlespeech_ckpt.job.time_budget import TimeBudget
 from tests.support import fitting, runs
-from tests.support.faults import Every, Sleep, StepsTake, kill_at_step
+from tests.support.faults import StepsTake, kill_at_step
 from tests.support.processes import ROOT, command, on_ranks
 
 BRIEF = ("schedule.warmup=1 step", "train.validate_every=100 epochs", "train.log_every=1 step")
@@ -88,13 +87,14 @@ def test_kills_during_and_after_the_measurement_change_nothing(recipe, out, tmp_
 
 
 def test_the_ranks_agree_and_the_bundle_has_the_steps(recipe, out):
-    arguments = runs.train_arguments(recipe, out, *BRIEF, "train.stop=1 second")
-    for ended in on_ranks(2, command, *arguments, faults={1: [Every(Point.STEP, Sleep(0.1))]}):
+    arguments = runs.train_arguments(recipe, out, *BRIEF, "train.stop=10 seconds")
+    skewed = {0: [StepsTake(1)], 1: [StepsTake(3)]}
+    for ended in on_ranks(2, command, *arguments, faults=skewed):
         ended.expect(0)
     config, last = stored(out / "model"), runs.history(out)[-1]["step"]
     assert config["train"]["stop"] == config["schedule"]["total"]
-    assert config["train"]["stop"].split()[0] == str(last)
-    assert f"train.stop: 1 second is now {last} step" in (out / "train.1.log").read_text()
+    assert (config["train"]["stop"], last) == ("10 steps", 10)
+    assert "train.stop: 10 seconds is now 10 steps" in (out / "train.1.log").read_text()
 
 
 def test_a_budget_that_ends_in_a_first_stage_warns_and_is_measured_later(tmp_path, out):

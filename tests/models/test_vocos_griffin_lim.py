@@ -8,14 +8,9 @@ from paddlespeech_ckpt import InputError, load_model
 from paddlespeech_ckpt.audio.mel import Mel
 from paddlespeech_ckpt.export.onnx import export_to_onnx
 from paddlespeech_ckpt.export.paddle_inference import export_for_inference
-<<<<<<< HEAD
+from paddlespeech_ckpt.inference.usable import for_inference
 from paddlespeech_ckpt.modules import kernels
 from paddlespeech_ckpt.modules.phase import PhaseEstimator
-=======
-from paddlespeech_ckpt.inference.usable import for_inference
-from paddlespeech_ckpt.models.vocos.phase import PhaseEstimator
-from paddlespeech_ckpt.modules.kernels import cpu as cpu_forms
->>>>>>> 621b530 (PATCH)
 from paddlespeech_ckpt.modules.spectra import InverseStft
 from tests.support import fitting
 

@@ -6,11 +6,13 @@ import signal
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Container
 from dataclasses import dataclass
-from types import SimpleNamespace
 
 from paddlespeech_ckpt.fault_points import Point, listen
+
+from .processes import wait_until
 
 
 class At:
@@ -64,21 +66,68 @@ class NanLoss:
             context["losses"]["loss"] = context["losses"]["loss"] * float("nan")
 
 
+class FakeClock:
+    """Stands in for a module's `time`. It moves only when it is told to."""
+
+    def __init__(self):
+        self.now = int(time.monotonic())  # A deadline may have come from the real clock.
+        self._readings = Counter()
+
+    def monotonic(self):
+        self._readings[threading.current_thread().name] += 1
+        return self.now
+
+    def advance(self, seconds, seen_by):
+        """Return when the thread named `seen_by` has acted on the new time, or has ended."""
+        self.now += seconds
+        enough = self._readings[seen_by] + 2  # It has acted when it comes to read again.
+
+        def is_running():
+            return any(thread.name == seen_by for thread in threading.enumerate())
+
+        wait_until(lambda: self._readings[seen_by] >= enough or not is_running())
+
+
 @dataclass
 class StepsTake:
-    """Makes the Trainer's clock advance by `seconds` with each step, and at no other time."""
+    """Makes the run's clock advance by `seconds` with each step, and at no other time."""
 
     seconds: float
-    now: float = 0
 
     def install(self):
         from paddlespeech_ckpt.training import trainer
+        from paddlespeech_ckpt.training.extensions import graceful_stop
 
-        trainer.time = SimpleNamespace(monotonic=lambda: self.now)
+        self._clock = trainer.time = graceful_stop.time = FakeClock()
         listen(Point.STEP, self._advance)
 
     def _advance(self, context):
-        self.now += self.seconds
+        self._clock.now += self.seconds
+
+
+@dataclass
+class WaitForHeartbeats:
+    """An action that lasts until this rank has sent `count` more heartbeats. Install it first."""
+
+    count: int
+    _sent: int = 0
+
+    def install(self):
+        from paddlespeech_ckpt.distributed import ranks
+
+        anywhere = ranks.anywhere
+
+        def counted(flag):
+            result = anywhere(flag)
+            if threading.current_thread().name == "heartbeat":
+                self._sent += 1
+            return result
+
+        ranks.anywhere = counted
+
+    def __call__(self):
+        enough = self._sent + self.count
+        wait_until(lambda: self._sent >= enough)
 
 
 @dataclass
@@ -89,15 +138,10 @@ class Signal:
     def __call__(self):
         for _ in range(self.times):
             os.kill(os.getpid(), self.number)
-            time.sleep(0.01)
 
 
-@dataclass
-class Sleep:
-    seconds: float
-
-    def __call__(self):
-        time.sleep(self.seconds)
+def hang():
+    threading.Event().wait()
 
 
 @dataclass

@@ -11,6 +11,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 from tools.soak.ranks import free_ports as free_ports
 from tools.soak.ranks import rank_environments
 
@@ -142,6 +144,14 @@ class Launcher:
             return Ended(self.process.wait(PATIENCE), "", self.output())
         finally:
             self.process.terminate()
+
+
+def is_running(process):
+    """Whether a `psutil.Process` has not ended yet."""
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def wait_until(condition):

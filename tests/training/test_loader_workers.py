@@ -1,35 +1,28 @@
 """A DataLoader's workers neither crash nor outlive their run."""
 
 import multiprocessing
-import time
 from pathlib import Path
 
 import numpy as np
 import paddle
 import psutil
 
-from tests.support.processes import PATIENCE, Process, wait_until
+from tests.support.faults import hang
+from tests.support.processes import Process, is_running, wait_until
 from tests.support.runs import saved_steps
 from tests.support.scripts import Points, make_updater, run
 
 
 def hang_in_the_second_epoch(out):
-    def hang(trainer):
+    def hang_at_step_5(trainer):
         if trainer.updater.state.iteration == 5:
             print("hanging", flush=True)
-            time.sleep(PATIENCE)
+            hang()
 
     multiprocessing.set_start_method("fork", force=True)
     early, loader = (paddle.io.DataLoader(Points(), batch_size=4, num_workers=1) for _ in range(2))
     _started_before_the_trainer = iter(early)
-    run(out, 100, make_updater(loader), extensions=[hang])
-
-
-def is_running(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+    run(out, 100, make_updater(loader), extensions=[hang_at_step_5])
 
 
 def test_workers_die_with_a_killed_run_and_leave_it_free_to_resume(out):

@@ -7,10 +7,10 @@ import multiprocessing
 import os
 import random
 import signal
-import time
 
 import numpy as np
 import paddle
+import psutil
 import pytest
 
 import paddlespeech_ckpt as psc
@@ -357,7 +357,8 @@ def with_workers(out):
     def signal_the_group(trainer):
         if trainer.updater.state.iteration == 2:
             os.killpg(0, signal.SIGTERM)
-            time.sleep(0.3)
+            (worker,) = psutil.Process().children()
+            assert os.getpgid(worker.pid) != os.getpgid(0)
 
     multiprocessing.set_start_method("fork", force=True)
     loader = paddle.io.DataLoader(Points(), batch_size=4, num_workers=1, use_shared_memory=False)

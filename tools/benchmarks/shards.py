@@ -42,6 +42,7 @@ from .parts import command_line
 COMMAND = [sys.executable, "-m", "paddlespeech_ckpt"]
 BATCH_SECONDS = 200
 JOINED = 4  # AN4's utterances last 2.7 s, and those of large corpora about four times as long.
+STORE_DELAY_SECONDS = 0.05
 PASSES = 3  # over the data, for each rate
 
 
@@ -159,7 +160,7 @@ def measure_store(an4: Path, work: Path) -> None:
         url = s3.new_bucket()
         for path in shards.iterdir():
             (Location(url) / path.name).upload(path)
-        s3.delay = 0.05
+        s3.before_request = lambda method, path: time.sleep(STORE_DELAY_SECONDS)
         s3.requests.clear()
         keys = [f"data.train={url}", f"data.cache={work / 'cache'}", "train.stop=2 epochs"]
         keys += ["train.log_every=1 step", "decode.method=greedy"]
