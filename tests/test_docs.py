@@ -106,3 +106,9 @@ def test_every_public_name_loads_and_is_in_the_api_page():
     for name in paddlespeech_ckpt.__all__:
         assert getattr(paddlespeech_ckpt, name)
         assert re.search(rf"`{name}[`(]", page)
+
+
+def test_the_architecture_names_files_that_exist():
+    page = (ROOT / "docs/architecture.md").read_text()
+    for path in re.findall(r"`([a-z_]+/[a-z_/]*(?:\.py)?)`", page):
+        assert (ROOT / path).exists() or any(ROOT.glob(f"paddlespeech_ckpt/**/{path}")), path

@@ -173,7 +173,7 @@ def test_an_alert_goes_through_the_proxy_and_the_launchers_do_not(cluster, submi
 
 
 def test_the_command_in_the_kubernetes_manifest_trains(cluster, recipe, unbroken, out, tmp_path):
-    manifest = (ROOT / "docs/distributed.md").read_text().split("```yaml")[1].split("```")[0]
+    manifest = (ROOT / "docs/guides/distributed.md").read_text().split("```yaml")[1].split("```")[0]
     _, job = yaml.safe_load_all(manifest)
     (container,) = job["spec"]["template"]["spec"]["containers"]
     as_pod = 'JOB_COMPLETION_INDEX=$SLURM_NODEID POD_IP=$(hostname -I | xargs) exec "$@"'

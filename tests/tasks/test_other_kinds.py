@@ -1,6 +1,7 @@
 """Users' models that are no CTC networks, and errors in users' code."""
 
 import json
+import sys
 
 import numpy as np
 import paddle
@@ -14,6 +15,12 @@ from tests.support.pages import write_files
 from tests.support.processes import ROOT, cli, command, on_ranks
 
 SOUND = runs.SAMPLE / "audio/test_000.ogg"
+
+
+@pytest.fixture(autouse=True)
+def _own_path(monkeypatch):
+    """Opening a model adds its task's folder, whose modules would hide those of later tests."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
 
 
 def train_digits(folder, train, dev, *overrides):
