@@ -11,7 +11,7 @@ INSTALL_PADDLE = """\
 PaddlePaddle is not installed. Install exactly one of its builds:
   pip install paddlepaddle        # CPU
   pip install "paddlepaddle-gpu>=3.3" -i https://www.paddlepaddle.org.cn/packages/stable/cu126/
-The second is for most GPUs; docs/install.md has the command for each card."""
+The second is for most GPUs; docs/guides/install.md has the command for each card."""
 
 
 class _WithoutSecrets(Exception):

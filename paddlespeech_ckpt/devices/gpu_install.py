@@ -97,7 +97,8 @@ def warn_of_unused_cards() -> None:
     if "CUDA_VISIBLE_DEVICES" not in os.environ and any(_DRIVER_CARDS.glob("*")):
         is_gpu_build = paddle.is_compiled_with_cuda()
         log.warning(
-            "this machine has an NVIDIA GPU, but %s, so the CPU is used. See docs/install.md.",
+            "this machine has an NVIDIA GPU, but %s, so the CPU is used. See "
+            "docs/guides/install.md.",
             "Paddle cannot use its driver" if is_gpu_build else "Paddle's CPU build is installed",
         )
 
