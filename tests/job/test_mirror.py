@@ -211,6 +211,18 @@ def test_a_mirror_of_version_1_is_taken_over_by_the_same_keys_only(recipe, out, 
     assert "Resuming from step 8" in train(recipe, out, to(mirror), *local_keys).expect(0).stderr
 
 
+def test_a_key_that_a_mirror_records_under_its_old_name_is_no_change(recipe, out, mirror, stopped):
+    lineage = json.loads((mirror / "mirror.json").read_text())
+    keys = lineage["keys"]
+    del keys["values"]["data.unicode_form"]
+    keys["values"]["data.reading"] = 2
+    keys["set_by_user"].append("data.reading")
+    (mirror / "mirror.json").write_text(json.dumps(lineage))
+    shutil.rmtree(out)
+    ended = train(recipe, out, to(mirror), "train.stop=9 steps").expect(0)
+    assert "Resuming from step 8" in ended.stderr
+
+
 def test_a_finished_run_outranks_a_shorter_one(recipe, unbroken, out, mirror, stopped, tmp_path):
     train(recipe, out).expect(0)  # The mirror hears nothing of these steps.
     train(recipe, tmp_path / "other", to(mirror), faults=[at_step(10, TERM)]).expect(75)

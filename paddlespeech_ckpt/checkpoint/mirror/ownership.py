@@ -6,6 +6,7 @@ it over if it is empty or holds the same run, and if its command sets the same k
 
 import dataclasses
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,6 +37,7 @@ class Claim:
     keys: Keys
     is_forced: bool = False  # --take-over-mirror
     keys_if_unrecorded: Keys | None = None  # the mirror's, if its lineage has none
+    migrate: Callable[[Keys], Keys] = lambda keys: keys  # from an earlier release's to today's
 
     def check(self, mirror: Contents, has_trained: bool) -> None:
         """Raise unless this command may use the mirror. Nothing is changed.
@@ -122,7 +124,7 @@ class Claim:
             if not mirror.steps():
                 return
             raise NotOurMirror(f"{mirror.location} does not record its run's keys. {_CURE}")
-        if changes := stored.changes_to(self.keys):
+        if changes := self.migrate(stored).changes_to(self.keys):
             raise NotOurMirror(
                 f"{mirror.location} is the mirror of a run with other keys: {abridge(changes)}. "
                 f"{_CURE}"

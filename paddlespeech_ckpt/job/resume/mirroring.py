@@ -24,6 +24,7 @@ from ...distributed import ranks
 from ...errors import InputError, RunError, Stopped
 from ...files import partial_folder, real_path
 from ...recipe.loading import CONFIG, stored_values
+from ...recipe.migration import migrate_keys
 from ...schema import Recipe
 from ...storage import Location, StoreError
 from ...terminal import log
@@ -55,7 +56,7 @@ class Mirroring:
         self._location = Location(str(recipe.checkpoint.mirror))
         self._init_from = str(init_from.absolute()) if init_from else None
         keys = self._keys_of(recipe.as_dict(), origins_of(recipe))
-        self._claim = Claim(run.store.run, keys, take_over)
+        self._claim = Claim(run.store.run, keys, take_over, migrate=_migrated)
 
     def restore(self, resume_from: int | None, check: Callable[[Checkpoint, bool], None]) -> None:
         """Fetch what the mirror has and the run lacks. If anything is refused, nothing changes.
@@ -205,3 +206,7 @@ class Mirroring:
             self._run.abandon_after(step_of(self._store.folders()[-1]))
         mirror.wake()
         mirror.wait()
+
+
+def _migrated(keys: Keys) -> Keys:
+    return Keys(*migrate_keys(keys.values, keys.set_by_user))
