@@ -9,8 +9,7 @@ from ..data.utterance import Utterance
 from ..errors import InputError
 from ..storage import is_url
 from ..tasks.base import Task
-from ..tasks.tts import TtsTask
-from ..tasks.tts.settings import JudgeSettings
+from ..tasks.tts import JudgeSettings, TtsTask
 from ..terminal import log
 from .judge import Judge
 from .loading import open_for_inference

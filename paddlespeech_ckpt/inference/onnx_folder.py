@@ -53,10 +53,7 @@ def open_export(folder: Path, overrides: Sequence[str] = ()) -> tuple[Task, dict
         n.removeprefix(prefix): (folder / n).read_bytes() for n in names if n.startswith(prefix)
     }
     recipe = stored_recipe(files, folder / ASSETS, overrides)
-    try:
-        task = stored_task(recipe, files, with_network=False)
-    except KeyError as error:
-        raise DamageError(f"{folder / MANIFEST} lacks {ASSETS}/{error.args[0]}. {_CURE}") from None
+    task = stored_task(recipe, files, with_network=False)
     return task, {name: _open_graph(folder / name) for name in names if name.endswith(".onnx")}
 
 

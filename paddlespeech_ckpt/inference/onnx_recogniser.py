@@ -7,17 +7,20 @@ from typing import Any, cast
 import numpy as np
 
 from ..assets import Assets
+from ..data.frontends.base import Frontend
 from ..decoding.ctc_decoder import Search
 from ..decoding.settings import DecodeSettings
 from ..decoding.word_times import timed_transcript
 from ..devices.onnx_session import Session
-from ..models.ctc import exported, sherpa
+from ..models.ctc import sherpa
 from ..schema import Recipe
 from ..tasks.graph import MAIN_GRAPH, STREAMING_GRAPH
 from ..terminal import log
 from ..text.transcript import Transcript
 from .recogniser import Recogniser
 from .stream import StreamingModel
+
+_FEWEST_FRAMES = 7  # Convolutions without padding need so many for one output frame.
 
 
 def onnx_recogniser(recipe: Recipe, assets: Assets, graphs: Mapping[str, Session]) -> Recogniser:
@@ -31,7 +34,7 @@ def onnx_recogniser(recipe: Recipe, assets: Assets, graphs: Mapping[str, Session
     graph = graphs[MAIN_GRAPH]
 
     def decode_one(features: np.ndarray, with_words: bool) -> Transcript:
-        scores, frame_seconds = exported.encode_whole(graph, assets.frontend, features)
+        scores, frame_seconds = _encode_whole(graph, assets.frontend, features)
         tokens = search(scores)[0].tokens
         if not with_words:
             return Transcript(assets.tokenizer.decode(tokens))
@@ -42,10 +45,30 @@ def onnx_recogniser(recipe: Recipe, assets: Assets, graphs: Mapping[str, Session
         return [decode_one(matrix, with_words) for matrix in features]
 
     streaming = None
-    if chunk_graph := graphs.get(STREAMING_GRAPH):
+    if STREAMING_GRAPH in graphs:
+        chunk_graph = graphs[STREAMING_GRAPH]
         size, left = cast(Any, settings).stream_chunks()  # `--set` may have changed them.
         stored = sherpa.read_chunking(chunk_graph.metadata)
         chunking = dataclasses.replace(stored, chunk_size=size, left_chunks=left)
-        encoder = exported.chunk_encoder(chunk_graph, chunking)
-        streaming = StreamingModel(encoder, chunking, assets, search, settings)
+
+        def encode(features: np.ndarray, offset: int, caches: Any) -> tuple[np.ndarray, Any]:
+            scores, *caches = chunk_graph(sherpa.chunk_inputs(features, offset, caches, chunking))
+            return scores[0], caches
+
+        streaming = StreamingModel(encode, chunking, assets, search, settings)
     return Recogniser(graph, recipe, assets.frontend, decode, streaming)
+
+
+def _encode_whole(
+    graph: Session, frontend: Frontend, features: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Return one utterance's log probabilities [frames, tokens], and a frame's seconds."""
+    if "subsampling_factor" in graph.metadata:
+        padded = np.pad(features, ((0, max(0, _FEWEST_FRAMES - len(features))), (0, 0)))
+        inputs = sherpa.whole_inputs(padded[None], np.array([len(features)]))
+    else:  # The frontend fills up a very short clip. Standardising it twice changes nothing.
+        samples = frontend(features)
+        inputs = {"x": samples[None], "x_lens": np.array([len(samples)])}
+    scores, lengths = graph(inputs)
+    seconds = frontend.frame_seconds * int(graph.metadata.get("subsampling_factor", 1))
+    return scores[0, : lengths[0]], seconds

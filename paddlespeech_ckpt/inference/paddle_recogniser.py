@@ -18,7 +18,6 @@ from .stream import StreamingModel
 
 def paddle_recogniser(task: AsrTask, network: nn.Layer) -> Recogniser:
     """Return the recogniser that decodes with `task`, and streams if the network can."""
-    frontend = task.assets.frontend
 
     @paddle.no_grad()
     def decode(features: Sequence[np.ndarray], with_words: bool) -> list[Transcript]:
@@ -26,14 +25,9 @@ def paddle_recogniser(task: AsrTask, network: nn.Layer) -> Recogniser:
         batch = {name: input_for(network, array) for name, array in arrays.items()}
         return task.transcripts(network, batch, with_times=with_words)
 
-    return Recogniser(network, task.recipe, frontend, decode, _streaming_model(task, network))
-
-
-def _streaming_model(task: AsrTask, network: nn.Layer) -> StreamingModel | None:
-    if not isinstance(task, CtcTask):
-        return None
-    chunking = task.chunking()
-    if not chunking:
-        return None
-    settings = task.recipe.section("decode", SegmentKeys)
-    return StreamingModel(task.chunk_encoder(network), chunking, task.assets, task.search, settings)
+    streaming = None
+    if isinstance(task, CtcTask) and (chunking := task.chunking()):
+        encoder = task.chunk_encoder(network)
+        settings = task.recipe.section("decode", SegmentKeys)
+        streaming = StreamingModel(encoder, chunking, task.assets, task.search, settings)
+    return Recogniser(network, task.recipe, task.assets.frontend, decode, streaming)

@@ -1,7 +1,7 @@
 """Makes a Recogniser, a Voice or a Vocoder of a task and its Paddle layer or ONNX graphs."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..tasks.tts import TtsTask
 from ..tasks.vocoder import VocoderTask
 from .onnx_recogniser import onnx_recogniser
 from .vocoder import Vocoder
-from .voice import Voice, WaveformVoice
+from .voice import Voice
 
 
 def for_inference(task: Task, model: Any) -> Any:
@@ -24,7 +24,8 @@ def for_inference(task: Task, model: Any) -> Any:
 
         return paddle_recogniser(task, model)
     if isinstance(task, TtsTask):
-        return _voice(task, model, functools.partial(task.synthesize, model))
+        speak = functools.partial(task.synthesize, model)
+        return Voice(model, speak, task.assets, task.data, task.interface.makes_samples)
     if isinstance(task, VocoderTask):
         return Vocoder(task.data.mel(), model, functools.partial(_run_layer, model))
     return model
@@ -36,15 +37,11 @@ def for_onnx(task: Task, graphs: Mapping[str, Session]) -> Any:
     if isinstance(task, AsrTask):
         return onnx_recogniser(task.recipe, task.assets, graphs)
     if isinstance(task, TtsTask):
-        return _voice(task, graph, functools.partial(_speak_with_graph, task, graph))
+        speak = functools.partial(_speak_with_graph, task, graph)
+        return Voice(graph, speak, task.assets, task.data, task.interface.makes_samples)
     if isinstance(task, VocoderTask):
         return Vocoder(task.data.mel(), graph, functools.partial(_vocode_with_graph, graph))
     return graph
-
-
-def _voice(task: TtsTask, model: Any, speak: Callable[..., np.ndarray]) -> Voice:
-    kind = WaveformVoice if task.interface.makes_samples else Voice
-    return kind(model, speak, task.assets, task.data)
 
 
 def _run_layer(model: Any, array: np.ndarray) -> np.ndarray:

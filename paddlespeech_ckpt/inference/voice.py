@@ -20,7 +20,7 @@ _FASTEST = 4.0
 
 
 class Voice:
-    """`speak` gives the log mel for symbols, a speaker, a speed and a pitch."""
+    """For symbols, a speaker, a speed and a pitch, `speak` gives a log mel or `makes_samples`."""
 
     def __init__(
         self,
@@ -28,6 +28,7 @@ class Voice:
         speak: Callable[[Sequence[str], int, float, float], np.ndarray],
         assets: Assets,
         data: MelData,
+        makes_samples: bool,
     ) -> None:
         self.model = model
         self.mel = data.mel()
@@ -36,6 +37,7 @@ class Voice:
         self.speakers = list(assets.speakers)
         self._speak = speak
         self._data = data
+        self._makes_samples = makes_samples
 
     def synthesize(
         self,
@@ -53,13 +55,14 @@ class Voice:
         for name, factor in (("speed", speed), ("pitch", pitch)):
             if not _SLOWEST <= factor <= _FASTEST:
                 raise InputError(f"{name} is a factor from {_SLOWEST} to {_FASTEST}, not {factor}.")
-        if speaker is not None and normalise(speaker, self._data.unicode_form) not in self.speakers:
-            raise InputError(
-                f"the voice has no speaker '{speaker}'. {suggest(speaker, self.speakers)}"
-            )
-        speaker_id = (
-            self.speakers.index(normalise(speaker, self._data.unicode_form)) if speaker else 0
-        )
+        speaker_id = 0
+        if speaker is not None:
+            name = normalise(speaker, self._data.unicode_form)
+            if name not in self.speakers:
+                raise InputError(
+                    f"the voice has no speaker '{speaker}'. {suggest(speaker, self.speakers)}"
+                )
+            speaker_id = self.speakers.index(name)
         pause = np.zeros(round(_PAUSE_SECONDS / speed * self.sample_rate), np.float32)
         parts = []
         for symbols in self.read(text):
@@ -75,8 +78,14 @@ class Voice:
         vocoder: Vocoder | None = None,
     ) -> np.ndarray:
         """Return the samples of one sentence's `symbols`, as `speakers[speaker_id]` says them."""
-        to_samples = self._check_vocoder(vocoder) if vocoder else self.mel.griffin_lim
-        return to_samples(self._speak(symbols, speaker_id, speed, pitch))
+        if not self._makes_samples:
+            to_samples = self._check_vocoder(vocoder) if vocoder else self.mel.griffin_lim
+            return to_samples(self._speak(symbols, speaker_id, speed, pitch))
+        if vocoder:
+            raise InputError("this voice makes its samples itself. Leave out the vocoder.")
+        if pitch != 1:
+            raise InputError("this voice has no control of its pitch. Leave out the pitch.")
+        return self._speak(symbols, speaker_id, speed, pitch)
 
     def read(self, text: str) -> list[list[str]]:
         """Return each sentence's symbols. Raises InputError if the voice cannot say the text."""
@@ -120,24 +129,6 @@ class Voice:
                 "Train a vocoder with the voice's settings, or use none."
             )
         return vocoder
-
-
-class WaveformVoice(Voice):
-    """A voice whose `speak` gives samples. It takes no vocoder, and has no control of pitch."""
-
-    def say(
-        self,
-        symbols: Sequence[str],
-        speaker_id: int = 0,
-        speed: float = 1.0,
-        pitch: float = 1.0,
-        vocoder: Vocoder | None = None,
-    ) -> np.ndarray:
-        if vocoder:
-            raise InputError("this voice makes its samples itself. Leave out the vocoder.")
-        if pitch != 1:
-            raise InputError("this voice has no control of its pitch. Leave out the pitch.")
-        return self._speak(symbols, speaker_id, speed, pitch)
 
 
 def _shown(value: float | str) -> str:

@@ -47,9 +47,8 @@ def build_dashboards(
 
 def show_results(trainer: Trainer, results: Mapping[str, Any]) -> None:
     """Add the bundle's scores as `final/dev_NAME` and `final/test_NAME`."""
-    row = _scores(f"{FINAL}dev_", results["dev"]) | _scores(
-        f"{FINAL}test_", results.get("test", {})
-    )
+    row = _scores(f"{FINAL}dev_", results["dev"])
+    row |= _scores(f"{FINAL}test_", results.get("test", {}))
     for entry in trainer.extensions.values():
         if isinstance(entry.extension, Dashboard):
             entry.extension.write(row, results["step"])

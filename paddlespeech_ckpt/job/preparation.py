@@ -68,7 +68,9 @@ class Splits:
         if keys and self.mixture and len(texts) < len(self.mixture):
             log.warning(
                 "decode.%s is made from a sample of %d training texts. For all %d, name a file.",
-                *(keys[0], len(texts), len(self.mixture)),
+                keys[0],
+                len(texts),
+                len(self.mixture),
             )
         return decode.decoding_files(texts, self.task.data.unicode_form)
 
@@ -126,7 +128,8 @@ def read_splits(recipe: Recipe, run: RunFolder, stored: Mapping[str, bytes] | No
 
 def extract_features(screened: Splits, run: RunFolder) -> dict[str, SplitFeatures]:
     """Report what each split holds, and compute the features that are cached."""
-    splits, frontend = screened.by_name, screened.task.assets.frontend
+    splits = screened.by_name
+    frontend = screened.task.assets.frontend
     _write_dropped(run, splits)
     for name in splits.keys() - ({"train", "dev"} if screened.is_dev_cut_from_train else {"train"}):
         warn_of_overlap(splits["train"].utterances, splits[name])
@@ -163,7 +166,8 @@ def _check_bandwidth(data: MelData, train: SplitFeatures) -> float:
             "the training recordings are empty above %.1f kHz, and the model reaches %.1f kHz, so "
             "it may sound as dull as they do. Use recordings with more bandwidth if you can, "
             "or choose a model of a lower sample rate.",
-            *(measured / 1000, highest / 1000),
+            measured / 1000,
+            highest / 1000,
         )
     return measured
 
@@ -179,7 +183,11 @@ def warn_of_overlong(
             "%d training utterances are longer than data.batch_seconds (%g), so each makes a "
             "larger batch by itself. The longest is %s (%s), with %.1f s. If memory is short, "
             "lower data.max_seconds to drop them.",
-            *(count, batching.batch_seconds, longest.id, longest.place, seconds.max()),
+            count,
+            batching.batch_seconds,
+            longest.id,
+            longest.place,
+            seconds.max(),
         )
 
 

@@ -18,6 +18,7 @@ from ..training.optimizers.schedules import WarmupCosine
 
 if TYPE_CHECKING:
     from ..training.trainer import Trainer
+from dataclasses import dataclass
 
 _MEASURED_SHARE = 0.1  # of the budget
 
@@ -48,6 +49,7 @@ def in_steps(recipe: Recipe, speed: Speed) -> Recipe:
     return recipe.with_values("train", stop=stop).with_values("schedule", **values)
 
 
+@dataclass(eq=False)
 class TimeBudget(Extension):
     """Times a tenth of the budget on rank zero's clock, with its validations and saves.
 
@@ -65,21 +67,13 @@ class TimeBudget(Extension):
     priority = PRIORITY_WRITER + 300  # It runs before all that ask whether this is the last step.
     may_be_slow = False
 
-    def __init__(
-        self,
-        seconds: float,
-        trained_at: Callable[[int], object],
-        on_measured: Callable[[Speed], None],
-        first_stage_steps: int,
-        on_spent: Callable[[int], None],
-    ) -> None:
-        self._seconds = seconds
-        self._trained_at = trained_at
-        self._on_measured = on_measured
-        self._first_stage_steps = first_stage_steps
-        self._on_spent = on_spent
-        self._began: list[Any] | None = None  # the step after which timing began, and its time
-        self._is_done = False
+    seconds: float
+    trained_at: Callable[[int], object]
+    on_measured: Callable[[Speed], None]
+    first_stage_steps: int
+    on_spent: Callable[[int], None]
+    _began: list[Any] | None = None  # the step after which timing began, and its time
+    _is_done: bool = False
 
     def __call__(self, trainer: "Trainer") -> None:
         if self._is_done:
@@ -89,27 +83,27 @@ class TimeBudget(Extension):
         if not last:
             return
         self._is_done = True
-        if step <= self._first_stage_steps:
-            self._on_spent(step)
+        if step <= self.first_stage_steps:
+            self.on_spent(step)
         else:
-            self._on_measured(Speed(step=step, steps_per_second=last / self._seconds))
+            self.on_measured(Speed(step=step, steps_per_second=last / self.seconds))
 
     def _last_step(self, step: int, elapsed: float) -> int:
         """The step at which the budget will be spent, or 0 if it is too early to say."""
-        if elapsed >= self._seconds:
+        if elapsed >= self.seconds:
             return step
-        if step < self._first_stage_steps:
+        if step < self.first_stage_steps:
             return 0
-        trained = self._trained_at(step + 1)
+        trained = self.trained_at(step + 1)
         # The first step is never timed: it waits for the loader to start.
-        if not self._began or self._trained_at(self._began[0] + 1) != trained:
+        if not self._began or self.trained_at(self._began[0] + 1) != trained:
             self._began = [step, elapsed]
         steps = step - self._began[0]
         seconds = elapsed - self._began[1]
-        if seconds < _MEASURED_SHARE * self._seconds:
+        if seconds < _MEASURED_SHARE * self.seconds:
             return 0
-        last = step + round((self._seconds - elapsed) * steps / seconds)
-        return last if self._trained_at(last) == trained else 0
+        last = step + round((self.seconds - elapsed) * steps / seconds)
+        return last if self.trained_at(last) == trained else 0
 
     def state_dict(self) -> dict[str, Any]:
         return {"began": self._began}

@@ -11,7 +11,7 @@ from ..data.frontends.mel import (
     VocoderFrontend,
 )
 from ..decoding.settings import DecodeSettings, RescoringDecodeSettings
-from ..tasks.asr.settings import CtcData
+from ..tasks.asr import CtcData
 from ..tasks.spec import ModelSpec
 from ..tokenizers.phonemes import PhonemeTokenizer
 from ..tokenizers.subwords import LearnedTokenizer

@@ -7,8 +7,8 @@ from ..checkpoint.lora import DOWN, SCALE, UP
 from .precision import cast
 
 
-def add_adapter(layer: nn.Linear, rank: int, alpha: float) -> list[Tensor]:
-    """Add `alpha / rank * x @ down @ up` to a layer's output, and return the two new parameters.
+def add_adapter(layer: nn.Linear, rank: int, alpha: float) -> None:
+    """Add `alpha / rank * x @ down @ up` to a layer's output.
 
     `up` starts at zero, so the layer's output is unchanged at first.
     """
@@ -28,7 +28,6 @@ def add_adapter(layer: nn.Linear, rank: int, alpha: float) -> list[Tensor]:
         return y + cast(update, y.dtype).reshape(y.shape)
 
     layer.forward = forward
-    return [down, up]
 
 
 def has_adapter(layer: nn.Layer) -> bool:

@@ -1,1 +1,1 @@
-"""What the models of one task share: examples, scores, previews and inference."""
+"""`Task`, and what the models of one kind share: screening, scores and previews."""

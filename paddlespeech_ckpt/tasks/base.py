@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from .graph import MAIN_GRAPH, Graph
 from .scores import Scores, Totals, mean_scores, totals_of
 from .spec import ModelSpec
 
+T = TypeVar("T", bound="Task")
 Losses = dict[str, Any]  # Tensors: "loss" is minimised, and the others are only logged.
 
 
@@ -56,7 +57,7 @@ class Task:
         self.tokens = self.assets.tokenizer
 
     @classmethod
-    def create(cls, recipe: Recipe, assets: Assets) -> "Task":
+    def create(cls: type[T], recipe: Recipe, assets: Assets) -> T:
         """Make a task. The assets come first, since a subclass's `__init__` takes only a recipe."""
         task = cls.__new__(cls)
         task.assets = assets

@@ -48,7 +48,12 @@ class VoiceInterface:
         self, symbols: Sequence[str], speaker: int, speed: float, pitch: float
     ) -> dict[str, np.ndarray]:
         """The arguments of `TtsTask.speak` for a sentence, which are also those of its graph."""
-        return voice_inputs(self.tokenizer, symbols, speaker, speed, pitch)
+        return {
+            "tokens": np.array([self.tokenizer.encode_sentence(symbols)], np.int64),
+            "speaker": np.array([speaker], np.int64),
+            "speed": np.array([speed], np.float32),
+            "pitch": np.array([pitch], np.float32),
+        }
 
     def result(self, output: np.ndarray) -> np.ndarray:
         """The sentence's log mel [frames, bins] or its samples, from the output of `speak`."""
@@ -65,15 +70,3 @@ class VoiceInterface:
     def made_up_inputs(self, length: int) -> dict[str, np.ndarray]:
         symbols = np.random.default_rng(0).choice(self.tokenizer.symbols, length).tolist()
         return self.inputs(symbols, max(0, len(self.assets.speakers) - 1), 0.9, 1.1)
-
-
-def voice_inputs(
-    tokenizer: PhonemeTokenizer, symbols: Sequence[str], speaker: int, speed: float, pitch: float
-) -> dict[str, np.ndarray]:
-    """The arguments of a voice that makes a log mel spectrogram."""
-    return {
-        "tokens": np.array([tokenizer.encode_sentence(symbols)], np.int64),
-        "speaker": np.array([speaker], np.int64),
-        "speed": np.array([speed], np.float32),
-        "pitch": np.array([pitch], np.float32),
-    }

@@ -27,7 +27,7 @@ def plot(
     title: str,
     panels: Mapping[str, np.ndarray],
     row_labels: Sequence[tuple[float, str]],
-    frame_seconds: float | None,
+    frame_seconds: float,
     height: int,
 ) -> Picture:
     """Draw matrices one above another, with the same colours and the same time axis.
@@ -36,7 +36,7 @@ def plot(
         title: cut short if it does not fit on a line.
         panels: [frames, rows] matrices by their captions. Row 0 is drawn at the bottom.
         row_labels: (row, text) in rising order. One that would overlap the last is left out.
-        frame_seconds: the length of a frame. With None, the axis counts frames.
+        frame_seconds: the length of a frame.
         height: of each panel, in pixels.
     """
     pitch = height + LINE + _TICK
@@ -53,7 +53,7 @@ def plot(
             image.paste(panel, (_LEFT, bottom - height))
         places = [(bottom - (row + 0.5) * height / rows, text) for row, text in row_labels]
         _draw_row_labels(draw, places)
-    _draw_time_axis(draw, bottom, longest * (frame_seconds or 1), " s" if frame_seconds else "")
+    _draw_time_axis(draw, bottom, longest * frame_seconds)
     return Picture(np.asarray(image))
 
 
@@ -72,13 +72,13 @@ def _draw_row_labels(draw: ImageDraw.ImageDraw, places: Sequence[tuple[float, st
             last = y
 
 
-def _draw_time_axis(draw: ImageDraw.ImageDraw, y: int, end: float, unit: str) -> None:
+def _draw_time_axis(draw: ImageDraw.ImageDraw, y: int, end: float) -> None:
     steps = (digit * 10.0**power for power in itertools.count(-2) for digit in (1, 2, 5))
     step = next(step for step in steps if end / step <= _MOST_TIME_TICKS)
     for time in np.arange(0, end * 0.97, step):  # A label at the very end would be cut off.
         x = _LEFT + _PLOT_WIDTH * time / end
         draw.line([(x, y), (x, y + _TICK)], "black")
-        _write(draw, (x, y + _TICK), f"{time:g}{unit}", "ma", _PLOT_WIDTH)
+        _write(draw, (x, y + _TICK), f"{time:g} s", "ma", _PLOT_WIDTH)
 
 
 def _write(

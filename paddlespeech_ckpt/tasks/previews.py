@@ -20,41 +20,40 @@ _LABELLED_KILOHERTZ = (0.5, 1, 2, 4, 8, 16)
 
 def speech_preview(
     number: int,
+    utterance: Utterance,
     samples: np.ndarray,
-    sample_rate: int,
     generated: np.ndarray,
     real: np.ndarray,
-    utterance: Utterance | None = None,
-    mel: Mel | None = None,
+    mel: Mel,
 ) -> dict[str, Any]:
     """Return the sounds and the picture of one utterance, by their tags.
 
     Args:
         number: of the utterance among those that are shown.
+        utterance: gives the picture a title, and adds the recording's sound.
         samples: the generated speech.
-        sample_rate: of `samples`.
         generated: its log mel, [frames, bins].
         real: the log mel of the recording.
-        utterance: gives the picture a title, and adds the recording's sound.
-        mel: gives the picture axes in seconds and hertz.
+        mel: the transform that both were made with.
     """
     from .plots import plot  # Only rank zero of a run needs its libraries.
 
+    rate = mel.sample_rate
+    panels = {"predicted": generated, "real": real}
+    title = utterance.text or utterance.id
     picture = plot(
-        utterance.text or utterance.id if utterance else "",
-        {"predicted": generated, "real": real},
-        _frequency_labels(mel) if mel else [],
-        mel.hop_length / mel.sample_rate if mel else None,
-        _SPECTROGRAM_HEIGHT,
+        title, panels, _frequency_labels(mel), mel.hop_length / rate, _SPECTROGRAM_HEIGHT
     )
     shown = {
-        f"audio/{number}": Sound(wav_bytes(samples, sample_rate), sample_rate),
+        f"audio/{number}": Sound(wav_bytes(samples, rate), rate),
         f"predicted_and_real/{number}": picture,
     }
-    recording = _recording(utterance, sample_rate) if utterance else None
-    if recording:
-        shown[f"audio/{number}_recording"] = recording
-    return shown
+    try:
+        recording = read_screened(utterance, rate)
+    except (InputError, ReadError) as error:  # A run on cached features can do without the file.
+        log.debug("The recording of %s is not shown: %s", utterance.id, error)
+        return shown
+    return shown | {f"audio/{number}_recording": Sound(wav_bytes(recording, rate), rate)}
 
 
 def alignment_picture(
@@ -83,11 +82,3 @@ def _frequency_labels(mel: Mel) -> list[tuple[float, str]]:
         for kilohertz in _LABELLED_KILOHERTZ
         if peaks[0] <= kilohertz <= peaks[-1]
     ]
-
-
-def _recording(utterance: Utterance, sample_rate: int) -> Sound | None:
-    try:
-        return Sound(wav_bytes(read_screened(utterance, sample_rate), sample_rate), sample_rate)
-    except (InputError, ReadError) as error:  # A run on cached features can do without the file.
-        log.debug("The recording of %s is not shown: %s", utterance.id, error)
-        return None

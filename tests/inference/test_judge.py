@@ -14,7 +14,7 @@ from paddlespeech_ckpt.data.splits import read_new_source
 from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.inference.judge import comparable
 from paddlespeech_ckpt.inference.judging import open_judge
-from paddlespeech_ckpt.inference.voice import WaveformVoice
+from paddlespeech_ckpt.inference.voice import Voice
 from paddlespeech_ckpt.models.table import MODELS
 from tests.support import runs, speech
 from tests.support.faults import kill_at_step
@@ -52,7 +52,7 @@ def test_the_errors_are_those_of_what_the_voice_says(task, utterances, recognise
     clips = [speech.CLIPS[2], np.full(8000, np.nan, np.float32), *speech.CLIPS[2:]]
     by_text = dict(zip(speech.TEXTS, clips, strict=True))
     symbols = {tuple(task.tokens.symbols_of(u)): u.text for u in utterances}
-    voice = WaveformVoice(None, lambda s, *_: by_text[symbols[tuple(s)]], task.assets, task.data)
+    voice = Voice(None, lambda s, *_: by_text[symbols[tuple(s)]], task.assets, task.data, True)
     said = [speech.TEXTS[2], "", *speech.TEXTS[2:]]
 
     judge = open_judge(task, utterances, recogniser)
@@ -94,7 +94,7 @@ def test_whisper_is_told_each_utterances_language(task, utterances, tmp_path, mo
     monkeypatch.setattr(WhisperTokenizer, "prompt", noting)
     MODELS["whisper"].write_sample_to(tmp_path / "whisper")
     judge = open_judge(task, utterances, tmp_path / "whisper")
-    voice = WaveformVoice(None, lambda *_: speech.CLIPS[0], task.assets, task.data)
+    voice = Voice(None, lambda *_: speech.CLIPS[0], task.assets, task.data, True)
     for language in ("de", "en-GB"):
         told.clear()
         utterances[0].language = language

@@ -67,7 +67,8 @@ def test_recomputed_gradients_are_those_of_the_forward_pass_with_its_dropout():
 def test_merged_weights_give_the_adapted_output():
     net, x = nn.Sequential(Linear(6, 4)), paddle.randn([2, 3, 6])
     plain = net(x).numpy()
-    down, up = add_adapter(net[0], rank=2, alpha=6)
+    add_adapter(net[0], rank=2, alpha=6)
+    down, up = net[0].parameters()[2:]
     np.testing.assert_array_equal(net(x), plain)
     up.set_value(paddle.randn(up.shape))
     adapted = net(x).numpy()

@@ -86,7 +86,9 @@ def test_a_blank_that_is_not_token_zero_is_trained_and_decoded(tmp_path, monkeyp
 
     deepspeech2.judge(task, network, batch)
     for method in ("greedy", "beam"):
-        (transcript,) = with_decoding(task, method=method).decoder(network, batch, with_times=True)
+        (transcript,) = with_decoding(task, method=method).recognise(
+            network, batch, with_times=True
+        )
         assert transcript.text == utterance.text
         assert [word.word for word in transcript.words] == utterance.text.split()
         edges = [time for word in transcript.words for time in (word.start, word.end)]

@@ -106,7 +106,7 @@ def test_the_runs_language_comes_before_an_utterances(sample, of_run, own, expec
 def test_an_unknown_language_is_trained_as_the_detected_one(sample):
     task, network = open_model(sample, "cpu", overrides=["decode.window=short"])
     unknown = batch_of(task, (50, "a", "xx"))
-    detected = task.decoder(network, unknown, with_times=False)[0].language
+    detected = task.recognise(network, unknown, with_times=False)[0].language
     losses = {
         code: float(task.loss(network, batch_of(task, (50, "a", code)))["loss"])
         for code in task.tokens.languages

@@ -35,7 +35,7 @@ def test_the_recording_is_stored_once_beside_the_generated_speech(trained, name,
 def test_the_axes_say_where_a_tone_is():
     samples = np.zeros(32000, np.float32)
     samples[16000:] = np.sin(2 * np.pi * 2000 * np.arange(16000) / 16000)  # 2 kHz from 1 s on
-    shown = speech_preview(0, samples, 16000, MEL(samples), MEL(samples), MISSING, MEL)
+    shown = speech_preview(0, MISSING, samples, MEL(samples), MEL(samples), MEL)
     assert shown.keys() == {"audio/0", "predicted_and_real/0"}  # A lost recording is no error.
     pixels = shown["predicted_and_real/0"].pixels.astype(int)
     is_black, is_loud = pixels.sum(2) == 0, (pixels[..., 1] > 240) & (pixels[..., 2] < 210)

@@ -15,7 +15,6 @@ from ...errors import InputError
 from ...inference.bundle import open_model
 from ...job.preparation import DATA, identity_of
 from ...tasks.base import Task
-from ...tasks.evaluation import ScoredExamples
 from ...tasks.screening import screen_for_task, set_dev_aside
 from ...terminal import log
 
@@ -23,9 +22,10 @@ from ...terminal import log
 def tune_model(
     path: Path, source: Source | None, device: str, overrides: Sequence[str]
 ) -> list[Trial]:
-    """Tune the model at `path` on `source`, or on its recipe's dev set. See `text.tuning.tune`."""
+    """Tune the model at `path` on `source`, or on its recipe's dev set."""
     reset = FORGET_LISTINGS if source else ()
     task, network = open_model(path, device, overrides=[*reset, *overrides])
+    # These import Paddle, which `open_model` has now tuned for this CPU.
     from ...models.ctc.task import CtcTask
     from .redecoding import Redecoder
 
@@ -48,9 +48,7 @@ def tune_model(
     for dropped in split.dropped:
         log.warning("not scored: %s", dropped)
     log.info("Tuning %s on %d utterances.", ", ".join(keys), len(split.utterances))
-    redecoder = Redecoder(
-        task, network, ScoredExamples(task, SplitFeatures(task.assets.frontend, split))
-    )
+    redecoder = Redecoder(task, network, SplitFeatures(task.assets.frontend, split))
 
     def score(weights: Mapping[str, float]) -> tuple[float, float]:
         wer, cer = redecoder.score(weights)

@@ -9,7 +9,7 @@ from ...checkpoint.run_folder import RunFolder
 from ...errors import InputError
 from ...inference.bundle import load_into, read_bundle
 from ...tasks.evaluation import ScoredExamples, assess
-from ...tasks.tts.settings import JUDGE_METRIC
+from ...tasks.tts import JUDGE_METRIC
 from ...terminal import log, progress
 
 

@@ -20,6 +20,9 @@ class ChatService:
     # Of the escaped text in UTF-8. Feishu and DingTalk take a body of 20,000 bytes, and JSON
     # writes a control character in six. Slack asks for at most 4,000 characters.
     max_bytes = 3000
+    # Where the JSON of an answer has its code, which is 0 for a success, and its reason.
+    code_keys: tuple[str, ...] = ()
+    message_key = "errmsg"
 
     def escape(self, text: str) -> str:
         """Return `text` in a form that is shown as written and mentions nobody."""
@@ -38,7 +41,18 @@ class ChatService:
 
     def refusal(self, answer: bytes) -> str | None:
         """Return the failure that the body of an HTTP 200 reports, or None for a success."""
-        return None
+        if not self.code_keys:
+            return None
+        try:
+            fields = dict(json.loads(answer))
+        except (ValueError, TypeError):
+            fields = {}
+        codes = [str(fields[key]) for key in self.code_keys if key in fields]
+        if not codes:  # a proxy's login page, for example
+            return "the answer did not come from the chat service"
+        if "0" in codes:
+            return None
+        return f"error {codes[0]}: {fields.get(self.message_key, 'no reason given')}"
 
 
 class Slack(ChatService):
@@ -68,6 +82,8 @@ class Feishu(ChatService):
     """Also Lark, its international edition."""
 
     path = re.compile(r"/open-apis/bot/v2/hook/")
+    code_keys = ("code", "StatusCode")  # Older servers report a success with the second alone.
+    message_key = "msg"
 
     def escape(self, text: str) -> str:
         # A mention is a tag within the text: <at user_id="all">.
@@ -81,15 +97,10 @@ class Feishu(ChatService):
             payload["sign"] = _signature(key=f"{seconds}\n{secret}", message="")
         return url, payload
 
-    def refusal(self, answer: bytes) -> str | None:
-        # Older servers report a success with `StatusCode` alone.
-        if _parse(answer).get("StatusCode") == 0:
-            return None
-        return _error_in(answer, "code", "msg")
-
 
 class DingTalk(ChatService):
     path = re.compile(r"/robot/send/?$")
+    code_keys = ("errcode",)
 
     def request(self, url: str, text: str, secret: str, now: float) -> tuple[str, Payload]:
         if secret:
@@ -98,12 +109,10 @@ class DingTalk(ChatService):
             url = _with_query(url, timestamp=milliseconds, sign=sign)
         return url, {"msgtype": "text", "text": {"content": text}, "at": {"isAtAll": False}}
 
-    def refusal(self, answer: bytes) -> str | None:
-        return _error_in(answer, "errcode", "errmsg")
-
 
 class WeCom(ChatService):
     path = re.compile(r"/cgi-bin/webhook/send/?$")
+    code_keys = ("errcode",)
     max_bytes = 2048
 
     def escape(self, text: str) -> str:
@@ -112,9 +121,6 @@ class WeCom(ChatService):
 
     def request(self, url: str, text: str, secret: str, now: float) -> tuple[str, Payload]:
         return url, {"msgtype": "text", "text": {"content": text}}
-
-    def refusal(self, answer: bytes) -> str | None:
-        return _error_in(answer, "errcode", "errmsg")
 
 
 SERVICES: dict[str, ChatService] = {
@@ -145,20 +151,3 @@ def _with_query(url: str, **values: str) -> str:
     parts = urlsplit(url)
     kept = [item for item in parts.query.split("&") if item and item.split("=")[0] not in values]
     return parts._replace(query="&".join([*kept, urlencode(values)])).geturl()
-
-
-def _parse(answer: bytes) -> Payload:
-    try:
-        fields = json.loads(answer)
-    except ValueError:
-        return {}
-    return fields if isinstance(fields, dict) else {}
-
-
-def _error_in(answer: bytes, code_key: str, message_key: str) -> str | None:
-    fields = _parse(answer)
-    if code_key not in fields:  # a proxy's login page, for example
-        return "the answer did not come from the chat service"
-    if str(fields[code_key]) == "0":
-        return None
-    return f"error {fields[code_key]}: {fields.get(message_key, 'no reason given')}"

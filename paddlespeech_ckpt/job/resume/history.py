@@ -87,7 +87,9 @@ class RunHistory(BaseModel):
             effect = "The schedule follows the steps, and ends at the same step as before."
         log.info(
             "An epoch had %d steps, and now has %d. %s",
-            *(old_steps_per_epoch, epochs.steps_per_epoch, effect),
+            old_steps_per_epoch,
+            epochs.steps_per_epoch,
+            effect,
         )
         return self.model_copy(update={"schedule_steps_per_epoch": unit, "schedule_pace": pace})
 

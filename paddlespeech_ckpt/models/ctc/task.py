@@ -17,7 +17,7 @@ from ...decoding.settings import SegmentKeys
 from ...decoding.word_times import timed_transcript
 from ...devices.device import input_for
 from ...modules.ctc import ctc_loss
-from ...tasks.asr.task import AsrTask, Decoder
+from ...tasks.asr import AsrTask
 from ...tasks.base import Losses
 from ...tasks.graph import MAIN_GRAPH, STREAMING_GRAPH, Graph
 from ...text.transcript import Transcript
@@ -71,26 +71,22 @@ class CtcTask(AsrTask):
     def search(self) -> Search:
         return Search(self.recipe, self.assets.tokenizer, self.assets.decoding_files)
 
-    def build_decoder(self) -> Decoder:
-        search = self.search
-        tokenizer = self.tokens
+    def check(self) -> None:
+        self.search  # noqa: B018 (Building it reads the word list and the language model.)
 
-        @paddle.no_grad()
-        def decode(network: nn.Layer, batch: Batch, with_times: bool) -> list[Transcript]:
-            outputs = self.forward(network, batch)
-            inputs = batch["features_lengths"].tolist()
-            transcripts = []
-            for number, log_probabilities in enumerate(outputs.log_probabilities()):
-                tokens = self.choose(network, search(log_probabilities), outputs, number).tokens
-                seconds = self.output_frame_seconds(inputs[number], len(log_probabilities))
-                transcripts.append(
-                    timed_transcript(tokenizer, tokens, log_probabilities, seconds)
-                    if with_times
-                    else Transcript(tokenizer.decode(tokens))
-                )
-            return transcripts
-
-        return decode
+    @paddle.no_grad()
+    def recognise(self, network: nn.Layer, batch: Batch, with_times: bool) -> list[Transcript]:
+        outputs = self.forward(network, batch)
+        inputs = batch["features_lengths"].tolist()
+        transcripts = []
+        for number, scores in enumerate(outputs.log_probabilities()):
+            tokens = self.choose(network, self.search(scores), outputs, number).tokens
+            if with_times:
+                seconds = self.output_frame_seconds(inputs[number], len(scores))
+                transcripts.append(timed_transcript(self.tokens, tokens, scores, seconds))
+            else:
+                transcripts.append(Transcript(self.tokens.decode(tokens)))
+        return transcripts
 
     def output_frame_seconds(self, inputs: int, outputs: int) -> float:
         """The time from one output frame to the next, given an utterance's two lengths."""

@@ -13,8 +13,8 @@ from ...data.frontends.mel import ENERGY, PITCH, MelFrontend
 from ...data.utterance import Utterance
 from ...schema import Recipe
 from ...tasks.base import Losses
+from ...tasks.speaking import denormalised
 from ...tasks.tts import TtsTask
-from ...tasks.tts.speaking import denormalised
 from ...tokenizers.table import TOKENS
 from ..voice_text import text_example
 from .aligner import aligner_features, aligner_width

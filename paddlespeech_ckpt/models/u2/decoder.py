@@ -73,7 +73,8 @@ class Decoder(AttentionDecoder):
                     best = texts[row, 1:-1].tolist(), float(scores[row])
             # A score only falls as its text grows, so the others cannot win.
             is_open = scores > best[1]
-            texts, scores = texts[is_open], scores[is_open]
+            texts = texts[is_open]
+            scores = scores[is_open]
             if not len(texts):
                 return best
         return texts[0, 1:].tolist(), float(scores[0])

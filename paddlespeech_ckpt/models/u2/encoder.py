@@ -76,7 +76,8 @@ class Convolution(nn.Layer):
 class EncoderBlock(nn.Layer):
     def __init__(self, settings: U2Settings) -> None:
         super().__init__()
-        width, dropout = settings.width, settings.dropout
+        width = settings.width
+        dropout = settings.dropout
         self.before = FeedForward(width, settings.feed_forward, silu, dropout)
         self.attention_norm = layer_norm(width)
         self.attention = PositionAttention(width, settings.heads)

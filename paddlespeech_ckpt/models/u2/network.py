@@ -68,7 +68,8 @@ class U2(nn.Layer):
         cached = attention_cache.shape[2]
         x, positions = self._embed(features, offset - cached, cached)
         bias = visibility_bias(paddle.arange(positions.shape[1]) + offset - cached >= 0, x)
-        attended, convolved = [], []
+        attended = []
+        convolved = []
         for number, block in enumerate(self.blocks):
             x, keys_and_values, history = block.forward_chunk(
                 x, positions, bias, attention_cache[number : number + 1], conv_cache[number]

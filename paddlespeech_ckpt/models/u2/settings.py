@@ -11,7 +11,7 @@ from ...decoding.settings import DecodeSettings
 from ...modules.settings import Kernel
 from ...pretrained.settings import PaddleSpeechKeys
 from ...schema import Recipe
-from ...tasks.asr.settings import CtcData
+from ...tasks.asr import CtcData
 from ..conformer.settings import JointSettings
 from ..ctc.settings import ctc_length_rule
 

@@ -99,7 +99,8 @@ class DurationPredictor(nn.Layer):
 
     def __init__(self, settings: VitsSettings, speaker_width: int) -> None:
         super().__init__()
-        width, dropout = settings.width, settings.duration_dropout
+        width = settings.width
+        dropout = settings.duration_dropout
         self.speaker = speaker_projection(speaker_width, width)
         self.text = SeparableStack(width, width, width, dropout)
         self.flow = SplineFlow(width, settings.duration_couplings)

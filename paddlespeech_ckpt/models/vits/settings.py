@@ -2,9 +2,9 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ...config.rules import OnInitFrom, OnResume
 from ...config.section import Section
@@ -14,12 +14,11 @@ from ...modules.settings import Dropout, Kernel, TransformerSettings
 from ...schema import CheckedSection, Recipe
 from ...tokenizers.phonemes import PhonemeKeys
 from ..hifigan.settings import GeneratorSettings, Sizes
-from .piper.settings import PiperKeys
-from .tuning.settings import TuningSettings
 
 _SPEAKER_WIDTH = 512
 GROUP_INPUTS = 4  # channels in each group of the scale discriminator's convolutions
 
+Part = Literal["text_encoder", "duration_predictor", "flow", "decoder"]
 _GroupedWidth = Annotated[int, Field(gt=0, multiple_of=GROUP_INPUTS)]
 
 
@@ -54,10 +53,35 @@ class VitsDiscriminatorSettings(Section):
     """Their layers' widths."""
 
 
-class VitsSettings(PiperKeys, TransformerSettings, CheckedSection):
+class TuningSettings(Section):
+    encoder_steps: NonNegativeInt = 600
+    """Steps of the first stage, in which a new posterior encoder learns from the voice's speech."""
+    encoder_rate_factor: PositiveFloat = 10
+    """That stage begins at so many times the learning rate, and falls to zero."""
+    encoder_layers: PositiveInt = 6
+    """WaveNet layers of that encoder."""
+    encoder_width: PositiveInt = 128
+    """Their width."""
+    frozen: tuple[Part, ...] = ("text_encoder", "flow")
+    """Parts that stay as they are, which keeps the voice clear. For a new language, write `[]`."""
+    use_discriminators: bool = False
+    """Whether the second stage trains against `model.discriminator`, which begins untrained."""
+
+
+class VitsSettings(TransformerSettings, CheckedSection):
     """The defaults are the sizes of Piper's `low` and `medium` voices."""
 
     name: str = "vits"
+    pretrained: str | None = None
+    """A Piper voice to start from, which sets the sizes: an .onnx or .ckpt file, or a name."""
+    revision: str | None = None
+    """For a name such as `en_US-ljspeech-medium`, a commit of rhasspy/piper-voices."""
+    noise_scale: NonNegativeFloat = 0.667
+    """In synthesis, how much the sound varies. `pretrained` sets it."""
+    duration_noise_scale: NonNegativeFloat = 0.8
+    """How much the durations vary, which Piper calls `noise_w`. `pretrained` sets it."""
+    length_scale: PositiveFloat = 1.0
+    """A factor on the durations. `pretrained` sets it."""
     width: PositiveInt = 192
     """Width of the text encoder, the duration predictor and the flow."""
     heads: Annotated[PositiveInt, OnInitFrom.REFUSE] = 2

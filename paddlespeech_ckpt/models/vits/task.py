@@ -1,31 +1,40 @@
-"""How VITS is fed, trained and scored."""
+"""How VITS is fed, trained, scored and loaded from Piper's weights."""
 
+import json
 from collections.abc import Mapping
-from typing import ClassVar, cast
+from typing import ClassVar
 
 import numpy as np
+import paddle
 from paddle import Tensor, nn
 
-from ...assets import SPEAKERS
+from ...assets import SPEAKERS, Assets
 from ...data.batching.batch import Batch, Example
 from ...data.utterance import Utterance
+from ...modules.precision import cast
 from ...modules.spectra import LogMel, Magnitudes
 from ...schema import Recipe
 from ...tasks.base import Losses
+from ...tasks.tts import TtsTask
+from ...terminal import log
 from ...tokenizers.table import TOKENS
 from ..gan.task import GanTask
 from ..voice_text import text_example
 from .alignment import align, expand
 from .discriminators import VitsDiscriminators
 from .frontend import EPSILON, PADDING, VitsFrontend
-from .layers import Gaussian
+from .layers import Gaussian, Noise
 from .losses import kl_divergence, segments
 from .network import Vits
-from .piper.task import PiperTask
+from .piper.conversion import CONTENTS, POSTERIOR
+from .piper.weights import convert_discriminators, convert_generator
 from .settings import VitsSettings
 
+# A prime number of values, so that they recur in other channels. This generator never changes.
+_NOISE = np.random.RandomState(0).standard_normal(16381).astype(np.float32)
 
-class VitsTask(GanTask, PiperTask):
+
+class VitsTask(GanTask, TtsTask):
     named_rows: ClassVar[Mapping[str, tuple[str, int]]] = {
         "text_encoder.embedding.weight": (TOKENS, 0),
         "speakers.weight": (SPEAKERS, 0),
@@ -33,7 +42,9 @@ class VitsTask(GanTask, PiperTask):
 
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe)
-        self._frontend = cast(VitsFrontend, self.assets.frontend)
+        assert isinstance(self.assets.frontend, VitsFrontend)
+        self._frontend = self.assets.frontend
+        self.new_layers = missing_layers(recipe, self.assets)
         self._settings = recipe.section("model", VitsSettings)
 
     def build_model(self) -> nn.Layer:
@@ -157,3 +168,58 @@ class VitsTask(GanTask, PiperTask):
             "speakers": np.array([len(self.assets.speakers) - 1]),
             "scales": np.array([0, 1, 0], np.float32),
         }
+
+    def from_pretrained(self, foreign: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        if any(name.startswith("discriminators.") for name in foreign):
+            return convert_discriminators(foreign)
+        rate = json.loads(self.assets.pretrained_files[CONTENTS])["sample_rate"]
+        if rate != self.recipe.data.sample_rate:
+            log.warning(
+                "the pretrained voice speaks at %d Hz, and data.sample_rate is %d, which shifts "
+                "its pitch and speed. Remove that key: recordings are resampled.",
+                rate,
+                self.recipe.data.sample_rate,
+            )
+        return convert_generator(foreign)
+
+    def speak(
+        self,
+        network: nn.Layer,
+        tokens: Tensor,
+        lengths: Tensor,
+        scales: Tensor,
+        speaker: Tensor | None = None,
+    ) -> Tensor:
+        """The samples [1, 1, samples] for the inputs of `PiperInterface`."""
+        speakers = paddle.zeros_like(lengths) if speaker is None else speaker
+        samples, _ = network(tokens, lengths, speakers, scales, _fixed_noise(tokens))
+        return samples.unsqueeze(1)
+
+
+def missing_layers(recipe: Recipe, assets: Assets) -> tuple[str, ...]:
+    """How the paths begin of the tensors that the pretrained voice, if there is one, lacks."""
+    if CONTENTS not in assets.pretrained_files:
+        return ()
+    contents = json.loads(assets.pretrained_files[CONTENTS])
+    settings = recipe.section("model", VitsSettings)
+    missing = contents["missing"]
+    if settings.speaker_width_for(len(assets.speakers)) and not contents["has_speakers"]:
+        flows = (f"flow.couplings.{number}." for number in range(settings.flow_couplings))
+        parts = ("duration_predictor.", "decoder.", POSTERIOR, *flows)
+        missing += ["speakers.", *(f"{part}speaker." for part in parts)]
+    return tuple(missing)
+
+
+def _fixed_noise(tokens: Tensor) -> Noise:
+    """Noise that follows from the text, so that Paddle and an export always say it alike."""
+    place = tokens.place if paddle.in_dynamic_mode() else None
+    table = paddle.to_tensor(_NOISE, place=place)
+    start = tokens.cumsum(1).sum()
+
+    def noise(like: Tensor) -> Tensor:
+        width = like.shape[2]
+        positions = paddle.arange(like.shape[1] * width) + start
+        drawn = paddle.gather(table, positions % len(_NOISE))
+        return cast(drawn.reshape([1, -1, width]), like.dtype)
+
+    return noise

@@ -46,7 +46,8 @@ class RelativeAttention(Attention):
 class Block(nn.Layer):
     def __init__(self, settings: VitsSettings) -> None:
         super().__init__()
-        width, inner = settings.width, settings.feed_forward
+        width = settings.width
+        inner = settings.feed_forward
         self.attention = RelativeAttention(width, settings.heads, settings.dropout)
         self.attention_norm = LayerNorm(width)
         self.expand = TimeConv(width, inner, settings.kernel, gain=GAIN)

@@ -59,7 +59,8 @@ class Vocos(nn.Layer):
     def analyse(self, log_mel: Tensor) -> tuple[Tensor, Tensor | None]:
         """Return the magnitudes [batch, frames, frequencies], and their phase if it is learned."""
         x = self.norm(self.blocks(self.input((log_mel - _LOG_MEL_MEAN) / _LOG_MEL_STD)))
-        x, log_mel = at_least_fp32(x), at_least_fp32(log_mel)
+        x = at_least_fp32(x)
+        log_mel = at_least_fp32(log_mel)
         with without_autocast():
             gain = self.gain(x)
             phase = None if self.phase is None else self.phase(x)
@@ -73,5 +74,6 @@ class Vocos(nn.Layer):
             if phase is None:
                 cos, sin = self.phase_estimator(magnitude)
             else:
-                cos, sin = phase.cos(), phase.sin()
+                cos = phase.cos()
+                sin = phase.sin()
             return self.inverse_stft(magnitude * cos, magnitude * sin)

@@ -1,7 +1,6 @@
 """Renames and transposes tensors between this network and `Wav2Vec2ForCTC` in transformers."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 import numpy as np
 
@@ -29,34 +28,27 @@ _IN_BLOCK = {
 }
 
 
-class _Layer(NamedTuple):
-    ours: str
-    theirs: str
-    has_bias: bool = True
-
-
-def _layers(shape: Architecture) -> Iterator[_Layer]:
+def _names(shape: Architecture) -> Iterator[tuple[str, str]]:
+    """(ours, theirs) for each tensor of the body that only has its axes in reverse order."""
     for n in range(len(shape.conv_dim)):
         ours = f"feature_encoder.layers.{n}"
         theirs = f"feature_extractor.conv_layers.{n}"
-        yield _Layer(ours, f"{theirs}.conv", shape.conv_bias)
+        yield from _layer(ours, f"{theirs}.conv", shape.conv_bias)
         if shape.feat_extract_norm == "layer" or n == 0:
-            yield _Layer(f"{ours}.norm", f"{theirs}.layer_norm")
-    yield _Layer("embedding.input_norm", "feature_projection.layer_norm")
-    yield _Layer("embedding.projection", "feature_projection.projection")
+            yield from _layer(f"{ours}.norm", f"{theirs}.layer_norm")
+    yield from _layer("embedding.input_norm", "feature_projection.layer_norm")
+    yield from _layer("embedding.projection", "feature_projection.projection")
     norm = "final_norm" if shape.do_stable_layer_norm else "embedding.norm"
-    yield _Layer(norm, "encoder.layer_norm")
+    yield from _layer(norm, "encoder.layer_norm")
     for n in range(shape.num_hidden_layers):
         for ours, theirs in _IN_BLOCK.items():
-            yield _Layer(f"blocks.{n}.{ours}", f"encoder.layers.{n}.{theirs}")
-
-
-def _names(shape: Architecture) -> Iterator[tuple[str, str]]:
-    """(ours, theirs) for each tensor of the body that only has its axes in reverse order."""
-    for ours, theirs, has_bias in _layers(shape):
-        for part in ("weight", "bias") if has_bias else ("weight",):
-            yield f"{ours}.{part}", f"{theirs}.{part}"
+            yield from _layer(f"blocks.{n}.{ours}", f"encoder.layers.{n}.{theirs}")
     yield f"{_POSITIONS}.bias", f"{_THEIR_POSITIONS}.bias"
+
+
+def _layer(ours: str, theirs: str, has_bias: bool = True) -> Iterator[tuple[str, str]]:
+    for part in ("weight", "bias") if has_bias else ("weight",):
+        yield f"{ours}.{part}", f"{theirs}.{part}"
 
 
 def _reversed_axes(array: np.ndarray) -> np.ndarray:

@@ -20,7 +20,8 @@ class Embedding(nn.Layer):
         super().__init__()
         channels = shape.conv_dim[-1]
         width = shape.hidden_size
-        kernel, groups = shape.num_conv_pos_embeddings, shape.num_conv_pos_embedding_groups
+        kernel = shape.num_conv_pos_embeddings
+        groups = shape.num_conv_pos_embedding_groups
         self.input_norm = LayerNorm(channels, shape.layer_norm_eps)
         self.projection = Linear(channels, width)
         self.mask = self.create_parameter([width], is_bias=True)
@@ -58,7 +59,8 @@ class Block(SelfAttentionBlock):
 class Wav2Vec2(nn.Layer):
     def __init__(self, shape: Architecture, tokens: int, dropout: float = 0) -> None:
         super().__init__()
-        width, epsilon = shape.hidden_size, shape.layer_norm_eps
+        width = shape.hidden_size
+        epsilon = shape.layer_norm_eps
         self._hop = shape.hop()
         self._span = shape.span()
         self.feature_encoder = FeatureEncoder(shape)

@@ -212,7 +212,8 @@ class WhisperDecoder:
         chosen = [(layer, head) for layer, head in listed if layer < layers and head < heads]
         scores = []
         for layer, head in chosen or [(layers - 1, head) for head in range(heads)]:
-            queries, (keys, _) = cache.layers[layer].audio_queries, cache.layers[layer].audio
+            queries = cache.layers[layer].audio_queries
+            (keys, _) = cache.layers[layer].audio
             assert queries is not None
             scaled = queries[:, head : head + 1] * keys.shape[3] ** -0.5
             own = keys if cache.layers[layer].folded else keys[:, head : head + 1]

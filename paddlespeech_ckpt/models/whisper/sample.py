@@ -11,6 +11,7 @@ from ...pretrained.hub.source import CONFIG
 from ...pretrained.hub.weights import WEIGHTS
 from .architecture import Architecture
 from .conversion import tensor_names
+from .network import Whisper
 from .settings import GENERATION, TOKENIZER
 
 _SPECIAL = (
@@ -44,8 +45,9 @@ def write_sample(folder: Path, is_multilingual: bool = True, **sizes: int) -> No
 
     rng = np.random.default_rng(0)
     weights = {}
-    for ours, theirs, _ in tensor_names(shape):
-        size = _size_of(ours, shape)
+    fresh = Whisper(shape).state_dict()
+    for ours, theirs, is_transposed in tensor_names(shape):
+        size = fresh[ours].shape[::-1] if is_transposed else fresh[ours].shape
         spread = np.prod(size[1:]) ** -0.5 if len(size) > 1 else 0.1
         mean = 1 if ours.endswith("norm.weight") else 0
         weights[f"model.{theirs}"] = rng.normal(mean, spread, size).astype(np.float32)
@@ -78,23 +80,3 @@ def _write_tokenizer(path: Path) -> dict[str, int]:
     }
     path.write_text(json.dumps(description))
     return vocabulary | special
-
-
-def _size_of(name: str, shape: Architecture) -> tuple[int, ...]:
-    """The shape, in transformers, of the tensor that has this name here."""
-    width = shape.d_model
-    inner = shape.encoder_ffn_dim if name.startswith("encoder") else shape.decoder_ffn_dim
-    by_ending = {
-        "embedding": (shape.vocab_size, width),
-        "encoder.positions": (shape.max_source_positions, width),
-        "decoder.positions": (shape.max_target_positions, width),
-        "conv1.weight": (width, shape.num_mel_bins, 3),
-        "conv2.weight": (width, width, 3),
-        "expand.weight": (inner, width),
-        "expand.bias": (inner,),
-        "contract.weight": (width, inner),
-        "norm.weight": (width,),
-        "bias": (width,),
-        "weight": (width, width),
-    }
-    return next(size for ending, size in by_ending.items() if name.endswith(ending))

@@ -13,8 +13,9 @@ from ...decoding.attention_search import SearchRules
 from ...devices.device import upload
 from ...modules.layers import cross_entropy, text_cross_entropy
 from ...schema import Recipe
-from ...tasks.asr.task import AsrTask
+from ...tasks.asr import AsrTask
 from ...tasks.base import Losses
+from ...text.transcript import Transcript
 from . import conversion
 from .architecture import MAX_TEXT_TOKENS, WINDOW_FRAMES, Architecture
 from .decoding import UNKNOWN_LANGUAGE, WhisperDecoder
@@ -110,7 +111,11 @@ class WhisperTask(AsrTask):
         transcripts = self._decoder(is_quick=True)(network, batch, with_times=False)
         return self.loss(network, batch), [transcript.text for transcript in transcripts]
 
-    def build_decoder(self) -> WhisperDecoder:
+    def recognise(self, network: nn.Layer, batch: Batch, with_times: bool) -> list[Transcript]:
+        return self.decoder(network, batch, with_times)
+
+    @functools.cached_property
+    def decoder(self) -> WhisperDecoder:
         return self._decoder(is_quick=False)
 
     def _decoder(self, is_quick: bool) -> WhisperDecoder:

@@ -115,7 +115,8 @@ class PaddleSpeechFastSpeech2(nn.Layer):
     ) -> None:
         super().__init__()
         assert settings.paddlespeech
-        layers, width = settings.paddlespeech, settings.width
+        layers = settings.paddlespeech
+        width = settings.width
         self.embedding = nn.Embedding(tokens, width, weight_attr=nn.initializer.Normal(std=0.1))
         # A new speaker starts from zeros, which leave the voice as it is.
         zeros = nn.initializer.Constant(0)

@@ -15,7 +15,7 @@ from ....terminal import log
 from ....text.pronunciation import SPACE
 from ....tokenizers.phonemes import PhonemeKeys
 from ....tokenizers.table import TOKENS
-from .settings import PiperKeys
+from ..settings import VitsSettings
 from .tokenizer import PiperTokenizer, is_unused
 
 # The keys that a later run needs in order to start from an export.
@@ -32,7 +32,7 @@ class PiperInterface(VoiceInterface):
 
     def __init__(self, recipe: Recipe, assets: Assets) -> None:
         super().__init__(recipe, assets)
-        self._keys = recipe.section("model", PiperKeys)
+        self._keys = recipe.section("model", VitsSettings)
 
     def inputs(
         self, symbols: Sequence[str], speaker: int, speed: float, pitch: float

@@ -8,14 +8,15 @@ from ....audio.mel import Mel
 from ....modules.masks import zero_padding
 from ....modules.precision import at_least_fp32
 from ..layers import Gaussian, WaveNet
-from .settings import TuningSettings
+from ..settings import TuningSettings
 
 _MOST_BINS = 128  # enough to show the harmonics, and with them the pitch
 _FLOOR = 1e-4
 _MEAN, _DEVIATION = -5.0, 2.0  # of the mel bins of speech at a usual level
 # A voice's latent channels differ in their noise by a factor of twenty. Adam moves each weight at
 # about the same speed, so these gains let a channel's own level settle before anything else does.
-_CHANNEL_GAIN, _FRAME_GAIN = 8.0, 0.1
+_CHANNEL_GAIN = 8.0
+_FRAME_GAIN = 0.1
 
 
 class EncoderInput:
@@ -34,7 +35,8 @@ class EncoderInput:
 
 class SmallEncoder(WaveNet):
     def __init__(self, settings: TuningSettings, bins: int, latent_width: int) -> None:
-        width, layers = settings.encoder_width, settings.encoder_layers
+        width = settings.encoder_width
+        layers = settings.encoder_layers
         super().__init__(bins, 2 * latent_width, width=width, layers=layers, speaker_width=0)
         self.noise_levels = self.create_parameter([latent_width], is_bias=True)
 

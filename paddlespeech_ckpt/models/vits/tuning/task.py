@@ -34,8 +34,7 @@ from ..discriminators import VitsDiscriminators
 from ..frontend import EPSILON, PADDING
 from ..layers import Gaussian
 from ..piper.conversion import POSTERIOR, TRAINING_LAYERS
-from ..piper.task import missing_layers
-from ..task import VitsTask
+from ..task import VitsTask, missing_layers
 from .encoder import EncoderInput, SmallEncoder, negative_log_likelihood
 from .notices import FirstStageNotices
 from .own_speech import OwnSpeech

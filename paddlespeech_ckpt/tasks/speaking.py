@@ -7,7 +7,7 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from ...devices.device import input_for
+from ..devices.device import input_for
 
 
 class Speaking(nn.Layer):

@@ -5,20 +5,34 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from pydantic import model_validator
 
-from ...audio.cepstral import mel_cepstral_distortion
-from ...config.section import Section
-from ...data.batching.batch import Batch
-from ...data.utterance import Utterance
-from ...schema import Recipe
-from ...text.pronunciation import UnknownWords
-from ..base import Task
-from ..graph import MAIN_GRAPH, Graph, VoiceInterface
-from ..previews import alignment_picture, speech_preview
-from ..scores import Scores
-from .settings import JUDGE_METRIC, JudgeSettings
+from ..audio.cepstral import mel_cepstral_distortion
+from ..config.section import Section
+from ..data.batching.batch import Batch
+from ..data.utterance import Utterance
+from ..schema import Recipe
+from ..text.pronunciation import UnknownWords
+from .base import Task
+from .graph import MAIN_GRAPH, Graph, VoiceInterface
+from .previews import alignment_picture, speech_preview
+from .scores import Scores
 
+JUDGE_METRIC = "cer"  # It ranks checkpoints: on a few sentences, it is steadier than WER.
 _PREVIEW_ITERATIONS = 16  # of Griffin-Lim
+
+
+class JudgeSettings(Section):
+    recogniser: str | None = None
+    """Whatever `load_model` takes. Validation then reports its `dev/wer` and `dev/cer`."""
+    vocoder: str | None = None
+    """A vocoder's bundle or run, for a voice that makes log mels. Default: Griffin-Lim."""
+
+    @model_validator(mode="after")
+    def _has_a_recogniser(self) -> "JudgeSettings":
+        if self.vocoder and not self.recogniser:
+            raise ValueError("a vocoder serves only the recogniser. Set judge.recogniser too")
+        return self
 
 
 class TtsTask(Task):
@@ -103,9 +117,7 @@ class TtsTask(Task):
                 generated = mel(samples)  # Each reading draws other noise.
             else:
                 samples = mel.griffin_lim(generated, _PREVIEW_ITERATIONS)
-            shown |= speech_preview(
-                number, samples, mel.sample_rate, generated, real, utterance, mel
-            )
+            shown |= speech_preview(number, utterance, samples, generated, real, mel)
             frames = durations[number]
             symbols = [self.tokens.symbols[n] for n in batch["tokens"][number].tolist()]
             shown[f"alignment/{number}"] = alignment_picture(

@@ -1,28 +1,25 @@
 """Speech recognition: scored by word and character errors."""
 
-import functools
 import math
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
-from ...data.batching.batch import Batch
-from ...data.utterance import Utterance
-from ...errors import InputError
-from ...text import scoring
-from ...text.normal_form import normalise
-from ...text.normaliser import normalise_text
-from ...text.transcript import Transcript
-from ..base import Losses, Task, named_losses
-from ..graph import Graph
-from ..scores import Scores, recognition_scores
-from .settings import CtcData
+from ..data.batching.batch import Batch
+from ..data.frontends.filterbank import FbankData
+from ..data.utterance import Utterance
+from ..errors import InputError
+from ..text import scoring
+from ..text.normal_form import normalise
+from ..text.normaliser import normalise_text
+from ..text.transcript import Transcript
+from ..tokenizers.subwords import TokenKeys
+from .base import Losses, Task, named_losses
+from .graph import Graph
+from .scores import Scores, recognition_scores
 
 
-class Decoder(Protocol):
-    """Decodes as the recipe's `decode:` section says."""
-
-    def __call__(self, network: Any, batch: Batch, with_times: bool) -> list[Transcript]:
-        """Each utterance's text and, `with_times`, its words, timed from its own start."""
+class CtcData(TokenKeys, FbankData):
+    """The `data:` keys of a recogniser that hears filterbanks and learns its own tokens."""
 
 
 class AsrTask(Task):
@@ -45,29 +42,21 @@ class AsrTask(Task):
 
     def decode(self, model: Any, batch: Batch) -> list[str]:
         """Each utterance's text. In `transcribe`, the batch has only features and their lengths."""
-        return [transcript.text for transcript in self.decoder(model, batch, with_times=False)]
+        return [transcript.text for transcript in self.recognise(model, batch, with_times=False)]
 
-    def build_decoder(self) -> Decoder:
+    def recognise(self, model: Any, batch: Batch, with_times: bool) -> list[Transcript]:
         """What stands behind the default `decode`. Unlike that method, it can time the words."""
         raise self.missing("decode")
-
-    @functools.cached_property
-    def decoder(self) -> Decoder:
-        return self.build_decoder()
 
     def transcripts(self, model: Any, batch: Batch, with_times: bool) -> list[Transcript]:
         """What `transcribe` gives for a batch."""
         if self.has_own_decode():
             return [Transcript(text) for text in self._checked_texts(model, batch)]
-        return self.decoder(model, batch, with_times=with_times)
+        return self.recognise(model, batch, with_times=with_times)
 
     def validate(self, model: Any, batch: Batch) -> tuple[Losses, list[str]]:
         """A dev batch's losses and texts. A subclass may have a quicker way to both."""
         return named_losses(self.loss(model, batch)), self._checked_texts(model, batch)
-
-    def check(self) -> None:
-        if not self.has_own_decode():
-            self.decoder  # noqa: B018 (Building it reads the word list and the language model.)
 
     def output_frames(self, frames: int) -> int:
         """How many frames the network makes of so many frames of features."""
@@ -83,8 +72,9 @@ class AsrTask(Task):
 
     def score(self, model: Any, batch: Batch) -> Scores:
         losses, texts = self._losses_and_texts(model, batch)
-        references = [utterance.text for utterance in batch["utterances"]]
-        return {**losses, **scoring.error_rates(references, self._normalised(texts, batch))}
+        utterances = batch["utterances"]
+        references = [utterance.text for utterance in utterances]
+        return {**losses, **scoring.error_rates(references, self.as_references(texts, utterances))}
 
     def preview(self, model: Any, batch: Batch) -> dict[str, Any]:
         _, texts = self._losses_and_texts(model, batch)
@@ -95,8 +85,8 @@ class AsrTask(Task):
 
     def test(self, model: Any, batch: Batch) -> list[tuple[Utterance, str]]:
         """Each utterance with its text, decoded as the recipe says."""
-        texts = self._checked_texts(model, batch)
-        return list(zip(batch["utterances"], self._normalised(texts, batch), strict=True))
+        texts = self.as_references(self._checked_texts(model, batch), batch["utterances"])
+        return list(zip(batch["utterances"], texts, strict=True))
 
     def summarise(self, results: Sequence[Any]) -> dict[str, Any]:
         return recognition_scores((u, u.text, text) for batch in results for u, text in batch)
@@ -123,11 +113,11 @@ class AsrTask(Task):
             )
         return list(texts)
 
-    def _normalised(self, texts: Sequence[str], batch: Batch) -> list[str]:
+    def as_references(self, texts: Sequence[str], utterances: Sequence[Utterance]) -> list[str]:
         """Hypotheses in the form of the references, which screening has normalised."""
         # A pretrained model may write full-width forms.
         texts = [normalise(text, self.data.unicode_form) for text in texts]
         return [
             normalise_text(text, self.data.normalise, utterance.language or self.data.language)
-            for text, utterance in zip(texts, batch["utterances"], strict=True)
+            for text, utterance in zip(texts, utterances, strict=True)
         ]

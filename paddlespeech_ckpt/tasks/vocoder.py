@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ...data.batching.batch import Batch
-from ...data.utterance import Utterance
-from ..base import Task
-from ..graph import MAIN_GRAPH, Graph
-from ..previews import speech_preview
-from ..scores import Scores
+from ..data.batching.batch import Batch
+from ..data.utterance import Utterance
+from .base import Task
+from .graph import MAIN_GRAPH, Graph
+from .previews import speech_preview
+from .scores import Scores
 
 
 class VocoderTask(Task):
@@ -34,9 +34,7 @@ class VocoderTask(Task):
         mel = self.data.mel()
         for number, (samples, real) in enumerate(_resynthesize(model, batch)):
             utterance = batch["utterances"][number]
-            shown |= speech_preview(
-                number, samples, mel.sample_rate, mel(samples), real, utterance, mel
-            )
+            shown |= speech_preview(number, utterance, samples, mel(samples), real, mel)
         return shown
 
     def onnx_graphs(self, model: Any) -> dict[str, Graph]:

@@ -1,5 +1,0 @@
-"""Speech recognition."""
-
-from .task import AsrTask
-
-__all__ = ["AsrTask"]

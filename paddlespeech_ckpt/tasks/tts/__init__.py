@@ -1,5 +1,0 @@
-"""Speech synthesis."""
-
-from .task import TtsTask
-
-__all__ = ["TtsTask"]

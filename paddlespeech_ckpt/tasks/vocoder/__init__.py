@@ -1,5 +1,0 @@
-"""From mel spectrograms to samples."""
-
-from .task import VocoderTask
-
-__all__ = ["VocoderTask"]
