@@ -14,7 +14,7 @@ from paddlespeech_ckpt.data.corpora import CORPORA
 from paddlespeech_ckpt.data.settings import DataSettings
 from paddlespeech_ckpt.models.table import MODELS, settings_by_name
 from paddlespeech_ckpt.schema import CheckpointSettings, Recipe, TrainSettings
-from paddlespeech_ckpt.tasks.tts.settings import JudgeSettings
+from paddlespeech_ckpt.tasks.tts import JudgeSettings
 from paddlespeech_ckpt.training.optimizers.schedules import SCHEDULES, Schedule
 from paddlespeech_ckpt.training.optimizers.settings import OPTIMIZERS, OptimizerSettings
 

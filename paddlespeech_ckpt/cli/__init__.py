@@ -1,4 +1,4 @@
-"""The `paddlespeech-ckpt` command. A command's module imports its heavy parts when it runs."""
+"""The `paddlespeech-ckpt` command. Only the module of the chosen command is imported."""
 
 import argparse
 import errno
@@ -10,6 +10,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -20,43 +21,37 @@ from ..recipe.trust import trusting_code
 from ..redaction import remember_secrets
 from ..terminal import log, print_error, printable, screen
 from ..user_code import with_user_line
-from . import (
-    cache,
-    ckpt,
-    compare,
-    data,
-    doctor,
-    evaluate,
-    export,
-    recipes,
-    synthesize,
-    train,
-    transcribe,
-    tune,
-)
 from .options import local_path
 
-_COMMANDS = (
-    train,
-    recipes,
-    transcribe,
-    synthesize,
-    evaluate,
-    compare,
-    tune,
-    export,
-    data,
-    cache,
-    ckpt,
-    doctor,
-)
+# Each has a module of its name, with `configure(parser)`.
+_COMMANDS = {
+    "train": "Train a recipe, or resume its run.",
+    "recipes": "List the built-in recipes, print one in full, or translate PaddleSpeech's YAML.",
+    "transcribe": "Print the text of recordings, or of a live stream.",
+    "synthesize": "Speak a text into a WAV file.",
+    "evaluate": "Score a model on some data.",
+    "compare": "Show how runs differ in their settings and scores.",
+    "tune": "Find a recogniser's best decoding weights on dev data.",
+    "export": "Write a run's model in a form to hand on.",
+    "data": "Check data, convert it to a manifest, or pack it into shards.",
+    "cache": "List or prune the cache of features.",
+    "ckpt": "List, verify, average, prune or import checkpoints.",
+    "doctor": "Check the installation and the devices; under the launcher, the ranks too.",
+}
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class _Parser(argparse.ArgumentParser):
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, command: str | None = None, **options: Any) -> None:
         super().__init__(**options)
         self.register("type", Path, local_path)  # Every argument of `type=Path` refuses a URL.
+        self._command = command
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if self._command:
+            import_module(f".{self._command}", __package__).configure(self)
+            self._command = None
+        return super().parse_known_args(args, namespace)
 
     def error(self, message: str) -> NoReturn:
         if re.match(r"unrecognized arguments: \w", message):
@@ -73,10 +68,8 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     parser.set_defaults(trust_code=False)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in _COMMANDS:
-        name = module.__name__.rpartition(".")[2]
-        summary = module.__doc__
-        module.configure(commands.add_parser(name, help=summary, description=summary))
+    for name, summary in _COMMANDS.items():
+        commands.add_parser(name, command=name, help=summary, description=summary)
     return parser
 
 

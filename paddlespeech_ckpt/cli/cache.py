@@ -4,14 +4,14 @@ import argparse
 import time
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from rich.filesize import decimal
+
+from ..data.cache.maintenance import CacheFolder, list_cache, remove, unused_since
 from ..errors import InputError
+from ..files import cache_home
 from ..terminal import log, print_table, say
-from .options import add_json, print_json
-
-if TYPE_CHECKING:
-    from ..data.cache.maintenance import CacheFolder
+from .options import add_action, add_json, print_json
 
 _SECONDS_PER_DAY = 86400
 _SETTINGS_WIDTH = 120
@@ -19,11 +19,9 @@ _SETTINGS_WIDTH = 120
 
 def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
-    listing, prune = (
-        actions.add_parser(name, help=run.__doc__, description=run.__doc__)
-        for name, run in (("list", run_list), ("prune", run_prune))
-    )
-    for action, run in ((listing, run_list), (prune, run_prune)):
+    listing = add_action(actions, "list", run_list)
+    prune = add_action(actions, "prune", run_prune)
+    for action in (listing, prune):
         action.add_argument(
             "folder",
             type=Path,
@@ -32,7 +30,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
             help="the cache, if your recipes set data.cache",
         )
         add_json(action)
-        action.set_defaults(run=run)
     prune.add_argument(
         "--unused-days",
         type=float,
@@ -45,16 +42,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run_list(arguments: argparse.Namespace) -> None:
     """Show what the cache holds, how large it is and when it was last used."""
-    from ..data.cache.maintenance import list_cache
-
     root = _root(arguments.folder)
     _show(root, list_cache(root), "The cache holds", arguments.json)
 
 
 def run_prune(arguments: argparse.Namespace) -> None:
     """Remove features that have not been used lately. Downloaded corpora stay."""
-    from ..data.cache.maintenance import remove, unused_since
-
     if not arguments.unused_days >= 0:  # written this way to refuse NaN too
         raise InputError(f"--unused-days is {arguments.unused_days:g}. Give 0 or more days.")
     root = _root(arguments.folder)
@@ -68,16 +61,12 @@ def run_prune(arguments: argparse.Namespace) -> None:
 
 
 def _root(folder: Path | None) -> Path:
-    from ..files import cache_home
-
     if folder and not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the folder that data.cache names.")
     return folder or cache_home()
 
 
-def _show(root: Path, folders: "list[CacheFolder]", summary: str, as_json: bool) -> None:
-    from rich.filesize import decimal
-
+def _show(root: Path, folders: list[CacheFolder], summary: str, as_json: bool) -> None:
     if as_json:
         print_json([asdict(folder) | {"path": str(folder.path)} for folder in folders])
         return

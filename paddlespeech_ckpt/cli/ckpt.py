@@ -5,17 +5,27 @@ import dataclasses
 import os
 from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ..checkpoint import folder
+from ..checkpoint.average import average
 from ..checkpoint.direction import direction_of
+from ..checkpoint.folder import Checkpoint, Record
+from ..checkpoint.live import VanishedError, retrying
+from ..checkpoint.maintenance import (
+    examine_all,
+    import_run,
+    open_store,
+    refuse_to_overwrite,
+    sound_records,
+    surplus,
+)
+from ..checkpoint.retention import Retention, trusted
+from ..checkpoint.run_folder import RunFolder
+from ..checkpoint.store import Store
 from ..errors import InputError, suggest
 from ..terminal import format_score, log, print_table, say
-from .options import add_json, print_json, tidy_on_signal
-
-if TYPE_CHECKING:
-    from ..checkpoint.folder import Checkpoint, Record
-    from ..checkpoint.retention import Retention
-    from ..checkpoint.store import Store
+from .options import add_action, add_json, print_json, tidy_on_signal
 
 _HOUSEKEEPING = ("speed/", "memory/", "train/")  # metrics that the table leaves out
 
@@ -24,10 +34,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
 
     def add(name: str, run: Any, what: str = "RUN") -> argparse.ArgumentParser:
-        action = actions.add_parser(name, help=run.__doc__, description=run.__doc__)
+        action = add_action(actions, name, run)
         action.add_argument("path", type=Path, metavar=what)
         add_json(action)
-        action.set_defaults(run=run)
         return action
 
     listing = add("list", run_list)
@@ -49,10 +58,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _open(arguments: argparse.Namespace) -> tuple["Store", "Retention"]:
+def _open(arguments: argparse.Namespace) -> tuple[Store, Retention]:
     """Return a run's store and its retention policy, with the command's options applied."""
-    from ..checkpoint.maintenance import open_store
-
     store = open_store(arguments.path)
     known = {name for record in store.records() for name in record.metrics}
     if arguments.metric and arguments.metric not in known:
@@ -74,17 +81,15 @@ def _open(arguments: argparse.Namespace) -> tuple["Store", "Retention"]:
     return store, dataclasses.replace(stored, **changes)
 
 
-def _size_of(folder: Path) -> int:
+def _size_of(checkpoint: Path) -> int:
     size = 0
     with suppress(FileNotFoundError):  # a live run has just pruned it
-        for path in folder.rglob("*"):
+        for path in checkpoint.rglob("*"):
             size += path.stat().st_size if path.is_file() else 0
     return size
 
 
-def _show(store: "Store", records: list["Record"], ranking: "Retention", as_json: bool) -> None:
-    from ..checkpoint.retention import trusted
-
+def _show(store: Store, records: list[Record], ranking: Retention, as_json: bool) -> None:
     best = ranking.ranked(trusted(records))[:1]
     sizes = [_size_of(store.path / record.name) for record in records]
     if as_json:
@@ -126,8 +131,6 @@ def run_list(arguments: argparse.Namespace) -> None:
 
 def run_verify(arguments: argparse.Namespace) -> int:
     """Check every byte against its checksum; exit 2 if any is damaged."""
-    from ..checkpoint.maintenance import examine_all
-
     healths = examine_all(arguments.path)
     if arguments.json:
         print_json(
@@ -140,10 +143,6 @@ def run_verify(arguments: argparse.Namespace) -> int:
 
 def run_average(arguments: argparse.Namespace) -> None:
     """Write the mean of several checkpoints' weights as a bundle."""
-    from ..checkpoint import folder
-    from ..checkpoint.live import retrying
-    from ..checkpoint.maintenance import refuse_to_overwrite
-
     store, ranking = _open(arguments)
     refuse_to_overwrite(arguments.out)
     if arguments.best and not ranking.metric:
@@ -158,14 +157,9 @@ def run_average(arguments: argparse.Namespace) -> None:
 
 
 def _mean_of(
-    store: "Store", ranking: "Retention", best: int | None, last: int | None
-) -> tuple[list[int], "Checkpoint"]:
+    store: Store, ranking: Retention, best: int | None, last: int | None
+) -> tuple[list[int], Checkpoint]:
     """The steps of the `best` or the `last` sound and healthy checkpoints, and their mean."""
-    from ..checkpoint.average import average
-    from ..checkpoint.live import VanishedError
-    from ..checkpoint.maintenance import sound_records
-    from ..checkpoint.retention import trusted
-    from ..checkpoint.run_folder import RunFolder
     from ..inference.bundle import main_weights
 
     before = store.folders()
@@ -187,8 +181,6 @@ def _mean_of(
 
 def run_prune(arguments: argparse.Namespace) -> None:
     """Remove the checkpoints that are neither latest, best nor milestones."""
-    from ..checkpoint.maintenance import surplus
-
     store, retention = _open(arguments)
     with nullcontext() if arguments.dry_run else store.owned():
         removable = surplus(store, retention)
@@ -204,9 +196,5 @@ def run_prune(arguments: argparse.Namespace) -> None:
 
 def run_import(arguments: argparse.Namespace) -> None:
     """Convert PaddleSpeech's checkpoints into a run that a script can resume."""
-    from ..checkpoint.maintenance import import_run
-    from ..checkpoint.retention import Retention
-    from ..checkpoint.store import Store
-
     store = Store(arguments.out)
     _show(store, import_run(arguments.path, store), Retention(metric="val_loss"), arguments.json)

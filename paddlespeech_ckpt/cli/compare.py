@@ -6,13 +6,11 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..terminal import format_score, print_table, say
+from .analysis.comparison import SPLITS, RunSummary, differing_settings, wer_differences
 from .options import add_json, print_json
-
-if TYPE_CHECKING:
-    from .analysis.comparison import RunSummary
 
 _LONGEST_VALUE = 24  # characters. A longer setting, such as a path, is listed below the table.
 _NOTES = {
@@ -35,8 +33,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from .analysis.comparison import RunSummary, differing_settings, wer_differences
-
     runs = [RunSummary.read(path) for path in dict.fromkeys(arguments.runs)]
     keys = differing_settings(runs)
     differences = list(wer_differences(runs))
@@ -55,9 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
     _print_differences(differences, names)
 
 
-def _report(summary: "RunSummary", keys: Sequence[str]) -> dict[str, Any]:
-    from .analysis.comparison import SPLITS
-
+def _report(summary: RunSummary, keys: Sequence[str]) -> dict[str, Any]:
     validations = {
         name: record and {"step": record.iteration, "value": record.metrics[summary.metric or ""]}
         for name, record in (("best", summary.best), ("last", summary.last))

@@ -4,13 +4,30 @@ import argparse
 import json
 import math
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import jsonlines
+
+from ..data.shards.finding import find_tars
+from ..data.shards.packing import Packer
+from ..data.source_keys import location_of
+from ..data.splits import explaining_access, open_source, rules_of, workers_of
+from ..data.summary import summarise
 from ..errors import InputError, abridge
+from ..files import clear_leftovers, path_as_text, real_path, replacing
+from ..recipe.loading import load_recipe
 from ..terminal import log, printable
-from .options import add_json, add_overrides, add_trust, print_json, source, tidy_on_signal
+from .analysis.data_check import check_source
+from .options import (
+    add_action,
+    add_json,
+    add_overrides,
+    add_trust,
+    print_json,
+    source,
+    tidy_on_signal,
+)
 
 _BAR_WIDTH = 40
 
@@ -18,18 +35,14 @@ _BAR_WIDTH = 40
 def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
 
-    def add_action(name: str, run: Callable[[argparse.Namespace], None]) -> argparse.ArgumentParser:
-        action = actions.add_parser(name, help=run.__doc__, description=run.__doc__)
+    check = add_action(actions, "check", run_check)
+    convert = add_action(actions, "convert", run_convert)
+    pack = add_action(actions, "pack", run_pack)
+    for action in (check, convert, pack):
         action.add_argument(
             "source", type=source, metavar="SOURCE", help="a manifest, table or folder, or shards"
         )
         add_overrides(action, "data.encoding=gbk")
-        action.set_defaults(run=run)
-        return action
-
-    check = add_action("check", run_check)
-    convert = add_action("convert", run_convert)
-    pack = add_action("pack", run_pack)
     check.add_argument("--recipe", help="apply this recipe's settings and its model's length rule")
     add_json(check)
     add_trust(check)
@@ -42,9 +55,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run_check(arguments: argparse.Namespace) -> None:
     """Show what a source holds and what training would drop; exit 2 if that is too much."""
-    from ..data.summary import summarise
-    from .analysis.data_check import check_source
-
     try:
         split, overlap, task = check_source(arguments.source, arguments.recipe, arguments.overrides)
     except InputError as error:
@@ -88,12 +98,6 @@ def _report(summary: dict[str, Any]) -> str:
 
 def run_convert(arguments: argparse.Namespace) -> None:
     """Write any source as a JSON Lines manifest, leaving out no row. An older one stays as .bak."""
-    import jsonlines
-
-    from ..data.splits import open_source, rules_of
-    from ..files import clear_leftovers, path_as_text, real_path, replacing
-    from ..recipe.loading import load_recipe
-
     out = arguments.out.absolute()
     origin = arguments.source
     if out.is_dir() or (isinstance(origin, Path) and out.resolve() == origin.resolve()):
@@ -105,6 +109,12 @@ def run_convert(arguments: argparse.Namespace) -> None:
     if utterances[0].packed:
         raise InputError(
             f"{origin}: a manifest cannot name audio inside shards. Unpack them first."
+        )
+    if not any(u.text or "phones" in (u.extra or {}) for u in utterances):
+        log.warning(
+            "%s: no utterance has a text. If the listing has texts, name their column, as in "
+            "--set data.columns.text=NAME.",
+            origin,
         )
     inside = f"{out.parent}{os.sep}"  # audio below the manifest stays relative, so both can move
     rows = (
@@ -126,12 +136,6 @@ def _as_utf8(row: Any) -> bytes:
 
 def run_pack(arguments: argparse.Namespace) -> None:
     """Write a source as tar shards with an index. Existing shards get only the index."""
-    from ..data.shards.finding import find_tars
-    from ..data.shards.packing import Packer
-    from ..data.source_keys import location_of
-    from ..data.splits import explaining_access, open_source, rules_of, workers_of
-    from ..recipe.loading import load_recipe
-
     origin = arguments.source
     out = location_of(arguments.out)
     if arguments.shard_size < 1:

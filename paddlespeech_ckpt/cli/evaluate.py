@@ -4,8 +4,15 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from ..data.features import SplitFeatures
+from ..data.source_screening import screen_audio
+from ..data.splits import FORGET_LISTINGS, read_new_source
 from ..errors import InputError
+from ..inference.bundle import open_model
+from ..tasks.screening import screen_for_task
 from ..terminal import describe_scores, log, print_table, say
+from ..text.scoring import aligned
+from ..text.significance import BY_UTTERANCE
 from .options import add_json, add_model, add_overrides, print_json, source
 
 
@@ -28,18 +35,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..data.features import SplitFeatures
-    from ..data.source_screening import screen_audio
-    from ..data.splits import FORGET_LISTINGS, read_new_source
-    from ..inference.bundle import open_model
-    from ..tasks.evaluation import ScoredExamples
-    from ..tasks.screening import screen_for_task
-
     _check_flags(arguments)
     overrides = [*FORGET_LISTINGS, *arguments.overrides]
     task, model = open_model(arguments.model, arguments.device, overrides=overrides)
+    # These import Paddle, which `open_model` has now tuned for this CPU.
     from ..inference.judging import open_judge
-    from ..tasks.evaluation import assess
+    from ..tasks.evaluation import ScoredExamples, assess
     from .analysis.ranking import rank_models, stored_models
 
     folders = stored_models(arguments.model) if arguments.checkpoints else []
@@ -84,8 +85,6 @@ def _check_flags(arguments: argparse.Namespace) -> None:
 
 def _for_json(scores: dict[str, Any]) -> dict[str, Any]:
     """Without the counts that a run stores for `compare`. `errors` says the same for a reader."""
-    from ..text.significance import BY_UTTERANCE
-
     return {name: value for name, value in scores.items() if name != BY_UTTERANCE}
 
 
@@ -100,8 +99,6 @@ def _print_recordings(scores: dict[str, Any]) -> None:
 
 
 def _print_recognition(scores: dict[str, Any], with_errors: bool) -> None:
-    from ..text.scoring import aligned
-
     low, high = scores["wer_interval"]
     counts = (
         f"{scores[name]} {name}" for name in ("words", "substitutions", "deletions", "insertions")

@@ -4,7 +4,13 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
+from ..checkpoint import folder
+from ..checkpoint.maintenance import refuse_to_overwrite
+from ..checkpoint.paddlespeech import dump_checkpoint
 from ..errors import InputError
+from ..export.transformers import export_for_transformers
+from ..files import replacing
+from ..inference.bundle import build_from, open_model, read_bundle, read_with_optimizer, task_of
 from ..terminal import say
 from .options import add_trust, tidy_on_signal
 
@@ -30,8 +36,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..checkpoint.maintenance import refuse_to_overwrite
-
     if arguments.format == "pdz" and arguments.out.is_dir():
         raise InputError(f"--out {arguments.out} is a folder. Name a file, such as model.pdz.")
     if arguments.int8 and arguments.format != "onnx":
@@ -45,25 +49,16 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _bundle(model: Path, out: Path) -> None:
-    from ..checkpoint import folder
-    from ..inference.bundle import read_bundle
-
     folder.write(out, read_bundle(model))
 
 
 def _pdz(model: Path, out: Path) -> None:
-    from ..checkpoint.paddlespeech import dump_checkpoint
-    from ..files import replacing
-    from ..inference.bundle import read_with_optimizer
-
     checkpoint = read_with_optimizer(model)
     with replacing(out) as file:
         dump_checkpoint(checkpoint, file)
 
 
 def _inference(model: Path, out: Path) -> None:
-    from ..inference.bundle import build_from, read_bundle
-
     bundle = read_bundle(model)
     task, live = build_from(bundle, model, "cpu")
     from ..export.paddle_inference import export_for_inference
@@ -72,8 +67,6 @@ def _inference(model: Path, out: Path) -> None:
 
 
 def _onnx(model: Path, out: Path, is_int8: bool = False) -> None:
-    from ..inference.bundle import open_model
-
     task, live = open_model(model, "cpu")
     from ..export.onnx import export_to_onnx
 
@@ -81,9 +74,6 @@ def _onnx(model: Path, out: Path, is_int8: bool = False) -> None:
 
 
 def _transformers(model: Path, out: Path) -> None:
-    from ..export.transformers import export_for_transformers
-    from ..inference.bundle import read_bundle, task_of
-
     bundle = read_bundle(model)
     export_for_transformers(task_of(bundle, model), bundle.models()[0], out)
 

@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,13 @@ from ..process import signals
 from ..redaction import without_secrets
 from ..storage import was_url
 from ..terminal import printable
+
+
+def add_action(actions: Any, name: str, run: Callable[..., Any]) -> argparse.ArgumentParser:
+    """Add an action, such as `ckpt list`, to a command's subparsers. Its help is `run`'s."""
+    action = actions.add_parser(name, help=run.__doc__, description=run.__doc__)
+    action.set_defaults(run=run)
+    return action
 
 
 def add_overrides(parser: argparse.ArgumentParser, example: str = "optimizer.lr=1e-3") -> None:

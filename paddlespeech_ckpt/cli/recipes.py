@@ -3,6 +3,9 @@
 import argparse
 from pathlib import Path
 
+from ..recipe import catalogue
+from ..recipe.loading import load_recipe
+from ..recipe.paddlespeech_yaml import translate
 from ..terminal import print_table, printable
 from .options import add_overrides, add_trust
 
@@ -15,15 +18,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..recipe import catalogue as catalog
-
     if arguments.name:
-        from ..recipe.loading import load_recipe
-        from ..recipe.paddlespeech_yaml import translate
-
         translated = translate(Path(arguments.name), arguments.overrides)
         text = translated or load_recipe(arguments.name, arguments.overrides).as_yaml()
         print(printable(text), end="")
         return
-    recipes = catalog.builtin("recipes").items()
-    print_table(("recipe", "what it trains"), ((name, catalog.summary(p)) for name, p in recipes))
+    recipes = catalogue.builtin("recipes").items()
+    print_table(("recipe", "what it trains"), ((name, catalogue.summary(p)) for name, p in recipes))

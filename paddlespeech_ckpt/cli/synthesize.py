@@ -4,7 +4,10 @@ import argparse
 import functools
 from pathlib import Path
 
+from ..audio.io import wav_bytes
 from ..errors import InputError
+from ..files import read_lines, replacing
+from ..inference.loading import load_model
 from ..terminal import log, say
 from .options import add_model
 
@@ -34,10 +37,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..audio.io import wav_bytes
-    from ..files import replacing
-    from ..inference.loading import load_model
-
     texts = _texts(arguments)
     load = functools.partial(load_model, device=arguments.device, trust_code=arguments.trust_code)
     voice = load(arguments.model)
@@ -64,8 +63,6 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _texts(arguments: argparse.Namespace) -> dict[Path, tuple[str, str]]:
     """Map each output file to its text's location, for error messages, and the text itself."""
-    from ..files import read_lines
-
     out = arguments.out
     source = arguments.text_file
     needs_folder = bool(source)

@@ -5,8 +5,14 @@ import functools
 from pathlib import Path
 from typing import Any
 
+from ..data.splits import FORGET_LISTINGS
 from ..errors import InputError
+from ..inference.loading import open_for_inference
+from ..text.subtitles import FORMATS
 from .options import add_model, add_overrides
+from .transcription import inputs, streaming
+from .transcription.inputs import STDIN, fetched, is_listing, read_items, transcribed
+from .transcription.outputs import SubtitleFiles, print_result
 
 _RECORDINGS_AT_ONCE = 256  # Results appear after each such group.
 
@@ -52,10 +58,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..data.splits import FORGET_LISTINGS
-    from ..inference.loading import open_for_inference
-    from .transcription import inputs, streaming
-
     _check_options(arguments)
     inputs.check_files(arguments.audio, arguments.channel)  # before the slow start of the model
     has_listing = any(map(inputs.is_listing, arguments.audio))
@@ -70,9 +72,6 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _check_options(arguments: argparse.Namespace) -> None:
-    from ..text.subtitles import FORMATS
-    from .transcription.inputs import STDIN, is_listing
-
     if arguments.audio.count(STDIN) > 1:
         raise InputError("standard input can be read only once. Give - once.")
     if arguments.stream and (len(arguments.audio) > 1 or is_listing(arguments.audio[0])):
@@ -88,10 +87,6 @@ def _check_options(arguments: argparse.Namespace) -> None:
 
 
 def _transcribe(recogniser: Any, data: Any, arguments: argparse.Namespace) -> None:
-    from ..text.subtitles import FORMATS
-    from .transcription.inputs import fetched, read_items, transcribed
-    from .transcription.outputs import SubtitleFiles, print_result
-
     items = read_items(arguments.audio, data, arguments.channel)
     subtitles = None
     if arguments.format in FORMATS:

@@ -4,13 +4,11 @@ import argparse
 from collections.abc import Sequence
 from dataclasses import asdict
 from shlex import quote
-from typing import TYPE_CHECKING
 
+from ..decoding.weight_search import Trial
 from ..terminal import print_table, say
+from .analysis.decoding_weights import tune_model
 from .options import add_json, add_model, add_overrides, print_json, source
-
-if TYPE_CHECKING:
-    from ..decoding.weight_search import Trial
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,8 +26,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from .analysis.decoding_weights import tune_model
-
     trials = tune_model(arguments.model, arguments.source, arguments.device, arguments.overrides)
     best = {f"decode.{key}": value for key, value in trials[-1].weights.items()}
     overrides = [text for text in arguments.overrides if text.partition("=")[0] not in best]
@@ -41,7 +37,7 @@ def run(arguments: argparse.Namespace) -> None:
     say(" ".join(f"--set {quote(text)}" for text in overrides))
 
 
-def _print_trials(trials: Sequence["Trial"]) -> None:
+def _print_trials(trials: Sequence[Trial]) -> None:
     rows = (
         (name, *(f"{v:g}" for v in trial.weights.values()), f"{trial.wer:.2%}", f"{trial.cer:.2%}")
         for name, trial in (("before", trials[0]), ("best", trials[-1]))

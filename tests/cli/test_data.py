@@ -25,7 +25,7 @@ def manifest(tmp_path):
     }
     for name, samples in sounds.items():
         soundfile.write(tmp_path / f"{name}.wav", samples, 8000, "FLOAT")
-    soundfile.write(tmp_path / "hours.wav", noise[:, 0], 2)
+    soundfile.write(tmp_path / "hours.wav", np.tile(noise[:, 0], 451), 1000)
     (tmp_path / "zero.wav").touch()
     (tmp_path / "junk.wav").write_text("not audio")
     rows = [
@@ -116,3 +116,11 @@ def test_a_recipe_with_chinese_paths_trains_in_an_ascii_locale(tmp_path, out):
     recipe.write_text(recipe.read_text().replace("dev.jsonl", "开发.jsonl"), encoding="utf-8")
     fresh_cli(*runs.train_arguments(recipe, out, "train.stop=1 step"), env=ASCII).expect(0)
     assert "语音/开发.jsonl" in (out / "config.yaml").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("text", [{}, {"text": "one"}])
+def test_convert_warns_of_a_listing_without_texts(tmp_path, text):
+    row = {"audio": str(runs.SAMPLE / "audio/dev_000.ogg"), **text}
+    runs.write_jsonl(tmp_path / "in.jsonl", [row])
+    ended = cli("data", "convert", tmp_path / "in.jsonl", "--out", tmp_path / "out.jsonl").expect(0)
+    assert ("no utterance has a text" in ended.stderr) == (not text)

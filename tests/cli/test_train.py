@@ -163,3 +163,10 @@ def test_doctor_reports_two_paddle_builds(tmp_path):
         (info / "METADATA").write_text(f"Name: {name}\nVersion: 2.6.2\n")
     ended = fresh_cli("doctor", env={"PYTHONPATH": f"{tmp_path}:{os.environ['PYTHONPATH']}"})
     assert "pip uninstall paddlepaddle paddlepaddle-gpu" in ended.refusal()
+
+
+def test_no_command_imports_paddle_before_it_can_be_tuned():
+    modules = "evaluate", "export", "synthesize", "train", "transcribe", "tune"
+    imports = ", ".join(f"paddlespeech_ckpt.cli.{name}" for name in modules)
+    code = f"import sys, {imports}; sys.exit('paddle' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
