@@ -1,12 +1,9 @@
 """Commits checkpoints on a background thread, one at a time."""
 
-import sys
-import threading
 from collections.abc import Callable, Collection
-from typing import Any
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
-import six
 
 from ..errors import RunError, abridge
 from .folder import Checkpoint
@@ -30,8 +27,8 @@ class Writer:
         self._store = store
         self._retention = retention
         self._pdz = pdz
-        self._thread: threading.Thread | None = None
-        self._failure: Any = None
+        self._pool: ThreadPoolExecutor | None = None
+        self._pending: Future[None] | None = None
 
     def submit(
         self,
@@ -47,32 +44,27 @@ class Writer:
             wait_for_arrays: Returns once the arrays are filled, if that is still going on.
         """
         self.wait()
-
-        def run() -> None:
-            try:
-                wait_for_arrays()
-                self._commit(checkpoint, must_be_finite)
-                self._on_commit()
-            except BaseException:
-                self._failure = sys.exc_info()
-
-        self._thread = threading.Thread(target=run, name="checkpoint-writer")
-        self._thread.start()
+        self._pool = ThreadPoolExecutor(1, "checkpoint-writer")
+        self._pending = self._pool.submit(self._commit, checkpoint, must_be_finite, wait_for_arrays)
+        self._pool.shutdown(wait=False)  # Its thread ends with this commit.
 
     def wait(self) -> None:
         """Wait for the current commit to finish, and raise its error if it failed."""
-        if self._thread:
-            self._thread.join()
+        if self._pool:
+            self._pool.shutdown()
         self.check()
 
     def check(self) -> None:
         """Raise the error of a commit that has failed, without waiting for one that runs."""
-        if self._failure:
-            failure = self._failure
-            self._failure = None
-            six.reraise(*failure)
+        pending = self._pending
+        if pending and pending.done():
+            self._pending = None
+            pending.result()
 
-    def _commit(self, checkpoint: Checkpoint, must_be_finite: Collection[str]) -> None:
+    def _commit(
+        self, checkpoint: Checkpoint, must_be_finite: Collection[str], wait: Callable[[], None]
+    ) -> None:
+        wait()
         step = checkpoint.record.iteration
         if bad := [name for name in must_be_finite if not is_finite(checkpoint.arrays[name])]:
             raise RunError(
@@ -89,6 +81,7 @@ class Writer:
                 "earlier checkpoints are intact. Free some space or restore write access, and run "
                 "the same command again."
             ) from error
+        self._on_commit()
 
 
 def is_finite(array: np.ndarray) -> bool:

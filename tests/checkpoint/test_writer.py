@@ -14,7 +14,7 @@ def test_a_commit_is_complete_before_the_next_is_accepted(out):
     with store.owned():
         for step in range(1, 6):
             writer.submit(Checkpoint.of(Record(step, 0), {"values": np.zeros(100_000)}))
-            writing = [t for t in threading.enumerate() if t.name == "checkpoint-writer"]
+            writing = [t for t in threading.enumerate() if t.name.startswith("checkpoint-writer")]
             assert len(writing) <= 1
             assert len(store.folders()) >= step - 1
         writer.wait()

@@ -173,7 +173,7 @@ def at_step(step, action):
 
 def finish_the_save():
     for thread in threading.enumerate():
-        if thread.name == "checkpoint-writer":
+        if thread.name.startswith("checkpoint-writer"):
             thread.join()
 
 
