@@ -34,8 +34,9 @@ def assert_refused(result, message):
     assert "Traceback" not in result.stderr
 
 
-def header_of(name, size):
+def header_of(name, size, kind=tarfile.REGTYPE):
     header = tarfile.TarInfo(name)
+    header.type = kind
     header.size = size
     return header.tobuf()
 
@@ -65,6 +66,19 @@ def test_a_huge_member_of_a_shard_is_not_read(name, tmp_path):
         file.write(header_of("b.wav", 0) + header_of(name, 4 << 30))
         file.truncate(file.tell() + (4 << 30) + 1024)  # This takes no space on the disk.
     assert_refused(run_capped("data", "pack", tmp_path, "--out", tmp_path), "too large: 1")
+
+
+@pytest.mark.parametrize("kind", [tarfile.XHDTYPE, tarfile.GNUTYPE_LONGNAME])
+def test_a_huge_header_of_a_shard_or_an_archive_is_not_read(kind, tmp_path, monkeypatch):
+    monkeypatch.setenv("PADDLESPEECH_CKPT_CACHE", str(tmp_path / "cache"))
+    with (tmp_path / "s.tar").open("wb") as file:
+        file.write(header_of("name", 4 << 30, kind))
+        file.truncate(file.tell() + (4 << 30) + 1024)
+    packed = run_capped("data", "pack", tmp_path / "s.tar", "--out", tmp_path)
+    assert_refused(packed, "damaged shard: 1")
+    assert "a header is over 256 KiB" in (tmp_path / "dropped.jsonl").read_text()
+    opened = run_capped("transcribe", tmp_path / "s.tar", runs.SAMPLE / "audio/dev_000.ogg")
+    assert_refused(opened, "a header is over 256 KiB")
 
 
 def wav_that_claims(rate, channels):

@@ -9,7 +9,7 @@ from typing import Any
 
 import jsonlines
 
-from ..data.shards.finding import find_tars
+from ..data.shards.finding import find_tars, refuse_missing_tars
 from ..data.shards.packing import Packer
 from ..data.source_keys import location_of
 from ..data.splits import explaining_access, open_source, rules_of, workers_of
@@ -146,6 +146,7 @@ def run_pack(arguments: argparse.Namespace) -> None:
     packer = Packer(out, workers_of(data), data.max_dropped)
     with tidy_on_signal(), explaining_access(origin):
         if tars := find_tars(location_of(origin)):
+            refuse_missing_tars(location_of(origin), tars, data.encoding)
             packer.index(tars, rules_of(data))
             return
         utterances = open_source(str(origin), origin, data, rules_of(data)).utterances

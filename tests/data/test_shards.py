@@ -238,6 +238,34 @@ def test_lhotses_shar_is_read(tmp_path, source, number):
     assert [(u.id, u.text, u.speaker) for u in found] == [("c.1", "one two", "ann")]
 
 
+@pytest.mark.parametrize("source", ["", "tarred_audio_manifest.json"])
+@pytest.mark.parametrize(("names_shards", "gone"), [(True, "audio_1.tar"), (False, "audio_0.tar")])
+def test_a_missing_tar_of_nemo_is_named(tmp_path, source, names_shards, gone):
+    folder = tmp_path / "set"
+    rows = write_nemo_set(folder)
+    if not names_shards:
+        for row in rows:
+            del row["shard_id"]
+        runs.write_jsonl(folder / "tarred_audio_manifest.json", rows)
+    (folder / gone).unlink()
+    with pytest.raises(InputError, match=f"lacks {gone}"):
+        shards.read(folder / source, cache=tmp_path / "cache")
+    with pytest.raises(InputError, match=f"lacks {gone}"):
+        shards.pack(folder / source, tmp_path / "out")
+    assert len(shards.read(folder / "audio_*.tar", cache=tmp_path / "cache")) == 1
+
+
+def test_a_missing_tar_of_shar_is_named(tmp_path):
+    folder = tmp_path / "shar"
+    shards.write_tar(folder / "recording.000000.tar", [("c0.flac", flac_bytes())])
+    for number in range(2):
+        cut = {"id": f"c{number}", "supervisions": [{"start": 0, "text": "one"}]}
+        runs.write_jsonl(folder / f"cuts.00000{number}.jsonl", [cut])
+    with pytest.raises(InputError, match=r"lacks recording\.000001\.tar"):
+        shards.read(folder, cache=tmp_path / "cache")
+    assert len(shards.read(folder / "recording.*.tar", cache=tmp_path / "cache")) == 1
+
+
 def test_data_and_label_files_are_audio_and_text(tmp_path):
     tar = shards.write_tar(tmp_path / "s.tar", [("a.wav.data", WAV), ("a.wav.label", b"one")])
     (found,) = shards.read(tar, cache=tmp_path / "cache")

@@ -51,7 +51,7 @@ def packed(an4: Path, work: Path, joined: int) -> Path:
     out, audio = work / f"shards{joined}", work / f"audio{joined}"
     if not (out / INDEX).exists():
         audio.mkdir(parents=True, exist_ok=True)
-        train = read_corpus("an4", an4, None, work, 2)["train"]
+        train = read_corpus("an4", an4, None, work)["train"]
         for first in range(len(train) - joined + 1):
             group = train[first : first + joined]
             samples = np.concatenate([read_audio(utterance.audio, 16000) for utterance in group])

@@ -22,14 +22,32 @@ _DAMAGE = (
     gzip.BadGzipFile,
     zlib.error,
     lzma.LZMAError,
+    RecursionError,  # from an endless chain of extended tar headers
 )
 # Audio and weights shrink to about a half, and texts to a tenth.
 _LARGEST_GROWTH = 100
 _ALWAYS_ALLOWED_BYTES = 256 << 20
+_LARGEST_HEADER_BYTES = 256 << 10
+_EXTENDED_HEADERS = (
+    tarfile.GNUTYPE_LONGNAME,
+    tarfile.GNUTYPE_LONGLINK,
+    tarfile.XHDTYPE,
+    tarfile.XGLTYPE,
+    tarfile.SOLARIS_XHDTYPE,
+)
 
 
 class DamagedArchive(Exception):
     """The file is not an archive, is cut short, or has a member with an unsafe name."""
+
+
+class LimitedTarInfo(tarfile.TarInfo):
+    """Refuses a huge PAX or long-name header, which tarfile would read into memory."""
+
+    def _proc_member(self, tar: tarfile.TarFile) -> tarfile.TarInfo:  # tarfile's hook for this
+        if self.type in _EXTENDED_HEADERS and not 0 <= self.size <= _LARGEST_HEADER_BYTES:
+            raise tarfile.TarError(f"a header is over {_LARGEST_HEADER_BYTES >> 10} KiB")
+        return super()._proc_member(tar)  # type: ignore[misc]
 
 
 class _Allowance:
@@ -124,9 +142,10 @@ def unpack(archive: Path, folder: Path) -> None:
 
 def _unpack_tar(archive: Path, folder: Path) -> None:
     allowance = _Allowance(archive)
-    with tarfile.open(archive) as tar:
+    with tarfile.open(archive, tarinfo=LimitedTarInfo) as tar:
         for member in tar:
-            allowance.take(tarfile.BLOCKSIZE + member.size)
+            header_bytes = member.offset_data - member.offset
+            allowance.take(header_bytes + member.size)
             _write(folder, member.name, tar.extractfile(member) if member.isfile() else None)
         # gzip compares its own checksum only at the end, which tarfile does not reach.
         while tar.fileobj and tar.fileobj.read(1 << 16):

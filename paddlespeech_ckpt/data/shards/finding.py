@@ -9,9 +9,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...audio.io import SUFFIXES
-from ...errors import InputError
+from ...errors import InputError, abridge
 from ...storage import Location, is_url
-from .layouts import NEMO_MANIFEST, NEMO_SHARD_MANIFEST, NEMO_TAR, SHAR_CUTS, Listing, listing_name
+from .layouts import (
+    NEMO_MANIFEST,
+    NEMO_SHARD_MANIFEST,
+    NEMO_TAR,
+    SHAR_CUTS,
+    Listing,
+    listing_name,
+    missing_tars,
+)
 
 WORK_FOLDER = ".packing"  # holds each finished shard's index, until all are joined
 
@@ -50,6 +58,26 @@ def find_tars(source: Location) -> list[Tar]:
 
     sizes = _sizes_of_tars(source)
     return [Tar(shard, _version(shard, size), listing_of(shard)) for shard, size in sizes.items()]
+
+
+def refuse_missing_tars(source: Location, tars: list[Tar], encoding: str | None) -> None:
+    """Raise InputError if `source` names a whole set of NeMo or Lhotse that lacks a tar file.
+
+    This reads NeMo's manifest, so it is for when the set's `tars` are about to be indexed.
+    """
+    listing = tars[0].listing
+    if not listing:
+        return
+    folder, name = split_name(listing.file)
+    is_manifest = source == listing.file and NEMO_MANIFEST.fullmatch(name)
+    if not is_manifest and source.url.rstrip("/") != folder.url:
+        return  # The user has chosen some of the shards.
+    missing = missing_tars(listing, _files_in(folder), encoding)
+    if missing:
+        raise InputError(
+            f"{folder} lacks {abridge(missing)} of its set. Copy that again, or name the shards "
+            "that are there with a pattern, such as audio_*.tar or recording.*.tar."
+        )
 
 
 def version_of(path: str | Path) -> tuple[int, int] | None:

@@ -27,6 +27,7 @@ NEMO_SHARD_MANIFEST = re.compile(r"(.*)/sharded_manifests/manifest_(\d+)\.jsonl?
 SHAR_CUTS = re.compile(r"cuts(.*)\.jsonl(\.gz)?")
 
 _SHAR_TAR = re.compile(r"recording(.*)\.tar")
+_NUMBERED_CUTS = re.compile(r"cuts(\.\d+)\.jsonl(\.gz)?")
 _NEMO_VERSION = re.compile(r"tarred_audio_manifest(?:_version_(\d+))?\.json")
 
 
@@ -62,6 +63,20 @@ def _newest_manifest(names: tuple[str, ...]) -> str | None:
     matches = filter(None, map(_NEMO_VERSION.fullmatch, names))
     newest = max(matches, key=lambda match: int(match[1] or 0), default=None)
     return newest[0] if newest else None
+
+
+def missing_tars(listing: Listing, names: Collection[str], encoding: str | None) -> list[str]:
+    """Return the tar files that a set's listings describe, and that its folder's `names` lack."""
+    if SHAR_CUTS.fullmatch(os.path.basename(str(listing.file))):
+        cuts = filter(None, map(_NUMBERED_CUTS.fullmatch, names))
+        described = [f"recording{match[1]}.tar" for match in cuts]
+        return [name for name in described if name not in names]
+    present = {int(match[1]) for match in filter(None, map(NEMO_TAR.fullmatch, names))}
+    by_shard = _nemo_entries(listing, encoding)
+    numbers = {number for number in by_shard if number is not None}
+    if None in by_shard:  # Its rows name no shard, so only a gap in the numbers tells.
+        numbers.update(range(len(present)))
+    return [f"audio_{number}.tar" for number in sorted(numbers - present)]
 
 
 def entries_of(shard: Location, listing: Listing, encoding: str | None) -> list[Entry]:

@@ -12,7 +12,7 @@ from ...terminal import log
 from ..cache.arrays import key_of
 from ..corpora.archives import build_once
 from ..sources.rules import Rules
-from .finding import WORK_FOLDER, find_tars
+from .finding import WORK_FOLDER, find_tars, refuse_missing_tars
 from .index import INDEX, ShardIndex, read_trailer
 from .packing import Packer, fingerprint_of
 
@@ -40,6 +40,7 @@ def open_shards(source: Location, rules: Rules, max_dropped: float) -> ShardInde
     key = key_of(_SCAN_VERSION, [fingerprint_of(tar, rules) for tar in tars])
     folder = rules.cache / _INDEXES / f"{key:016x}"
     if not (folder / INDEX).is_file():
+        refuse_missing_tars(source, tars, rules.encoding)
         log.info(
             "%s has no index, so this machine reads all of it once. `paddlespeech-ckpt data pack` "
             "makes an index that all machines can use.",

@@ -23,6 +23,7 @@ from ...audio.io import SUFFIXES, NoSuchChannelError
 from ...errors import InputError, abridge
 from ...storage import Location
 from ..column_names import EXTRA
+from ..corpora.archives import LimitedTarInfo
 from ..extra import PHONE_COLUMNS
 from ..probe import PROBLEMS, Decoded, decode_and_judge
 from ..screening import Dropped, Split, locate
@@ -213,12 +214,14 @@ def _members(shard: Location, faults: list[str]) -> Iterator[_Member]:
     with shard.open(_READ_AHEAD_BYTES) as file:
         try:
             # Without `ignore_zeros`, a damaged header would be taken for the end.
-            with tarfile.open(fileobj=file, mode="r:", ignore_zeros=True) as tar:
+            with tarfile.open(
+                fileobj=file, mode="r:", ignore_zeros=True, tarinfo=LimitedTarInfo
+            ) as tar:
                 for member in tar:
                     is_hidden = os.path.basename(member.name).startswith(".")
                     if member.isfile() and not is_hidden:
                         yield _read_member(tar, member)
-        except tarfile.TarError as error:
+        except (tarfile.TarError, RecursionError) as error:
             faults.append(str(error))
 
 
