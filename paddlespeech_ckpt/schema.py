@@ -21,7 +21,6 @@ from .checkpoint.retention import Retention
 from .checkpoint.tree import transform
 from .config.document import Document, flatten
 from .config.rules import OnResume
-from .config.section import CheckedSection as CheckedSection
 from .config.section import Count, Duration, Interval, Period, Section
 from .data.settings import DataSettings
 from .errors import InputError

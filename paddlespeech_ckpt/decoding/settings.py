@@ -7,9 +7,9 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from ..config.section import Section
+from ..config.section import CheckedSection, Section
 from ..files import read_lines
-from ..schema import CheckedSection, Recipe
+from ..schema import Recipe
 from ..text.normal_form import UnicodeForm
 from ..text.scoring import words
 from . import lm_files, ngram

@@ -11,14 +11,14 @@ from pydantic import create_model
 from ..checkpoint.direction import Mode
 from ..checkpoint.run_folder import CONFIG
 from ..config.document import Document, Layer
-from ..config.section import Section
+from ..config.section import CheckedSection, Section
 from ..config.unknown_keys import describe_unknown_key
 from ..config.yaml_reader import parse_yaml
 from ..errors import InputError
 from ..models.table import MODELS, settings_by_name
 from ..pretrained.paddlespeech.model_types import U2, file_type_of
 from ..pretrained.settings import ConvertedFormat
-from ..schema import CheckedSection, Recipe
+from ..schema import Recipe
 from ..tasks.base import Task
 from ..training.optimizers.schedules import SCHEDULES
 from ..training.optimizers.settings import OPTIMIZERS

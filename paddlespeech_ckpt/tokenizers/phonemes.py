@@ -8,9 +8,10 @@ from typing import Annotated, Literal
 import numpy as np
 
 from ..config.rules import OnInitFrom, OnResume
+from ..config.section import CheckedSection
 from ..data.utterance import Utterance
 from ..files import read_lines
-from ..schema import CheckedSection, Recipe
+from ..schema import Recipe
 from ..text import paddlespeech_phones
 from ..text.lexicon import parse_lexicon
 from ..text.normal_form import normalise

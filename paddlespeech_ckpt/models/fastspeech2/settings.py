@@ -7,11 +7,12 @@ import numpy as np
 from pydantic import PositiveInt
 
 from ...audio.mel import Mel
+from ...config.section import CheckedSection
 from ...data.frontends.mel import MelData
 from ...data.utterance import Utterance
 from ...modules.settings import Kernel, TransformerSettings
 from ...pretrained.settings import PaddleSpeechKeys
-from ...schema import CheckedSection, Recipe
+from ...schema import Recipe
 from ...tokenizers.phonemes import PhonemeKeys
 from .paddlespeech.settings import PaddleSpeechLayers
 

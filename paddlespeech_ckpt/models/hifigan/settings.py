@@ -6,11 +6,11 @@ from typing import Annotated, ClassVar
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from ...config.rules import OnInitFrom
-from ...config.section import Section
+from ...config.section import CheckedSection, Section
 from ...data.frontends.mel import VocoderData
 from ...modules.settings import Kernel
 from ...pretrained.settings import PaddleSpeechKeys
-from ...schema import CheckedSection, Recipe
+from ...schema import Recipe
 
 Sizes = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
 

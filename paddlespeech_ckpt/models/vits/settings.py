@@ -7,11 +7,11 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ...config.rules import OnInitFrom, OnResume
-from ...config.section import Section
+from ...config.section import CheckedSection, Section
 from ...data.frontends.mel import MelData
 from ...data.utterance import Utterance
 from ...modules.settings import Dropout, Kernel, TransformerSettings
-from ...schema import CheckedSection, Recipe
+from ...schema import Recipe
 from ...tokenizers.phonemes import PhonemeKeys
 from ..hifigan.settings import GeneratorSettings, Sizes
 

@@ -1,9 +1,10 @@
 from pydantic import Field, PositiveInt
 
 from ...audio.mel import Mel
+from ...config.section import CheckedSection
 from ...data.frontends.mel import VocoderData
 from ...modules.settings import DiscriminatorSettings
-from ...schema import CheckedSection, Recipe
+from ...schema import Recipe
 
 
 class VocosSettings(CheckedSection):

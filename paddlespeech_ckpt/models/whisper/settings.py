@@ -7,13 +7,14 @@ from pydantic import Field, PositiveInt, field_validator
 
 from ...audio.augment import SpecAugment
 from ...config.rules import OnResume
+from ...config.section import CheckedSection
 from ...data.frontends.filterbank import Speed
 from ...data.settings import DataSettings
 from ...data.utterance import Utterance
 from ...decoding.settings import SegmentKeys
 from ...modules.settings import Dropout
 from ...pretrained.settings import PretrainedFormat, PretrainedKeys
-from ...schema import CheckedSection, Recipe
+from ...schema import Recipe
 from .architecture import FRAMES_PER_SECOND, MAX_TEXT_TOKENS, SAMPLE_RATE, WINDOW_SECONDS
 
 TOKENIZER = "tokenizer.json"
