@@ -1,7 +1,8 @@
 """Three folders and one mirror go through starts, kills, outages and lost disks, in any order.
 
 Two folders run one experiment, and the third another. Each step's loss is unique, and its last
-digit names the experiment, so a checkpoint shows who trained it.
+digit names the experiment, so a checkpoint shows who trained it. A stranger has the first
+experiment's keys, but has trained a run of its own.
 """
 
 import itertools
@@ -14,6 +15,7 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from paddlespeech_ckpt.checkpoint import folder
+from paddlespeech_ckpt.checkpoint.mirror.lineage import Lineage
 from paddlespeech_ckpt.checkpoint.mirror.ownership import NotOurMirror
 from paddlespeech_ckpt.checkpoint.store import step_of
 from paddlespeech_ckpt.errors import RunError
@@ -22,6 +24,7 @@ from tests.support.mirrored_runs import Node, losses_in, outage
 from tests.support.runs import contents
 
 RATES = {"a": 1, "b": 1, "c": 2}
+SIBLINGS = {"a": "b", "b": "a", "c": "a"}
 
 
 _STATES = {}  # by the names and bytes of a checkpoint's files
@@ -49,6 +52,9 @@ class World:
     def __init__(self, root, seed, may_go_back):
         self.rng, self.mirror = random.Random(seed), root / "mirror"
         self.nodes = {name: Node(root / name, self.mirror, rate) for name, rate in RATES.items()}
+        Node(root / "stranger", root / "other mirror").start().train(3)
+        self.stranger = Node(root / "stranger", self.mirror)
+        self.planned = []  # actions that have to follow each other, each with its folder's name
         self.running = set()
         self.outage = None
         self.seen = Counter()
@@ -61,6 +67,9 @@ class World:
             self.kill: 1,
             self.lose_disk: 1,
             self.switch_outage: 1,
+            self.intrude: 1,
+            self.plan_a_takeover: 1,
+            self.plan_a_blind_start: 1,
             self.go_back: int(may_go_back),
         }
 
@@ -69,14 +78,39 @@ class World:
         return self.mirror.with_name("away") if self.outage else self.mirror
 
     def act(self):
-        (action,) = self.rng.choices(list(self.weights), list(self.weights.values()))
+        if self.planned:
+            action, name = self.planned.pop(0)
+        else:
+            (action,) = self.rng.choices(list(self.weights), list(self.weights.values()))
+            name = None
         needs_process = action in (self.train, self.upload, self.go_back)
-        if names := sorted(self.running if needs_process else self.nodes):
+        names = self.running if needs_process else self.nodes
+        names = sorted(other for other in names if name in (None, other))
+        if names:
             before = newest_step(self.mirrored)
             node = self.nodes[name := self.rng.choice(names)]
             action(name)
             self.assert_no_step_is_given_up(before, newest_step(self.mirrored))
             assert {loss % 10 for state in states_in(node.run) for loss in state} <= {node.rate}
+
+    def turn_of(self, name):
+        return [(self.start, name), (self.train, name), (self.upload, name)]
+
+    def plan_a_takeover(self, name):
+        """Another folder takes the mirror while this one's process is still alive."""
+        self.planned = [*self.turn_of(name), *self.turn_of(SIBLINGS[name])]
+        self.planned.append((self.upload, name))
+
+    def plan_a_blind_start(self, name):
+        """The folder falls behind the mirror, and then starts while that cannot be read."""
+        self.planned = [*self.turn_of(name), *self.turn_of(SIBLINGS[name])]
+        self.planned += [(self.switch_outage, name), (self.start, name), (self.switch_outage, name)]
+        self.planned.append((self.upload, name))
+
+    def intrude(self, name):
+        if (self.mirror / "mirror.json").exists():
+            with pytest.raises(NotOurMirror, match="another run"):
+                self.stranger.start()
 
     def assert_no_step_is_given_up(self, before, after):
         assert after >= before or before <= self.given_up
@@ -114,6 +148,7 @@ class World:
 
     def upload(self, name):
         node = self.nodes[name]
+        starts = Lineage.of_run(self.mirrored).starts
         with suppress(StoreError, NotOurMirror):
             node.upload(self.rng.choice([10**6, self.rng.randrange(25)]))
             if node.was_killed:
@@ -121,6 +156,7 @@ class World:
             else:
                 assert states_in(self.mirror)[-1:] == states_in(node.run)[-1:]
                 self.seen["uploaded"] += 1
+        assert set(starts) <= set(Lineage.of_run(self.mirrored).starts), "a start is forgotten"
 
     def go_back(self, name):
         node = self.nodes[name]
@@ -148,8 +184,8 @@ def test_no_run_gets_other_weights_and_no_step_is_given_up(tmp_path, monkeypatch
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # No machine crashes here.
     seen = Counter()
     for seed in range(int(os.environ.get("MIRROR_SEEDS", 15))):
+        (tmp_path / str(seed)).mkdir()
         world = World(tmp_path / str(seed), seed, may_go_back)
-        world.mirror.parent.mkdir()
         for _ in range(50):
             world.act()
         seen += world.seen
