@@ -50,6 +50,16 @@ def test_a_run_whose_resolved_recipe_has_a_reading_resumes(out):
     assert (data["unicode_form"], "reading" in data) == ("NFC", False)
 
 
+def test_a_run_with_a_file_of_frozen_weights_resumes(out):
+    shutil.copytree(V1.parent / "v2_frozen_run", out)
+    assert folder.verify(out / "checkpoints/step_00000002")["format_version"] == 2
+    resumed = runs.train(out / "config.yaml", out, "train.stop=3 steps").expect(0)
+    assert "Resuming from step 2" in resumed.stderr
+    # The release that wrote the sample had this norm in its third step.
+    assert runs.history(out)[-1]["train/grad_norm"] == pytest.approx(200.1703, rel=2e-3)
+    assert len(list(out.glob("checkpoints/frozen_*"))) == 1
+
+
 @pytest.mark.parametrize(
     ("data", "is_stored", "expected"),
     [

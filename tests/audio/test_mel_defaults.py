@@ -1,9 +1,11 @@
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from paddlespeech_ckpt.data.frontends.mel import MelData
-from paddlespeech_ckpt.job.resume.stored_values import ORIGINS, describe_origins, with_stored_values
+from paddlespeech_ckpt.job.resume.stored_values import ORIGINS, origins_of, with_stored_values
 from paddlespeech_ckpt.recipe.loading import load_recipe, parse_recipe
 from paddlespeech_ckpt.recipe.task_lookup import find_task
 
@@ -32,7 +34,9 @@ def test_the_window_and_the_hop_follow_the_rate_unless_set(recipe, keys, n_fft, 
 def test_a_run_that_was_stored_with_the_old_defaults_keeps_them():
     recipe = load_recipe("sample/tts", ["data.sample_rate=8000"])
     stored = recipe.with_values("data", n_fft=800, hop_length=200)
-    document = with_stored_values(recipe, stored, {ORIGINS: describe_origins(recipe)})
+    document = with_stored_values(
+        recipe, stored, {ORIGINS: json.dumps(origins_of(recipe)).encode()}
+    )
     assert parse_recipe(document, find_task(document)).data.mel() == stored.data.mel()
 
 

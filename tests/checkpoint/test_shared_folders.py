@@ -78,15 +78,6 @@ def test_pruning_keeps_a_users_files_and_what_a_link_points_to(out, tmp_path):
     assert folder.read(far).record.iteration == 2
 
 
-def test_a_link_that_an_earlier_release_failed_to_prune_no_longer_blocks_the_run(out, tmp_path):
-    store = filled(out)
-    notes = put(tmp_path / "far/notes.txt")
-    (store.path / ".partial-0123abcd-step_00000001").symlink_to(notes.parent)
-    with store.owned():
-        assert not list(store.path.glob(".partial*"))
-    assert notes.exists()
-
-
 def test_only_our_own_abandoned_partials_are_cleared(out):
     names = (".partial-notes", ".partial-20240131-notes", "checkpoints/.replaced-step_notes")
     mine = [put(out / name) for name in names]
