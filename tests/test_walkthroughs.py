@@ -10,7 +10,7 @@ import pytest
 import soundfile
 
 from paddlespeech_ckpt import InputError
-from paddlespeech_ckpt.pretrained.piper import PiperSource
+from paddlespeech_ckpt.pretrained.piper.source import PiperSource
 from tests.support import hub, pages, runs
 from tests.support.faults import Signal, at_step
 from tests.support.processes import ROOT, Process

@@ -177,10 +177,6 @@ class SplitFeatures:
         )
         self._caches = [self._fill_cache(split.name, one) for one in by_speed if self.is_cached]
 
-    def get(self, number: int, speed_index: int = 0) -> np.ndarray:
-        """One utterance's features, without augmentation."""
-        return self.extract([Request(self.utterances[number], number, speed_index)])[0]
-
     def with_audio(self, batches: Sequence[Sequence[Request]]) -> list[list[Request]]:
         """Fetch what these batches need from shards, all together. Raises ReadError."""
         utterances = [request.utterance for batch in batches for request in batch]

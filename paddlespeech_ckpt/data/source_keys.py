@@ -1,6 +1,5 @@
 """What `data.train`, `data.dev` and `data.test` take: one source, or several."""
 
-import math
 import os
 import re
 from collections.abc import Mapping
@@ -48,7 +47,7 @@ def _weighted(entry: Any) -> WeightedSource:
     if "source" not in values or values.keys() - {"source", "weight"}:
         raise ValueError("write each entry as a source, or as {source: ..., weight: 2}")
     weight = values.get("weight", 1)
-    if type(weight) not in (int, float) or math.isnan(weight) or not 0 < weight <= _LARGEST_WEIGHT:
+    if type(weight) not in (int, float) or not 0 < weight <= _LARGEST_WEIGHT:
         raise ValueError(f"write each weight as a number above 0, up to {_LARGEST_WEIGHT}")
     return WeightedSource(source=as_source(values["source"]), weight=weight)
 

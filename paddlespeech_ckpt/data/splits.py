@@ -15,7 +15,7 @@ from .remote_listings import read_remote
 from .screening import Split, segment_key
 from .settings import DataSettings
 from .shards.opening import open_shards
-from .shards.reading import DAMAGED, fetch
+from .shards.reading import DAMAGED, find_damaged
 from .source_keys import Source, WeightedSource, location_of
 from .sources import read_source
 from .sources.rules import Rules
@@ -23,7 +23,6 @@ from .utterance import Utterance
 
 _DEV_SHARE = 0.05
 _MAX_DEV_UTTERANCES = 2000
-_CHECKED_AT_A_TIME = 256
 
 # Overrides for a stored model: its training machine and listings say nothing about a new source.
 FORGET_LISTINGS = tuple(
@@ -127,19 +126,10 @@ def open_split(data: DataSettings, name: str) -> Split:
     return Split.join(name, parts)
 
 
-def read_listings(data: DataSettings) -> dict[str, list[Utterance]]:
-    """Return the unscreened utterances of each split that `data` names, by split name."""
-    return {name: split.utterances for name, split in open_splits(data).items()}
-
-
 def drop_damaged(split: Split, data: DataSettings) -> None:
     """Read the packed utterances of `split`, and drop those that do not match their checksum."""
     packed = [u for u in split.utterances if u.packed]
-    damaged = set()
-    for first in range(0, len(packed), _CHECKED_AT_A_TIME):
-        part = packed[first : first + _CHECKED_AT_A_TIME]
-        contents = fetch(part, data.read_timeout.seconds)
-        damaged |= {u.packed for u, content in zip(part, contents, strict=True) if not content}
+    damaged = {u.packed for u in find_damaged(packed, data.read_timeout.seconds)}
     if damaged:
         split.apply(lambda utterance: DAMAGED if utterance.packed in damaged else None)
 

@@ -14,7 +14,7 @@ from ..checkpoint.run_folder import RunFolder
 from ..checkpoint.store import Store
 from ..errors import DamageError, InputError
 from ..pretrained.paddlespeech.source import is_paddlespeech_model
-from ..pretrained.piper import is_piper_voice
+from ..pretrained.piper.source import is_piper_voice
 from ..pretrained.settings import open_named
 from ..process.environment import import_paddle
 from ..recipe.loading import CONFIG, stored_recipe, stored_task

@@ -13,7 +13,7 @@ from ..models.table import MODELS
 from ..pretrained.hub.source import CONFIG, Source, is_hub_name
 from ..pretrained.hub.weights import read_weights
 from ..pretrained.paddlespeech.source import PaddleSpeechSource, is_paddlespeech_model
-from ..pretrained.piper import PiperSource, is_piper_voice
+from ..pretrained.piper.source import PiperSource, is_piper_voice
 from ..pretrained.settings import PREFIX, open_named, open_source
 from ..recipe.loading import load_recipe
 from ..recipe.task_building import create_task

@@ -15,8 +15,8 @@ from ..assets import Assets
 from ..audio.bandwidth import bandwidth
 from ..checkpoint.run_folder import RunFolder
 from ..data.augmentation import Augmentation
-from ..data.batching.epochs import Batching
 from ..data.batching.mixture import Mixture
+from ..data.batching.plan import Batching
 from ..data.features import SplitFeatures
 from ..data.frontends.mel import MelData
 from ..data.identity import identity_of

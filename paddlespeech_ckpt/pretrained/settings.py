@@ -12,7 +12,7 @@ from ..schema import Recipe
 from ..terminal import log
 from .hub.source import CONFIG, Source, read_json
 from .paddlespeech.source import PaddleSpeechSource, is_paddlespeech_model
-from .piper import PiperSource, is_piper_voice
+from .piper.source import PiperSource, is_piper_voice
 
 PREFIX = "pretrained/"  # of those files in a checkpoint or a bundle
 ORIGIN = "pretrained.json"  # the name and the revision that they came from
@@ -88,7 +88,7 @@ class ConvertedFormat(PretrainedFormat):
 
 
 class PaddleSpeechFormat(ConvertedFormat):
-    """The base for one of PaddleSpeech's models. `model_type` is from `paddlespeech_types`."""
+    """The base for one of PaddleSpeech's models. `model_type` is from `model_types`."""
 
     def open(self, name: str, revision: str | None, relative_to: Path) -> PaddleSpeechSource:
         return PaddleSpeechSource(name, relative_to)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
+from rich.cells import cell_len
 
 _HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
 _ONE_HAN = re.compile(f"[{_HAN}]")
@@ -101,18 +102,12 @@ def aligned(reference: str, hypothesis: str) -> list[str]:
             mark = "D"
         else:
             mark = "" if ref == hyp else "S"
-        width = max(map(_display_width, (ref, hyp)))
+        width = max(cell_len(ref), cell_len(hyp), 1)
         for line, word in zip(lines, (ref, hyp, mark), strict=True):
-            line.append(
-                "*" * width if word == _GAP else word + " " * (width - _display_width(word))
-            )
+            line.append("*" * width if word == _GAP else word + " " * (width - cell_len(word)))
     return [" ".join(line).rstrip() for line in lines]
 
 
 def _pairs(ref: list[str], hyp: list[str]) -> Iterator[tuple[str, str]]:
     for _, a, a_end, b, b_end in Levenshtein.opcodes(ref, hyp).as_list():
         yield from itertools.zip_longest(ref[a:a_end], hyp[b:b_end], fillvalue=_GAP)
-
-
-def _display_width(word: str) -> int:
-    return len(word) + len(_ONE_HAN.findall(word))

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from paddlespeech_ckpt.checkpoint import folder
-from paddlespeech_ckpt.checkpoint.mirror import Mirror
+from paddlespeech_ckpt.checkpoint.mirror.background import Mirror
 from paddlespeech_ckpt.checkpoint.mirror.lineage import Lineage
 from paddlespeech_ckpt.checkpoint.mirror.ownership import MirrorGone, NotOurMirror
 from paddlespeech_ckpt.checkpoint.mirror.upload import Uploader

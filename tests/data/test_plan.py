@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paddlespeech_ckpt.data.batching.epochs import Batching, Epochs
+from paddlespeech_ckpt.data.batching.epochs import Epochs
 from paddlespeech_ckpt.data.batching.loader import StepLoader, prefetch
-from paddlespeech_ckpt.data.batching.plan import BatchPlan, ordered_batches
+from paddlespeech_ckpt.data.batching.plan import Batching, BatchPlan, ordered_batches
 from tests.support.batches import RowsAsBatches, step_after
 
 DURATIONS = st.lists(st.floats(0.1, 30), min_size=1, max_size=80)

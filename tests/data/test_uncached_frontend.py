@@ -1,9 +1,9 @@
 import numpy as np
 
-from paddlespeech_ckpt.data.features import SplitFeatures
+from paddlespeech_ckpt.data.features import Request, SplitFeatures
 from paddlespeech_ckpt.data.frontends.filterbank import FbankFrontend
 from paddlespeech_ckpt.data.source_screening import screen_audio
-from paddlespeech_ckpt.data.splits import read_listings
+from paddlespeech_ckpt.data.splits import open_splits
 from paddlespeech_ckpt.recipe.loading import load_recipe
 from tests.support import runs
 
@@ -16,12 +16,15 @@ class Uncached(FbankFrontend):
 
 def test_an_uncached_frontend_gives_the_cached_values_and_stores_nothing(recipe, tmp_path):
     data = load_recipe(str(recipe), [f"data.cache={tmp_path}", "data.workers=1"]).data
-    split = screen_audio(data, "dev", read_listings(data)["dev"])
+    split = screen_audio(data, "dev", open_splits(data)["dev"].utterances)
     before = runs.contents(tmp_path)
 
     def all_of(frontend):
         features = SplitFeatures(frontend, split, SPEEDS)
-        return [features.get(number, speed) for number in range(3) for speed in range(len(SPEEDS))]
+        speeds = range(len(SPEEDS))
+        return features.extract(
+            [Request(split.utterances[n], n, s) for n in range(3) for s in speeds]
+        )
 
     on_the_fly = all_of(Uncached(data))
     assert runs.contents(tmp_path) == before

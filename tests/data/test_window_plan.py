@@ -9,8 +9,8 @@ import xxhash
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paddlespeech_ckpt.data.batching.epochs import Batching, Epochs
-from paddlespeech_ckpt.data.batching.plan import BatchPlan, cost_of
+from paddlespeech_ckpt.data.batching.epochs import Epochs
+from paddlespeech_ckpt.data.batching.plan import Batching, BatchPlan, cost_of
 
 SPEEDS = (0.9, 1.0, 1.1)
 LENGTHS = (np.random.default_rng(0).beta(2, 2, 30_000) * 29 + 1).astype(np.float32)

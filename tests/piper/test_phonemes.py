@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paddlespeech_ckpt import InputError
-from paddlespeech_ckpt.data.splits import read_listings
+from paddlespeech_ckpt.data.splits import open_splits
 from paddlespeech_ckpt.inference.pretrained_models import untuned_task
 from paddlespeech_ckpt.recipe.loading import load_recipe
 from paddlespeech_ckpt.recipe.task_building import spec_for
@@ -59,7 +59,7 @@ def learned(tmp_path, model, *overrides):
         tmp_path, f"extends: tts/{model}_small\ndata: {{train: train.jsonl}}"
     )
     recipe = load_recipe(str(recipe), overrides)
-    utterances = read_listings(recipe.data)["train"]
+    utterances = open_splits(recipe.data)["train"].utterances
     return spec_for(TtsTask, recipe.model).tokenizer.learn(recipe, utterances)
 
 

@@ -10,7 +10,7 @@ import soundfile
 
 from paddlespeech_ckpt import InputError, load_model
 from paddlespeech_ckpt.inference.pretrained_models import untuned_task
-from paddlespeech_ckpt.pretrained.piper import PiperSource
+from paddlespeech_ckpt.pretrained.piper.source import PiperSource
 from tests.support import runs
 from tests.support.faults import kill_at_step
 from tests.support.piper import CHECKPOINT, CY_SAYS_ONE_TWO, SAMPLE, assert_same_speech, copy_sample

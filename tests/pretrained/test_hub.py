@@ -52,10 +52,11 @@ def test_an_unsupported_architecture_is_named(folder, recipe):
     assert "the type 'bert', which is not supported" in message
 
 
-def test_a_mistyped_run_is_not_looked_for_on_the_hub(tmp_path):
+def test_a_mistyped_run_is_not_looked_for_on_the_hub(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "runs").mkdir()
-    assert not is_hub_name("runs/frist", tmp_path)
-    assert is_hub_name("openai/whisper-tiny", tmp_path)
+    assert not is_hub_name("runs/frist")
+    assert is_hub_name("openai/whisper-tiny")
 
 
 class Hub(loopback.QuietHandler):

@@ -15,7 +15,7 @@ from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.inference.pretrained_models import load_pretrained_weights
 from paddlespeech_ckpt.inference.usable import for_inference
 from paddlespeech_ckpt.models.table import MODELS
-from paddlespeech_ckpt.pretrained.piper import PiperSource
+from paddlespeech_ckpt.pretrained.piper.source import PiperSource
 from paddlespeech_ckpt.recipe.loading import load_recipe
 from paddlespeech_ckpt.recipe.task_building import create_task
 from tests.support.piper import SAMPLE, assert_same_speech, piper_says

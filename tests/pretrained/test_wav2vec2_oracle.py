@@ -10,7 +10,7 @@ import pytest
 from paddlespeech_ckpt import load_model
 from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.data.batching.batch import collate
-from paddlespeech_ckpt.data.splits import read_listings
+from paddlespeech_ckpt.data.splits import open_splits
 from paddlespeech_ckpt.decoding import ctc_search
 from paddlespeech_ckpt.devices.device import default_dtype, upload
 from paddlespeech_ckpt.export.transformers import export_for_transformers
@@ -139,7 +139,7 @@ def test_the_real_model_gives_their_greedy_tokens_on_an4(real):
     task, ours, theirs, processor = real
     recipe = load_recipe("an4/wav2vec2", [f"data.corpus_dir={runs.SHARED_DATA / 'an4'}"])
     clips = sorted(
-        (read_audio(u.audio, 16000) for u in read_listings(recipe.data)["test"]), key=len
+        (read_audio(u.audio, 16000) for u in open_splits(recipe.data)["test"].utterances), key=len
     )
     assert len(clips) == 130
     clips = clips[::7]  # All of them would take too long for CI.

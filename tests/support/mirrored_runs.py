@@ -9,7 +9,7 @@ import numpy as np
 
 from paddlespeech_ckpt.checkpoint.folder import Checkpoint, Record
 from paddlespeech_ckpt.checkpoint.frozen import FrozenWeights
-from paddlespeech_ckpt.checkpoint.mirror import Mirror
+from paddlespeech_ckpt.checkpoint.mirror.background import Mirror
 from paddlespeech_ckpt.checkpoint.mirror.contents import Contents
 from paddlespeech_ckpt.checkpoint.mirror.lineage import Keys
 from paddlespeech_ckpt.checkpoint.mirror.ownership import Claim

@@ -8,9 +8,9 @@ import paddle
 import pytest
 
 from paddlespeech_ckpt import load_model
-from paddlespeech_ckpt.data.features import SplitFeatures
+from paddlespeech_ckpt.data.features import Request, SplitFeatures
 from paddlespeech_ckpt.data.source_screening import screen_audio
-from paddlespeech_ckpt.data.splits import read_listings
+from paddlespeech_ckpt.data.splits import open_splits
 from paddlespeech_ckpt.data.utterance import Utterance
 from paddlespeech_ckpt.job.preparation import task_for_screening
 from paddlespeech_ckpt.recipe.loading import load_recipe
@@ -25,7 +25,7 @@ SPEEDS = (0.5, 1.0)
 @pytest.fixture
 def task_and_split(recipe, tmp_path):
     loaded = load_recipe(str(recipe), [f"data.cache={tmp_path}", "data.workers=1"])
-    split = screen_audio(loaded.data, "dev", read_listings(loaded.data)["dev"])
+    split = screen_audio(loaded.data, "dev", open_splits(loaded.data)["dev"].utterances)
     return task_for_screening(AsrTask, loaded, split), split
 
 
@@ -55,7 +55,8 @@ def test_statistics_see_a_whole_small_split_at_normal_speed(task_and_split):
     task, split = task_and_split
     features = SplitFeatures(task.assets.frontend, split, SPEEDS)
     for number, sampled in zip(range(len(split.utterances)), features.sample(), strict=True):
-        np.testing.assert_array_equal(sampled, features.get(number, SPEEDS.index(1.0)))
+        request = Request(split.utterances[number], number, SPEEDS.index(1.0))
+        np.testing.assert_array_equal(sampled, features.extract([request])[0])
 
 
 def test_the_progress_message_names_only_a_changed_speed(task_and_split, caplog):

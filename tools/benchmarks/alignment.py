@@ -11,7 +11,7 @@ from paddlespeech_ckpt.data.batching.batch import Batch
 from paddlespeech_ckpt.data.corpora.festvox_ru import labels
 from paddlespeech_ckpt.data.features import SplitFeatures
 from paddlespeech_ckpt.data.source_screening import screen_audio
-from paddlespeech_ckpt.data.splits import read_listings
+from paddlespeech_ckpt.data.splits import open_splits
 from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.tasks.screening import screen_for_task
 from paddlespeech_ckpt.tasks.tts import TtsTask
@@ -38,7 +38,7 @@ def main() -> None:
             found += [abs(learned[n] - ends[n]) for n in heard]
         return found
 
-    split = screen_audio(task.data, "test", read_listings(task.data)["test"])
+    split = screen_audio(task.data, "test", open_splits(task.data)["test"].utterances)
     features = SplitFeatures(task.assets.frontend, screen_for_task(task, split, is_training=False))
     gaps = 1000 * np.concatenate(over_batches(model, ScoredExamples(task, features), errors))
     print(f"{len(gaps)} boundaries: median {np.median(gaps):.1f} ms from the labels")

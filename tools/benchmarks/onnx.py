@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from paddlespeech_ckpt.data.splits import read_listings
+from paddlespeech_ckpt.data.splits import open_splits
 from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.inference.usable import for_inference
 from paddlespeech_ckpt.tasks.graph import MAIN_GRAPH, STREAMING_GRAPH
@@ -85,7 +85,7 @@ def main() -> None:
     from paddlespeech_ckpt.inference.loading import open_for_inference
 
     rate, bins = task.data.sample_rate, task.data.mel_bins
-    recordings = Recordings(read_listings(task.data)[arguments.split], rate)
+    recordings = Recordings(open_splits(task.data)[arguments.split].utterances, rate)
 
     def report(name: str, transcribers: Iterable[Transcriber]) -> None:
         rates = [recordings.word_error_rate(transcribe) for transcribe in transcribers]

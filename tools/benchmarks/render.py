@@ -13,7 +13,7 @@ from pathlib import Path
 
 from paddlespeech_ckpt import load_model
 from paddlespeech_ckpt.audio.io import wav_bytes
-from paddlespeech_ckpt.data.splits import read_listings
+from paddlespeech_ckpt.data.splits import open_splits
 from paddlespeech_ckpt.data.utterance import Utterance
 from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.inference.usable import for_inference
@@ -51,8 +51,8 @@ def main() -> None:
     vocoder = arguments.vocoder and load_model(arguments.vocoder)
     untuned = arguments.untuned and load_model(arguments.untuned)
     mel, rate, rows = task.data.mel(), voice.sample_rate, []
-    listings = read_listings(task.data)
-    sentences = {(u.speaker, u.text): u for u in reversed(listings[arguments.split])}
+    splits = open_splits(task.data)
+    sentences = {(u.speaker, u.text): u for u in reversed(splits[arguments.split].utterances)}
     arguments.out.mkdir(parents=True, exist_ok=True)
     for number, u in enumerate(sentences.values()):
         real = recording(u, rate)
@@ -68,4 +68,4 @@ def main() -> None:
             (arguments.out / name).write_bytes(content)
             rows.append({"way": way, "audio": name, "text": u.text, "speaker": u.speaker})
     (arguments.out / "clips.json").write_text(json.dumps(rows), encoding="utf-8")
-    copy_training_recordings(listings["train"], rate, arguments.out)
+    copy_training_recordings(splits["train"].utterances, rate, arguments.out)

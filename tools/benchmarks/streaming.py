@@ -10,7 +10,7 @@ import time
 import numpy as np
 
 from paddlespeech_ckpt.cli.options import add_overrides
-from paddlespeech_ckpt.data.splits import read_listings
+from paddlespeech_ckpt.data.splits import open_splits
 from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.inference.usable import for_inference
 
@@ -32,7 +32,7 @@ def main() -> None:
 
     rate, hop = task.data.sample_rate, task.assets.frontend.frame_seconds
     chunk_seconds = chunking.chunk_size * chunking.subsampling * hop
-    recordings = Recordings(read_listings(task.data)[arguments.split], rate)
+    recordings = Recordings(open_splits(task.data)[arguments.split].utterances, rate)
     times = []
 
     def streamed(samples: np.ndarray) -> str:

@@ -15,7 +15,7 @@ from pesq import pesq
 from pystoi import stoi
 
 from paddlespeech_ckpt.audio.mel import Mel
-from paddlespeech_ckpt.data.splits import read_listings
+from paddlespeech_ckpt.data.splits import open_splits
 from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.inference.usable import for_inference
 
@@ -51,7 +51,7 @@ def main() -> None:
     task, model = open_model(arguments.run)
     vocoder = for_inference(task, model)
     mel, rate = vocoder.mel, vocoder.sample_rate
-    listing = read_listings(task.data)[arguments.split]
+    listing = open_splits(task.data)[arguments.split].utterances
     recordings = [recording(utterance, rate) for utterance in listing]
     log_mels = [mel(samples) for samples in recordings]
 

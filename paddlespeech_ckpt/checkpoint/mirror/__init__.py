@@ -4,7 +4,3 @@
 `contents` reads and changes it. `restore` downloads at the start, `upload` sends one piece at a
 time, and `background` drives that.
 """
-
-from .background import Mirror
-
-__all__ = ["Mirror"]

@@ -7,8 +7,6 @@ import numpy as np
 from .plan import Batching, PlannedStep, StepPlan
 from .window_plan import WindowPlan
 
-__all__ = ["Batching", "Epochs"]
-
 
 class Epochs:
     """The steps from `first_step` on. A step is `microbatches` batches, or an epoch's last few.

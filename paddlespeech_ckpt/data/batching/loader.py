@@ -14,6 +14,8 @@ from .plan import PlannedStep
 
 T = TypeVar("T")
 
+_PREFETCHED = 2
+
 
 @dataclass(frozen=True)
 class Microbatch:
@@ -86,16 +88,14 @@ class StepLoader:
         return [n for n in range(len(step)) if n % lanes % self.world_size == self.rank]
 
 
-def prefetch(
-    items: Iterable[T], depth: int = 2, poll_seconds: float | None = None
-) -> Generator[T, None, None]:
-    """Yield `items`, computing up to `depth` of them ahead on a thread.
+def prefetch(items: Iterable[T], poll_seconds: float | None = None) -> Generator[T, None, None]:
+    """Yield `items`, computing a few of them ahead on a thread.
 
     An error in the thread is raised when the consumer reaches the item that caused it. With
     `poll_seconds`, None is yielded after each wait of that length.
     """
     ready: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
-    free_slots = threading.Semaphore(depth)
+    free_slots = threading.Semaphore(_PREFETCHED)
     closed = threading.Event()
 
     def produce() -> None:

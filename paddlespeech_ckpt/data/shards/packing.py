@@ -26,14 +26,13 @@ from ..utterance import Utterance
 from ..workers import in_processes
 from .finding import WORK_FOLDER, Tar, version_of
 from .index import INDEX, ShardIndex, join_parts, notes_of, write_part
-from .reading import fetch
+from .reading import find_damaged
 from .tars import scan_tar, write_tar
 
 DROPPED = "dropped.jsonl"
 # A file of that name marks the work folder.
 _PACKING = "Packing"
 _INDEXING = "Indexing"
-_CHECKED_AT_A_TIME = 256
 
 
 class _Job(NamedTuple):
@@ -228,9 +227,7 @@ def _is_sound(shard: Location, indexed: Sequence[Utterance]) -> bool:
         shard.size()
     except FileNotFoundError:
         return False
-    starts = range(0, len(indexed), _CHECKED_AT_A_TIME)
-    parts = (indexed[start : start + _CHECKED_AT_A_TIME] for start in starts)
-    return all(all(fetch(part, timeout=0)) for part in parts)
+    return not any(find_damaged(indexed, timeout=0))
 
 
 def _finish(task: tuple[_Job, Location]) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from ..workers import in_threads
 DAMAGED = "damaged audio: it does not match the checksum in the index"
 
 _PARALLEL_REQUESTS = 16
+_CHECKED_AT_A_TIME = 256
 _LARGEST_REQUEST = 16 << 20
 _LARGEST_GAP = 64 << 10  # Reading so many unwanted bytes is cheaper than another request.
 _DECODED_IN_MEMORY = (".flac", ".wav", ".ogg", ".opus")
@@ -61,6 +62,15 @@ def fetch(utterances: Sequence[Utterance], timeout: float) -> list[bytes | None]
     for sound in in_threads(read, _group_neighbours(list(wanted)), _PARALLEL_REQUESTS):
         found.update(sound.items())
     return [found.get(utterance.packed) for utterance in utterances]
+
+
+def find_damaged(utterances: Sequence[Utterance], timeout: float) -> Iterator[Utterance]:
+    """Yield the packed `utterances` whose audio does not match its checksum. See `fetch`."""
+    for first in range(0, len(utterances), _CHECKED_AT_A_TIME):
+        part = utterances[first : first + _CHECKED_AT_A_TIME]
+        for utterance, content in zip(part, fetch(part, timeout), strict=True):
+            if not content:
+                yield utterance
 
 
 def decode(utterance: Utterance, content: bytes) -> np.ndarray:

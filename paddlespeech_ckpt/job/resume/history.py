@@ -11,7 +11,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from ...checkpoint.folder import Record
-from ...data.batching.epochs import Batching, Epochs
+from ...data.batching.epochs import Epochs
+from ...data.batching.plan import Batching
 from ...schema import Recipe
 from ...terminal import log
 from ..preparation import batching_of

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import xxhash
 
 from ...checkpoint.folder import Checkpoint
-from ...checkpoint.mirror import Mirror
+from ...checkpoint.mirror.background import Mirror
 from ...checkpoint.mirror.contents import Contents, step_folder
 from ...checkpoint.mirror.lineage import Keys
 from ...checkpoint.mirror.ownership import Claim, MirrorGone

@@ -14,7 +14,7 @@ from ...errors import InputError
 from ...files import read_lines
 from ...pretrained.paddlespeech.model_types import U2, read_config
 from ...pretrained.paddlespeech.source import PaddleSpeechSource
-from ...pretrained.paddlespeech.u2_yaml import Translation, steps_of
+from ...pretrained.paddlespeech.u2_yaml import YamlConversion, steps_of
 from ...pretrained.settings import PaddleSpeechFormat
 from ...tokenizers.table import TOKENS, write_table
 from .tokenizer import PIECES, UNITS, word_symbol
@@ -25,8 +25,8 @@ _SMALLEST_DEVIATION = 1e-20  # as in PaddleSpeech
 
 class U2Format(PaddleSpeechFormat):
     def recipe_keys(self, source: PaddleSpeechSource) -> dict[str, Any]:
-        translation = Translation(source.config_file, source.config, _preprocessing(source))
-        return unflatten(translation.model_keys())
+        conversion = YamlConversion(source.config_file, source.config, _preprocessing(source))
+        return unflatten(conversion.model_keys())
 
     def read_files(self, source: PaddleSpeechSource) -> dict[str, bytes]:
         data = self.recipe_keys(source)["data"]
@@ -47,19 +47,19 @@ class U2Format(PaddleSpeechFormat):
     def translate(self, path: Path, config: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
         root = path.parents[1] if path.parent.name == "conf" else path.parent
         if "process" in config:
-            translation = Translation(path, {}, config)
-            keys = translation.feature_keys() | translation.augmentation_keys()
+            conversion = YamlConversion(path, {}, config)
+            keys = conversion.feature_keys() | conversion.augmentation_keys()
         elif "decoding_method" in config:
-            translation = Translation(path, config, {})
-            keys = translation.decoding_keys("")
+            conversion = YamlConversion(path, config, {})
+            keys = conversion.decoding_keys("")
         else:
             steps = config.get("preprocess_config") or {}
             if isinstance(steps, str):
                 steps = read_config(root / steps) if (root / steps).is_file() else {}
-            translation = Translation(path, config, steps)
-            keys = translation.model_keys() | translation.augmentation_keys()
-            keys |= translation.training_keys(root) | translation.decoding_keys("decode.")
-        return keys, translation.left_over(keys)
+            conversion = YamlConversion(path, config, steps)
+            keys = conversion.model_keys() | conversion.augmentation_keys()
+            keys |= conversion.training_keys(root) | conversion.decoding_keys("decode.")
+        return keys, conversion.left_over(keys)
 
 
 U2_FORMAT = U2Format(U2)

@@ -14,9 +14,9 @@ CONFIG = "config.json"
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
-def is_hub_name(name: str, folder: Path = Path()) -> bool:
+def is_hub_name(name: str) -> bool:
     """Whether `name` reads as OWNER/MODEL, and not as a path inside an existing folder."""
-    return bool(_HUB_NAME.fullmatch(name)) and not (folder / name).parent.is_dir()
+    return bool(_HUB_NAME.fullmatch(name)) and not Path(name).parent.is_dir()
 
 
 class Source:

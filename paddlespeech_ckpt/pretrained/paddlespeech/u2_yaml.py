@@ -91,7 +91,7 @@ def steps_of(preprocessing: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     return {str(s.get("type")): {k: v for k, v in s.items() if k != "type"} for s in steps}
 
 
-class Translation:
+class YamlConversion:
     """Takes PaddleSpeech's keys one by one, and so knows which are left.
 
     Args:

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ...checkpoint.folder import Checkpoint, Record
-from ...checkpoint.mirror import Mirror
+from ...checkpoint.mirror.background import Mirror
 from ...checkpoint.mirror.lineage import LINEAGE, note_start
 from ...checkpoint.store import ABANDONED, Store, step_of
 from ...distributed import ranks

@@ -10,7 +10,7 @@ import numpy as np
 
 from ....assets import SPEAKERS, UNNAMED_SPEAKER
 from ....errors import InputError
-from ....pretrained.piper import PIPER, PiperSource
+from ....pretrained.piper.source import PIPER, PiperSource
 from ....pretrained.settings import PREFIX, ConvertedFormat
 from ....text.normal_form import normalise
 from ....text.pronunciation import SPACE
