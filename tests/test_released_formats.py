@@ -110,7 +110,11 @@ def test_a_stored_runs_bundle_and_checkpoint_give_what_they_gave(name):
 
 
 @pytest.mark.parametrize("name", STORED_RUNS)
-def test_a_stored_run_goes_on_from_its_resolved_recipe_as_it_did_then(name, tmp_path, out):
+def test_a_stored_run_goes_on_from_its_resolved_recipe_as_it_did_then(
+    name, tmp_path, out, monkeypatch
+):
+    # An earlier test's load_model may have put another counting.py on the path.
+    monkeypatch.syspath_prepend(tmp_path)
     shutil.copytree(V1.parent / name, out)
     recipe = shutil.copy(out / "config.yaml", tmp_path / "recipe.yaml")
     for module in USERS_MODULES:

@@ -77,6 +77,9 @@ class CachedArrays:
             ) from error
         self._look_up()
 
+    def __len__(self) -> int:
+        return len(self._keys)
+
     def __getitem__(self, number: int) -> np.ndarray:
         with self._read_lock:
             if time.monotonic() > self._next_record:
