@@ -1,7 +1,8 @@
 """What the exports share: tracing a layer, and comparing the result with the live layer."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from ..terminal import log
 
 _LENGTHS = (12, 57, 200)
 _TOLERANCE = 1e-3  # of the output's largest value, unless a layer has an `export_tolerance`
+_LEGACY_LINEAR = "FLAGS_use_legacy_linear"
 
 
 class Case(NamedTuple):
@@ -51,9 +53,23 @@ def save_program(layer: Any, cases: Sequence[Case], prefix: Path, **options: boo
         paddle.static.InputSpec(shape, cases[0].inputs[name].dtype.name, name)
         for name, shape in input_shapes(cases).items()
     ]
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _linear_as_product_and_sum():
         warnings.simplefilter("ignore")
         paddle.jit.save(paddle.jit.to_static(layer, specs, full_graph=True), str(prefix), **options)
+
+
+@contextmanager
+def _linear_as_product_and_sum() -> Iterator[None]:
+    """Keep Paddle 3.3's CUDA build from tracing `linear_v2`, which paddle2onnx cannot convert."""
+    try:
+        before = paddle.get_flags(_LEGACY_LINEAR)
+    except ValueError:  # An earlier Paddle has neither the flag nor the operator.
+        before = {}
+    paddle.set_flags(dict.fromkeys(before, True))
+    try:
+        yield
+    finally:
+        paddle.set_flags(before)
 
 
 def raise_if_full(folder: Path) -> None:
