@@ -19,6 +19,7 @@ set -u
 
 MAX_REQUEUES=${MAX_REQUEUES:-20}
 PEER_WAIT_SECONDS=${PEER_WAIT_SECONDS:-60} # how long the other nodes may go on after one has ended
+export LAUNCHER_WAIT_SECONDS=${LAUNCHER_WAIT_SECONDS:-600} # how long the launchers may take to meet
 REQUEUES=${SLURM_RESTART_COUNT:-0}
 
 say() {
@@ -50,6 +51,21 @@ route.connect((sys.argv[1], 1))
 print(route.getsockname()[0])' "$1"
 }
 
+# A launcher starts its workers when it has met all other launchers, and would wait for ever.
+end_launcher_unless_workers_start() {
+    local launcher=$1 logs=$2 master=$3 deadline=$((SECONDS + LAUNCHER_WAIT_SECONDS))
+    while [ ! -e "$logs/workerlog.0" ] && kill -0 "$launcher" 2>/dev/null; do
+        if [ "$SECONDS" -ge "$deadline" ]; then
+            say "$SLURMD_NODENAME has not met the other nodes at $master within" \
+                "LAUNCHER_WAIT_SECONDS=$LAUNCHER_WAIT_SECONDS. Check that no node hangs, that all" \
+                "can reach that port, and that no other program holds it. MASTER_PORT sets it."
+            kill -KILL "$launcher"
+            return
+        fi
+        sleep 1
+    done
+}
+
 # Runs on each node. Its standard output is one word for each worker, which says how it ended.
 run_node() {
     local master_address=$1 master_port=$2 outcomes launcher status
@@ -79,6 +95,7 @@ run_node() {
     launcher=$!
     # Signal the workers directly: a launcher that is told to stop leaves them only 30 s to save.
     trap 'pkill -TERM --parent "$launcher" || kill -TERM "$launcher"' USR1 TERM
+    end_launcher_unless_workers_start "$launcher" "$logs" "$master_address:$master_port"
     wait_for "$launcher"
     wait "$launcher"
     status=$?
@@ -121,9 +138,10 @@ if [ -z "$was_warned" ]; then
         say "found no IPv4 address for the first node of $SLURM_JOB_NODELIST. Check its NodeAddr."
         exit 1
     fi
+    functions=$(declare -f say wait_for find_own_address end_launcher_unless_workers_start run_node)
     srun --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" \
         --kill-on-bad-exit=0 --wait="$PEER_WAIT_SECONDS" \
-        bash -c "$(declare -f wait_for find_own_address run_node); run_node \"\$@\"" \
+        bash -c "$functions; run_node \"\$@\"" \
         run_node "$master_address" "$master_port" "$@" >"$outcomes" &
     wait_for $!
 fi

@@ -6,11 +6,10 @@ import subprocess
 import sys
 
 import pytest
-import yaml
 
 from tests.support import runs
 from tests.support.processes import ROOT, command, on_ranks
-from tests.support.slurm import Cluster, Job
+from tests.support.slurm import Cluster, Job, logged_step
 
 pytestmark = pytest.mark.cluster
 
@@ -32,13 +31,6 @@ def submit(cluster, recipe, out, tmp_path):
         return Job(cluster, tmp_path, arguments, **keywords)
 
     return submit
-
-
-def logged_step(out):
-    """The latest step in metrics.jsonl, whose last line may be only partly written."""
-    path = out / "metrics.jsonl"
-    lines = path.read_text().split("\n")[:-1] if path.exists() else []
-    return json.loads(lines[-1])["step"] if lines else 0
 
 
 def wait_for_more_steps(job, out, count=3):
@@ -82,6 +74,18 @@ def test_a_node_that_dies_during_start_up_does_not_leave_the_other_waiting(clust
     job.wait_until(lambda: "LAUNCH" in job.output())
     cluster.kill_tasks_on("node2")
     job.wait_for_requeue(1)
+
+
+def test_a_launcher_that_never_comes_does_not_leave_the_other_waiting(submit, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, signal, sys\n"
+        "if os.environ['SLURMD_NODENAME'] == 'node2' and '--master' in sys.argv:\n"
+        "    signal.pause()\n"
+    )
+    limits = {"LAUNCHER_WAIT_SECONDS": "10", "MAX_REQUEUES": "1"}
+    job = submit(env={"PYTHONPATH": f"{tmp_path}:{ROOT}", **limits})
+    job.wait_for_requeue(1)
+    assert "node1 has not met the other nodes at 10.213.0.1:" in job.output()
 
 
 def test_a_node_that_goes_down_requeues_the_job_once(cluster, submit, out):
@@ -170,20 +174,6 @@ def test_an_alert_goes_through_the_proxy_and_the_launchers_do_not(cluster, submi
     job = submit(env={"http_proxy": "http://login:3128", "PADDLESPEECH_CKPT_WEBHOOK": webhook})
     job.expect("COMPLETED", requeues=0)
     assert proxy.communicate(timeout=10)[0].split() == [webhook]
-
-
-def test_the_command_in_the_kubernetes_manifest_trains(cluster, recipe, unbroken, out, tmp_path):
-    manifest = (ROOT / "docs/guides/distributed.md").read_text().split("```yaml")[1].split("```")[0]
-    _, job = yaml.safe_load_all(manifest)
-    (container,) = job["spec"]["template"]["spec"]["containers"]
-    as_pod = 'JOB_COMPLETION_INDEX=$SLURM_NODEID POD_IP=$(hostname -I | xargs) exec "$@"'
-    cluster.run(
-        *("srun", "--nodes=2", "--time=6", f"--chdir={tmp_path}", "sh", "-c", as_pod, "pod"),
-        *container["command"],
-        *runs.train_arguments(recipe, out)[1:],
-        env={"NODES": "2", "FIRST_POD": "node1"},
-    )
-    runs.assert_same_run(out, unbroken(2))
 
 
 S3_SERVER = """

@@ -1,5 +1,6 @@
 """A real Slurm cluster, started by slurm_cluster.sh, and jobs of recipes/train.sbatch."""
 
+import json
 import os
 import re
 import subprocess
@@ -14,6 +15,13 @@ from .processes import ROOT
 
 PATIENCE = 600  # A whole training may share the cores with other tests.
 ENDED = {"COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL", "PREEMPTED"}
+
+
+def logged_step(out):
+    """The latest step in metrics.jsonl, whose last line may be only partly written."""
+    path = out / "metrics.jsonl"
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    return json.loads(lines[-1])["step"] if lines else 0
 
 
 class Cluster:
