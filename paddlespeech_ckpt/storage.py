@@ -6,9 +6,12 @@ shows a credential.
 """
 
 import errno
+import functools
 import logging
 import os
 import re
+import socket
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -25,8 +28,12 @@ _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 _URL_AS_PATH = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")  # `Path` turns its // into /
 
 _S3 = ("s3", "s3a")
-# A request fails within seconds. The caller knows whether to try again, and for how long.
-_S3_PATIENCE = {"connect_timeout": 5, "read_timeout": 30, "retries": {"total_max_attempts": 2}}
+# A request fails within a minute. The caller knows whether to try again, and for how long.
+_S3_PATIENCE: dict[str, Any] = {
+    "connect_timeout": 5,
+    "read_timeout": 30,
+    "retries": {"total_max_attempts": 2},
+}
 _S3_PARTS = {"chunksize": 16 << 20}  # Ten are in memory at a time. A file has 10,000 at most.
 
 
@@ -170,23 +177,13 @@ class Location:
 
         if self.local_path:
             return fsspec.filesystem("file"), str(self.local_path.absolute())
-        url = self.url
         protocol = self.url.partition("://")[0]
-        remember_secrets(url)
-        # Other machines change the store, so a listing is never remembered.
-        options: dict[str, Any] = {"use_listings_cache": False}
+        remember_secrets(self.url)
         if protocol in _S3:
             import_extra("s3fs", "s3", str(self))
-            for name in ("botocore", "aiobotocore"):  # Paddle turns on every library's messages.
-                if logging.getLogger(name).level == logging.NOTSET:
-                    logging.getLogger(name).setLevel(logging.WARNING)
-            configured = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
-            options["config_kwargs"] = _S3_PATIENCE | configured
-            if keys := S3_KEYS.match(url):
-                url = keys[1] + url[keys.end() :]
-                options |= {"key": unquote(keys[2]), "secret": unquote(keys[3])}
+            return _connect_to_s3(self.url)
         try:
-            fsspec.get_filesystem_class(protocol)
+            kind = fsspec.get_filesystem_class(protocol)
         except ImportError as error:
             raise InputError(f"{self} needs another package. {error}.") from None
         except ValueError:
@@ -194,9 +191,46 @@ class Location:
                 f"{self}: fsspec knows no storage called '{protocol}'. Use a path, or a URL such "
                 "as s3://bucket/folder."
             ) from None
-        return fsspec.url_to_fs(url, **options)
+        # Other machines change the store, so no call may use the listings of an earlier one.
+        # Threads share an asynchronous system, which must keep none. SFTP refuses that option.
+        options = {"use_listings_cache": False} if kind.async_impl else {}
+        system, path = fsspec.url_to_fs(self.url, **options)
+        system.invalidate_cache()
+        return system, path
 
     def _describe(self, error: BaseException) -> str:
         """The error's own words, without any secret of this URL or of the environment."""
         text = getattr(error, "strerror", None) or str(error) or type(error).__name__
         return " ".join(without_secrets(text).split()).rstrip(".")
+
+
+def _connect_to_s3(url: str) -> tuple[Any, str]:
+    import fsspec
+    from botocore.handlers import add_expect_header
+
+    for name in ("botocore", "aiobotocore"):  # Paddle turns on every library's messages.
+        if logging.getLogger(name).level == logging.NOTSET:
+            logging.getLogger(name).setLevel(logging.WARNING)
+    config = _S3_PATIENCE | fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
+    send_timeout = config["read_timeout"] / 2  # aiohttp itself repeats a send that has failed.
+    new_socket = functools.partial(_socket_with_send_timeout, send_timeout)
+    config["connector_args"] = {"socket_factory": new_socket} | config.get("connector_args", {})
+    credentials = {}
+    if keys := S3_KEYS.match(url):
+        url = keys[1] + url[keys.end() :]
+        credentials = {"key": unquote(keys[2]), "secret": unquote(keys[3])}
+    system, path = fsspec.url_to_fs(
+        url, use_listings_cache=False, config_kwargs=config, **credentials
+    )
+    system.retries = 1  # s3fs would multiply botocore's attempts by 5, and those of a read by 25.
+    # An upload with this header waits for the store's "100 Continue", and no timeout covers that.
+    system.s3.meta.events.unregister("before-call.s3", add_expect_header)
+    return system, path
+
+
+def _socket_with_send_timeout(seconds: float, address: tuple[Any, ...]) -> socket.socket:
+    """`read_timeout` starts when all is sent. This fails when the store stops taking data."""
+    connection = socket.socket(*address[:3])
+    if sys.platform == "linux":
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(1000 * seconds))
+    return connection

@@ -1,11 +1,13 @@
 import pickle
 import sys
 
+import fsspec
 import pytest
 
 from paddlespeech_ckpt.errors import InputError
 from paddlespeech_ckpt.redaction import without_credentials
 from paddlespeech_ckpt.storage import Location, StoreError, is_url
+from tests.support.file_servers import serve_sftp, serve_silence
 from tests.support.s3 import SECRET, serve_s3
 
 
@@ -57,6 +59,70 @@ def test_a_store_that_is_down_or_refuses_does_not_pass_for_an_empty_one(s3):
     assert SECRET not in f"{error.value} {folder} {folder!r}"
     s3.bring_back()
     assert (folder / "a").read() == b"a"
+
+
+CALLS = {
+    "read": lambda file, local: file.read(),
+    "size": lambda file, local: file.size(),
+    "files": lambda file, local: file.files(),
+    "open": lambda file, local: file.open().__enter__(),
+    "download": lambda file, local: file.download(local),
+    "write": lambda file, local: file.write(b"a"),
+    "upload": lambda file, local: file.upload(local),
+    "copy": lambda file, local: file.copy_to(file / "copy"),
+    "remove": lambda file, local: file.remove(),
+}
+
+
+@pytest.fixture
+def silent(s3, monkeypatch):
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"config_kwargs": {"read_timeout": 0.1}})
+    with serve_silence() as server:
+        monkeypatch.setenv("AWS_ENDPOINT_URL_S3", server.address)
+        yield server
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_a_silent_store_is_asked_twice(call, silent, tmp_path):
+    (tmp_path / "local").write_bytes(b"a")
+    with pytest.raises(StoreError, match="Read timeout"):
+        CALLS[call](Location("s3://bucket/a"), tmp_path / "local")
+    assert silent.count_connections() == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the timeout for sending is Linux's")
+def test_a_store_that_stops_taking_data_is_given_up(silent):
+    with pytest.raises(StoreError):
+        Location("s3://bucket/a").write(bytes(20 << 20))  # more than the system buffers
+    assert silent.count_connections() == 4  # aiohttp repeats each of the two attempts
+
+
+def test_a_store_that_takes_no_option_for_listings_works(tmp_path):
+    (tmp_path / "store").mkdir()
+    with serve_sftp(tmp_path) as url:
+        folder = Location(url) / "store"
+        (folder / "ours").write(b"abc")
+        assert folder.files() == {"ours": 3}
+        (tmp_path / "store/theirs").write_bytes(b"12345")
+        assert folder.files() == {"ours": 3, "theirs": 5}
+        assert (folder / "theirs").read() == b"12345"
+
+
+def test_a_store_that_remembers_listings_shows_what_others_have_written(tmp_path):
+    class Remembering(fsspec.AbstractFileSystem):
+        protocol = "remembering"
+
+        def ls(self, path, detail=True, **options):
+            return self.dircache.setdefault(path, fsspec.filesystem("file").ls(path, detail=True))
+
+        def invalidate_cache(self, path=None):
+            self.dircache.clear()
+
+    fsspec.register_implementation("remembering", Remembering)
+    folder = Location(f"remembering://{tmp_path}")
+    assert folder.files() == {}
+    (tmp_path / "theirs").write_bytes(b"12345")
+    assert folder.files() == {"theirs": 5}
 
 
 @pytest.mark.parametrize(
