@@ -9,7 +9,7 @@ TEST_EXTRAS=cpu,dev,english,mandarin,numbers,onnx,piper,pretrained,s3
 # The tests start hundreds of processes. Without .pyc files, each would compile its imports again.
 unset PYTHONDONTWRITEBYTECODE
 
-# use_environment FOLDER EXTRAS [REQUIREMENT]...
+# use_environment FOLDER EXTRAS [REQUIREMENT OR OPTION OF THE INSTALLER]...
 # Activates a virtual environment that has this checkout installed, making it first if need be.
 use_environment() {
     local folder=$1 extras=$2
