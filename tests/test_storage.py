@@ -152,3 +152,16 @@ def test_a_missing_library_and_an_unknown_protocol_are_explained(monkeypatch):
         Location("s3://bucket/a").read()
     with pytest.raises(InputError, match="no storage called 's4'"):
         Location("s4://bucket/a").read()
+
+
+def test_a_refused_upload_says_why(s3):
+    file = Location(s3.new_bucket()) / "a"
+    s3.before_request = lambda method, path: 403
+    with pytest.raises(StoreError, match="Forbidden"):
+        file.write(bytes(20 << 20))
+
+
+def test_calls_to_s3_share_one_client(s3):
+    folder = Location(s3.new_bucket())
+    with folder.file_system() as (first, _), (folder / "a").file_system() as (second, _):
+        assert first.s3 is second.s3
