@@ -56,9 +56,9 @@ class TrainSettings(Section):
     score_untuned: tuple[Literal["dev", "test"], ...] = ("dev", "test")
     """The sets on which a pretrained model is scored before the first step."""
     precision: Literal["fp32", "fp16", "bf16"] = "fp32"
-    """Mixed precision on a GPU. A CPU computes in fp32 in any case."""
+    """Mixed precision on an accelerator, in evaluation too. A CPU computes in fp32 in any case."""
     device: Annotated[str, OnResume.LOCAL] = "auto"
-    """`auto`, `cpu` or `gpu`."""
+    """`auto`, `cpu`, `gpu`, `xpu`, or a plug-in that Paddle has loaded, such as `npu`."""
     deterministic: bool = False
     """Ask a GPU for kernels that give the same bits every time, at some cost in speed."""
     log_every: Period = Interval(10, "step")

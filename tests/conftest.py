@@ -37,7 +37,7 @@ def pytest_unconfigure():
 def pytest_runtest_setup(item):
     from paddlespeech_ckpt.devices import device
 
-    if item.get_closest_marker("gpu") and not device.gpu_count():
+    if item.get_closest_marker("gpu") and "gpu" not in device.accelerators():
         pytest.skip("no CUDA device")
     if item.get_closest_marker("corpus") and not runs.SHARED_DATA.is_dir():
         pytest.skip("SPEECH_CORPORA names no folder")

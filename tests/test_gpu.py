@@ -165,7 +165,7 @@ def test_the_profiler_traces_kernels(recipe, out):
 
 
 def test_two_gpus_do_the_arithmetic_of_one(recipe, out, tmp_path):
-    if device.gpu_count() < 2:
+    if device.accelerators().get("gpu", 0) < 2:
         pytest.skip("needs two GPUs")
     arguments = runs.train_arguments(recipe, out, *ON_GPU)[1:]
     Launcher(

@@ -5,6 +5,7 @@ import os
 import platform
 import sys
 import tempfile
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -56,10 +57,10 @@ def run(arguments: argparse.Namespace) -> None:
 def _test_training(rows: dict[str, str]) -> None:
     """Add a row for each check. Raises at the end if any has failed."""
     from ..devices import device
-    from .self_test.checks import run_checks
+    from .self_test.checks import TOLERANCES, run_checks
 
-    if not device.on_gpu():
-        rows["precisions"] = "a CPU computes all in fp32; fp16 also runs the loss scaler"
+    if in_fp32 := [name for name in TOLERANCES if not device.current().computes_in(name)]:
+        rows["precisions"] = f"{device.current()} computes {' and '.join(in_fp32)} in fp32"
     log.info("Training each built-in model for a few steps. This takes about two minutes.")
     failed = []
     with tempfile.TemporaryDirectory(prefix="paddlespeech-ckpt-doctor-") as scratch:
@@ -90,30 +91,40 @@ def _devices() -> dict[str, str]:
     place = device.activate("auto")
     if float((paddle.ones([8, 8]) @ paddle.ones([8, 8])).sum()) != 8**3:
         raise RunError(f"a matrix product on {place} is wrong. Install Paddle again.")
-    gpus = [paddle.device.cuda.get_device_properties(n) for n in range(device.gpu_count())]
     rows = {
-        "build": f"CUDA {paddle.version.cuda()}" if paddle.is_compiled_with_cuda() else "CPU only",
-        "GPUs": ", ".join(
-            f"{g.name} (sm_{g.major}{g.minor}, {g.total_memory >> 30} GiB)" for g in gpus
-        )
-        or "none found",
+        "build": _describe_build(),
+        "accelerators": ", ".join(_describe_accelerators()) or "none found",
         "device": f"{place}; a matrix product is right",
         "threads": f"{environment.threads()} of {environment.cores()} cores",
     }
     return rows | {name: os.environ[name] for name in ("MKL_DEBUG_CPU_TYPE",) if name in os.environ}
 
 
-def _all_reduce(timeout: float) -> str:
+def _describe_build() -> str:
     import paddle
 
-    from ..distributed import ranks, rendezvous
+    if paddle.is_compiled_with_rocm():
+        return "ROCm"
+    if paddle.is_compiled_with_cuda():
+        return f"CUDA {paddle.version.cuda()}"
+    return "XPU" if paddle.is_compiled_with_xpu() else "CPU"
 
-    rendezvous.connect(timeout)
-    size = environment.world_size()
-    total = paddle.full([1], environment.rank() + 1, "float32")
-    paddle.distributed.all_reduce(total)
-    expected = size * (size + 1) // 2
-    if total.item() != expected:
-        raise RunError(f"the all-reduce gave {total.item():g}, not {expected}. {rendezvous.HINTS}")
-    ranks.barrier()
-    return f"ok over {size} ranks"
+
+def _describe_accelerators() -> Iterator[str]:
+    import paddle
+
+    from ..devices import device
+
+    for kind, count in device.accelerators().items():
+        if kind != "gpu":
+            yield f"{count} {kind}"
+            continue
+        for card in map(paddle.device.cuda.get_device_properties, range(count)):
+            yield f"{card.name} (sm_{card.major}{card.minor}, {card.total_memory >> 30} GiB)"
+
+
+def _all_reduce(timeout: float) -> str:
+    from ..distributed import rendezvous
+
+    rendezvous.connect(timeout)  # It checks a sum on the device.
+    return f"ok over {environment.world_size()} ranks"

@@ -7,6 +7,8 @@ import numpy as np
 import paddle
 import xxhash
 
+from . import device
+
 
 def reseed(*coordinates: object) -> None:
     """Seed all global generators from `coordinates`, such as (seed, step, microbatch)."""
@@ -31,14 +33,6 @@ def _cpu_generator() -> Any:
     return paddle.base.core.default_cpu_generator()
 
 
-def _paddle_generators() -> dict[str, Any]:
-    kind, _, index = paddle.get_device().partition(":")
-    generators = {"cpu": _cpu_generator()}
-    if kind == "gpu":
-        generators["gpu"] = paddle.base.core.default_cuda_generator(int(index))
-    return generators
-
-
 def capture() -> dict[str, Any]:
     """The generators' state. Their long tables are bytes, to stay short in a manifest."""
     version, words, gauss = random.getstate()
@@ -47,7 +41,7 @@ def capture() -> dict[str, Any]:
         "python": (version, np.array(words, "<u4").tobytes(), gauss),
         "numpy": (kind, np.asarray(key, "<u4").tobytes(), *rest),
     }
-    for name, generator in _paddle_generators().items():
+    for name, generator in device.current().generators().items():
         fields = generator.get_state().__getstate__()
         state[name] = tuple(bytes(field) if isinstance(field, list) else field for field in fields)
     return state
@@ -60,7 +54,7 @@ def restore(state: dict[str, Any], paddle_only: bool = False) -> None:
         random.setstate((version, tuple(np.frombuffer(words, "<u4").tolist()), gauss))
         kind, key, position, has_gauss, gauss = state["numpy"]
         np.random.set_state((kind, np.frombuffer(key, "<u4"), position, has_gauss, gauss))
-    for name, generator in _paddle_generators().items():
+    for name, generator in device.current().generators().items():
         if name not in state:  # saved on another kind of device
             continue
         fields = [list(field) if isinstance(field, bytes) else field for field in state[name]]

@@ -9,11 +9,12 @@ import numpy as np
 import paddle
 
 from ..fault_points import Point, reach
-from . import host_memory
+from . import device, host_memory
+from .accelerator import Accelerator
 
 
 class _Buffer:
-    """Host memory for one tensor. For a GPU tensor it is pinned, which makes copying faster."""
+    """Host memory for one tensor."""
 
     def __init__(self, tensor: paddle.Tensor) -> None:
         self.source: Any = tensor  # the contiguous tensor that is copied
@@ -22,10 +23,11 @@ class _Buffer:
         self.array = np.empty(tensor.shape, "uint16" if name == "bfloat16" else name)
         self.address = self.array.ctypes.data
         self.is_on_host = tensor.place.is_cpu_place() and self.array.size > 0
-        self.pinned = None
-        if tensor.place.is_gpu_place() and self.array.size:
-            self.pinned = tensor.detach().pin_memory()
-            memory = (ctypes.c_byte * self.array.nbytes).from_address(self.pinned.data_ptr())
+        self.target = None  # the array's memory as a tensor, into which a stream can copy
+        current = device.current()
+        if isinstance(current, Accelerator) and not self.is_on_host and self.array.size:
+            self.target = current.host_buffer(tensor)
+            memory = (ctypes.c_byte * self.array.nbytes).from_address(self.target.data_ptr())
             self.array = np.frombuffer(memoryview(memory), self.array.dtype).reshape(tensor.shape)
 
     def host_copy(self) -> host_memory.Copy:
@@ -33,8 +35,7 @@ class _Buffer:
 
 
 def _layout(tensor: paddle.Tensor) -> tuple[Any, ...]:
-    place = tensor.place
-    return tensor.shape, tensor.dtype, place.is_gpu_place(), place.is_cpu_place()
+    return tensor.shape, tensor.dtype, tensor.place.is_cpu_place()
 
 
 class Staging:
@@ -76,7 +77,7 @@ class Staging:
 
     def _begin_copy(self, buffers: list[_Buffer]) -> None:
         self._waits = []
-        if any(buffer.pinned is not None for buffer in buffers):
+        if any(buffer.target is not None for buffer in buffers):
             # A stream of its own lets the copy run beside the next step's kernels.
             compute = paddle.device.current_stream()
             self._stream = self._stream or paddle.device.Stream()
@@ -104,8 +105,8 @@ def _buffer_for(tensor: paddle.Tensor, known: _Buffer | None) -> _Buffer:
 def _start(buffers: list[_Buffer]) -> list[_Buffer]:
     """Start the copies from a device, and return those within host memory, which are yet to do."""
     for buffer in buffers:
-        if buffer.pinned is not None:
-            buffer.pinned.copy_(buffer.source.detach(), False)
+        if buffer.target is not None:
+            buffer.target.copy_(buffer.source.detach(), False)
         elif not buffer.is_on_host:
             buffer.array[...] = buffer.source.numpy()
     return [buffer for buffer in buffers if buffer.is_on_host]
@@ -113,7 +114,7 @@ def _start(buffers: list[_Buffer]) -> list[_Buffer]:
 
 def _copy_now(buffers: list[_Buffer]) -> None:
     host_memory.copy_on_all_cores(buffer.host_copy() for buffer in _start(buffers))
-    if any(buffer.pinned is not None for buffer in buffers):
+    if any(buffer.target is not None for buffer in buffers):
         paddle.device.synchronize()
     for buffer in buffers:  # It may be a temporary tensor, whose memory training needs.
         buffer.source = None

@@ -1,6 +1,6 @@
 """Collective operations between the ranks. With one rank, they exchange nothing.
 
-Decisions and state travel through a gloo group in host memory, so they never make a GPU wait.
+Decisions and state travel through a gloo group in host memory, so they never make a device wait.
 Every rank has to make the same calls in the same order.
 """
 
@@ -94,7 +94,7 @@ def naming_lost_peers() -> Iterator[None]:
     try:
         yield
     except (RuntimeError, OSError) as error:
-        # Paddle raises exactly these types: the first for gloo, the second for NCCL.
+        # Paddle raises exactly these types: the first for gloo, the second for a device.
         may_come_from_paddle = type(error) in (RuntimeError, OSError) and not getattr(
             error, "errno", 0
         )
@@ -104,8 +104,8 @@ def naming_lost_peers() -> Iterator[None]:
 
 
 @contextmanager
-def _collective() -> Iterator[None]:
-    """Wraps every collective. Before the first one, the ranks exchange their addresses."""
+def collective() -> Iterator[None]:
+    """Wraps each of Paddle's collectives. Before the first, the ranks exchange their addresses."""
     global _peers
     if _peers is None:
         _peers = Peers()
@@ -129,18 +129,8 @@ def sum_in_place(tensor: Any) -> None:
     """Replace `tensor`, on the training device, by its sum over the ranks."""
     _before_collective()
     if world_size() > 1:
-        with _collective():
+        with collective():
             dist.all_reduce(tensor)
-
-
-def start_sum(tensor: Any) -> Callable[[], None]:
-    """Begin `sum_in_place`, and return a function that waits for it. A GPU computes meanwhile."""
-    _before_collective()
-    if world_size() == 1:
-        return lambda: None
-    with _collective():
-        task = dist.all_reduce(tensor, sync_op=False)
-    return _collective()(task.wait)
 
 
 def highest(values: Sequence[float]) -> list[float]:
@@ -149,7 +139,7 @@ def highest(values: Sequence[float]) -> list[float]:
     if world_size() == 1:
         return list(values)
     tensor = host_tensor(np.array(values, np.float64))
-    with _collective():
+    with collective():
         dist.all_reduce(tensor, dist.ReduceOp.MAX, host_group())
     return tensor.numpy().tolist()
 
@@ -178,7 +168,7 @@ def gather(value: T) -> list[T]:
     padded = data.ljust(int(highest([len(data)])[0]), b"\0")
     # Given no tensors to fill, Paddle 2.6 would make them on the GPU.
     parts = [host_tensor(np.empty(len(padded), np.uint8)) for _ in range(world_size())]
-    with _collective():
+    with collective():
         dist.all_gather(parts, host_tensor(np.frombuffer(padded, np.uint8)), host_group())
     return [pickle.loads(part.numpy().tobytes()) for part in parts]
 
@@ -198,7 +188,7 @@ def broadcast(value: T) -> T:
     for part in parts:
         for start in range(0, len(part), _CHUNK_BYTES):
             piece = host_tensor(part[start : start + _CHUNK_BYTES])
-            with _collective():
+            with collective():
                 dist.broadcast(piece, 0, host_group())
             if rank() != 0:
                 part[start : start + _CHUNK_BYTES] = piece.numpy()

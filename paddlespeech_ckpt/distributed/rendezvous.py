@@ -36,16 +36,30 @@ def connect(timeout: float) -> None:
         # Holding the master's port keeps the ranks' own connections from being given it.
         with _reserve(master, timeout) if rank() == 0 else nullcontext():
             _wait_for_all_ranks(endpoints, timeout)
-    if not device.on_gpu():
-        os.environ["PADDLE_DISTRI_BACKEND"] = "gloo"
-    if int(os.environ.get("PADDLE_NNODES", "1").partition(":")[0]) > 1:
+    current = device.current()
+    if not current.is_accelerator or os.environ.get("PADDLE_DISTRI_BACKEND", "gloo") == "gloo":
+        os.environ["PADDLE_DISTRI_BACKEND"] = current.backend
+    nodes = int(os.environ.get("PADDLE_NNODES", "1").partition(":")[0])
+    if nodes > 1 or current.is_accelerator:
         log.info("Connecting %d ranks. If this times out: %s", world_size(), HINTS)
     # Paddle holds the interpreter's lock while it connects, so only faulthandler can end a hang.
     faulthandler.dump_traceback_later(timeout, exit=True, file=sys.__stderr__ or 2)
     try:
         ranks.barrier()
+        _count_ranks()
     finally:
         faulthandler.cancel_dump_traceback_later()
+
+
+def _count_ranks() -> None:
+    """The devices' first sum. Only now does a library such as NCCL connect them."""
+    count = paddle.ones([1])
+    ranks.sum_in_place(count)
+    if count.item() != world_size():
+        raise RunError(
+            f"an all-reduce on {device.current()} counted {count.item():g} of the {world_size()} "
+            f"ranks. {HINTS}"
+        )
 
 
 def _wait_for_all_ranks(endpoints: list[str], timeout: float) -> None:

@@ -182,7 +182,7 @@ def _build(task: Task, device: str, dtype: str) -> Any:
     from ..devices.device import activate, default_dtype
 
     place = activate(device)
-    dtypes = ("float32", "float64", *(("float16", "bfloat16") if place != "cpu" else ()))
+    dtypes = ("float32", "float64", *(("float16", "bfloat16") if place.is_accelerator else ()))
     if dtype not in dtypes:
         raise InputError(f"on {place}, dtype is one of {', '.join(dtypes)}, not '{dtype}'.")
     task.check()

@@ -9,6 +9,7 @@ from ..devices import randomness
 from ..devices.weights import load_weights, weights_of
 from ..distributed import ranks
 from ..process.environment import rank, world_size
+from ..recipe.task_lookup import TASKS
 from ..tasks.base import Task, named_losses
 from ..terminal import is_interactive, log
 from ..training import triggers
@@ -24,6 +25,7 @@ from ..training.extensions.watchdog import Watchdog
 from ..training.optimizers.schedules import Plateau
 from ..training.reporter import report
 from ..training.state.open_run import OpenRun
+from ..training.step.proof import prove_step
 from ..training.step.updater import RecipeUpdater
 from ..training.trainer import Trainer
 from .dashboards import build_dashboards
@@ -63,6 +65,9 @@ class Assembly:
         frozen = prepare_for_training(self.model, task)
         self._group_factors = apply_groups(models, recipe, frozen)
         _share_weights(models)
+        # Recomputing visits a parameter in a backward pass of its own. A user's task may do so too.
+        overlap = recipe.task in TASKS and not recipe.train.recompute
+        prove_step(recipe.optimizer, recipe.train.precision, overlap)
         self.updater = RecipeUpdater(
             models,
             self._data_guard.loader(setup.epochs),
@@ -73,6 +78,7 @@ class Assembly:
             frozen=frozen,
             seed=recipe.seed,
             precision=recipe.train.precision,
+            overlap=overlap,
             max_skipped=recipe.train.max_skipped,
             before_optimizer=self._wait_for_snapshot,
         )

@@ -132,8 +132,9 @@ def _warn_of_settings(recipe: Recipe, dev_utterances: int) -> None:
             size,
             math.ceil(microbatches / size) * size,
         )
-    if recipe.train.precision != "fp32" and not device.on_gpu():
-        log.warning("train.precision is %s, but a CPU computes in fp32.", recipe.train.precision)
+    precision = recipe.train.precision
+    if not device.current().computes_in(precision):
+        log.warning("train.precision is %s, but %s computes in fp32.", precision, device.current())
     chooses_by_dev = recipe.checkpoint.keep_best and recipe.metric.startswith("dev/")
     if chooses_by_dev and dev_utterances < _ENOUGH_FOR_DEV:
         log.warning(

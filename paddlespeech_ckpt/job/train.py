@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import paddle
-
 from ..checkpoint.folder import Checkpoint
 from ..checkpoint.run_folder import RunFolder
 from ..devices import device
@@ -147,7 +145,7 @@ class Job:
         log.info(
             "Training %s parameters on %s: %d rank(s) of %d thread(s), %d steps an epoch.",
             _describe_size(assembly),
-            paddle.get_device(),
+            device.current(),
             world_size(),
             threads(),
             assembly.updater.updates_per_epoch,
@@ -228,9 +226,9 @@ class Job:
 def _connect(settings: TrainSettings) -> None:
     if settings.tensorboard:
         import_events()  # A missing extra is reported before the data is prepared.
-    device.activate(settings.device)
+    chosen = device.activate(settings.device)
     if settings.deterministic:
-        device.use_deterministic_kernels()
+        chosen.use_deterministic_kernels()
     rendezvous.connect(settings.startup_timeout.seconds)
 
 

@@ -40,9 +40,9 @@ def durations_and_loss(
     The loss is the negative log of the sum over all alignments. It is divided by the batch's
     frames, each of which counts `frame_weight` times.
     """
-    if kernels.on_gpu(inputs[0]):
+    if kernels.on_accelerator(inputs[0]):
         scores = _in_float64(score, inputs)
-        durations, total = _align_on_gpu(scores, frame_lengths, token_lengths)
+        durations, total = _align_on_device(scores, frame_lengths, token_lengths)
         count = frame_lengths.sum().astype("float64") * frame_weight
         return durations, (-total / count).astype("float32")
     frames = frame_lengths.numpy()
@@ -68,7 +68,7 @@ def _align_in_numpy(
     return upload(durations), _with_gradient(float(totals.sum()), scores, upload(posteriors))
 
 
-def _align_on_gpu(scores: Tensor, frames: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
+def _align_on_device(scores: Tensor, frames: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
     with_prior = scores.detach() + monotonic_gpu.diagonal_prior(frames, tokens, scores.shape)
     totals, posteriors = monotonic_gpu.forward_sum(with_prior, frames, tokens)
     with span("search"):

@@ -6,7 +6,7 @@ from paddle import Tensor, nn
 
 from .masks import real_frames, zero_padding
 from .precision import at_least_fp32
-from .transformer import Attention, future_bias, padding_bias
+from .transformer import CAUSAL, Attention, padding_bias
 
 
 class PreNormDecoderBlock(nn.Layer):
@@ -24,7 +24,7 @@ class PreNormDecoderBlock(nn.Layer):
 
     def forward(self, x: Tensor, audio: Tensor, audio_bias: Tensor) -> Tensor:
         y = self.text_norm(x)
-        x = x + self.dropout(self.to_text(y, y, future_bias(x)))
+        x = x + self.dropout(self.to_text(y, y, CAUSAL))
         x = x + self.dropout(self.to_audio(self.audio_norm(x), audio, audio_bias))
         return x + self.feed_forward(x)
 

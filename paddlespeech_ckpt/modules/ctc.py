@@ -23,7 +23,7 @@ def ctc_loss(
     """
     time_major = logits.astype("float32").transpose([1, 0, 2])
     labels = labels.astype("int32")
-    if kernels.on_gpu(logits) and labels.shape[1] > _MOST_LABELS_ON_GPU:
+    if kernels.on_cuda(logits) and labels.shape[1] > _MOST_LABELS_ON_GPU:
         losses = _loss_on_host(time_major, [labels, lengths, label_lengths], blank)
     else:
         losses = F.ctc_loss(time_major, labels, lengths, label_lengths, blank, reduction="none")

@@ -42,7 +42,7 @@ def _forward(
         for number, tensor in zip(places, tensors, strict=True):
             arguments[number] = tensor
         randomness.reseed("block", seed)
-        with device.autocast(precision):
+        with device.current().autocast(precision):
             return forward(*arguments, **options)
 
     # The block's parameters need a backward pass even if none of its inputs does.

@@ -1,6 +1,7 @@
 """Attention and positions, shared by the models with Transformer layers."""
 
 import math
+from typing import Final, Literal
 
 import paddle
 from paddle import Tensor, nn
@@ -18,6 +19,10 @@ _LARGE_SCORES = 1 << 18  # More would not stay in a core's caches.
 _FEW_QUERIES = 48
 
 KeysAndValues = tuple[Tensor, Tensor]  # each [batch, heads, length, size]
+
+# In place of a bias, it masks later positions. A fused kernel then skips them, and needs no mask.
+CAUSAL: Final = "causal"
+Bias = Tensor | Literal["causal"] | None
 
 
 def angles(positions: Tensor, width: int) -> Tensor:
@@ -44,21 +49,23 @@ def padding_bias(lengths: Tensor, like: Tensor) -> Tensor:
     return visibility_bias(real_frames(lengths, like.shape[1]), like).unsqueeze([1, 2])
 
 
-def future_bias(like: Tensor) -> Tensor:
-    """Return a [length, length] causal attention bias, which masks later positions."""
-    positions = paddle.arange(like.shape[1])
-    return (positions.unsqueeze(0) > positions.unsqueeze(1)).astype(like.dtype) * _MASKED
+def future_bias(query: Tensor) -> Tensor:
+    """Return a [n, n] attention bias for `query`, which masks later positions."""
+    positions = paddle.arange(query.shape[2])
+    return (positions.unsqueeze(0) > positions.unsqueeze(1)).astype(query.dtype) * _MASKED
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
+def attend(query: Tensor, key: Tensor, value: Tensor, bias: Bias) -> Tensor:
     """Scaled dot-product attention.
 
     `query` is [batch, heads, n, size], and `key` and `value` are [batch, heads, m, size]. `bias` is
     added to the scores, and broadcasts to [batch, 1, n, m]. The result is shaped like `query`.
     """
+    is_causal = bias is CAUSAL
     if gpu.can_fuse_attention(query):
-        bias = paddle.zeros([1, key.shape[2]]) if bias is None else bias
-        return gpu.fused_attention(query, key, value, bias)
+        return gpu.fused_attention(query, key, value, None if is_causal else bias, is_causal)
+    if is_causal:
+        bias = future_bias(query)
     query = query * query.shape[3] ** -0.5
     if bias is None and kernels.on_cpu(query) and not paddle.is_grad_enabled():
         return _attend_in_blocks(query, key, value)
@@ -113,7 +120,7 @@ class Attention(nn.Layer):
         self.value = Linear(width, width)
         self.output = Linear(width, width)
 
-    def forward(self, x: Tensor, memory: Tensor, bias: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, memory: Tensor, bias: Bias) -> Tensor:
         """[batch, n, width] attends to [batch, m, width] -> [batch, n, width]."""
         query = self.queries(x)
         key, value = self.keys_and_values(memory)
@@ -131,7 +138,7 @@ class Attention(nn.Layer):
         """[batch, m, width] -> what `mix` reads, which a decoder can keep between its steps."""
         return self._split_heads(self.key(memory)), self._split_heads(self.value(memory))
 
-    def mix(self, queries: Tensor, memory: KeysAndValues, bias: Tensor | None) -> Tensor:
+    def mix(self, queries: Tensor, memory: KeysAndValues, bias: Bias) -> Tensor:
         """[batch, heads, n, size] -> [batch, n, width]."""
         key, value = memory
         return self.output(self._join_heads(attend(queries, key, value, bias)))

@@ -16,6 +16,7 @@ from ..devices import device, randomness
 from ..distributed import ranks
 from ..errors import ReadError, Stopped
 from ..fault_points import Point, reach
+from ..modules.precision import at_least_fp32
 from ..process.environment import rank, world_size
 from ..terminal import log
 from .base import Task
@@ -104,8 +105,27 @@ def on_batch(
     work: Callable[[Batch], T],
 ) -> T:
     randomness.reseed("evaluation", numbers[0])
-    with evaluating(model):
-        return work({name: device.upload(value) for name, value in examples.batch(numbers).items()})
+    batch = {name: device.upload(value) for name, value in examples.batch(numbers).items()}
+    with evaluating(model), _in_precision(model, examples.task.recipe.train.precision):
+        return work(batch)
+
+
+@contextmanager
+def _in_precision(model: paddle.nn.Layer, precision: str) -> Iterator[None]:
+    """The model's outputs stay in fp32, because `numpy()` would turn bf16 into integers."""
+
+    def widen(value: Any) -> Any:
+        return at_least_fp32(value) if isinstance(value, paddle.Tensor) else value
+
+    def widen_outputs(layer: Any, inputs: Any, outputs: Any) -> Any:
+        return paddle.utils.map_structure(widen, outputs)
+
+    hook = model.register_forward_post_hook(widen_outputs)
+    try:
+        with device.current().autocast(precision):
+            yield
+    finally:
+        hook.remove()
 
 
 def validate(

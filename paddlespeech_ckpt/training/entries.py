@@ -72,7 +72,7 @@ def reconcile(own: dict[str, Entry]) -> dict[str, Entry]:
         # On CPUs, an extension's own calls to paddle.distributed would use the same group as the
         # heartbeats, so there can be none.
         may_be_slow = any(summary.may_be_slow for summary in summaries)
-        entry.needs_keep_alive = may_be_slow and device.on_gpu()
+        entry.needs_keep_alive = may_be_slow and device.current().is_accelerator
         entries[name] = entry
     return entries
 

@@ -10,7 +10,7 @@ from tests.support import runs
 from tests.support.processes import command, on_ranks
 from tests.support.scripts import make_updater
 
-lacks_driver = paddle.is_compiled_with_cuda() and not device.gpu_count()
+lacks_driver = paddle.is_compiled_with_cuda() and "gpu" not in device.accelerators()
 needs_a_tracer = pytest.mark.skipif(lacks_driver, reason="a GPU build cannot trace without a GPU")
 
 

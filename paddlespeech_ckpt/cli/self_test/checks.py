@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +21,23 @@ from ...tasks.spec import ModelSpec
 from . import processes
 from .worker import Training
 
-# The largest relative difference from the CPU's loss. A GPU's fp32 products may use TF32.
-TOLERANCES = {"fp32": 5e-3, "fp16": 2e-2, "bf16": 5e-2}
+
+@dataclass(frozen=True)
+class Gaps:
+    """Relative differences from the same training on the CPU."""
+
+    loss: float  # the largest in any step
+    gradient: float  # likewise, of its norm
+    change: float  # of what the training adds to the weights, as one vector
+
+
+# A GPU's fp32 products may use TF32. Adam's first steps move each weight by the sign of its
+# gradient, which rounding decides where that is almost zero. No step at all gives a change of 1.
+TOLERANCES = {
+    "fp32": Gaps(loss=5e-3, gradient=2e-2, change=0.3),
+    "fp16": Gaps(loss=2e-2, gradient=0.1, change=0.5),
+    "bf16": Gaps(loss=5e-2, gradient=0.2, change=0.7),
+}
 _STEPS = 4
 _KILLED_AT_STEP = 6
 _UTTERANCES = {"train": 16, "dev": 2}
@@ -58,7 +73,7 @@ def _write_recipes(scratch: Path) -> list[Path]:
     for name, spec in MODELS.items():
         recipe = {
             "extends": spec.small_config,
-            "data": {"train": "train.jsonl", "dev": "dev.jsonl", "batch_seconds": 4},
+            "data": _data_section(spec),
             "model": _model_section(name, spec, scratch),
             "optimizer": {"lr": 1e-4},
             "schedule": {"name": "constant", "warmup": "0 steps"},
@@ -74,6 +89,14 @@ def _write_recipes(scratch: Path) -> list[Path]:
         paths.append(scratch / f"{name}.yaml")
         paths[-1].write_text(yaml.safe_dump(recipe))
     return paths
+
+
+def _data_section(spec: ModelSpec) -> dict[str, object]:
+    section: dict[str, object] = {"train": "train.jsonl", "dev": "dev.jsonl", "batch_seconds": 4}
+    if "spec_augment" in spec.data.model_fields:
+        # Masked frames reach a fresh LayerNorm as zeros, where the gradient follows the rounding.
+        section["spec_augment"] = {"time_masks": 0}
+    return section
 
 
 def _model_section(name: str, spec: ModelSpec, scratch: Path) -> dict[str, object]:
@@ -100,7 +123,10 @@ def _training(recipe: Path, variant: str, *overrides: str, profile: str | None =
 
 
 def _references(recipe: Path) -> list[Training]:
-    return [_training(recipe, "start", "train.stop=1 step"), _training(recipe, "cpu")]
+    return [
+        _training(recipe, "start", "train.device=cpu", "train.stop=1 step"),
+        _training(recipe, "cpu", "train.device=cpu"),
+    ]
 
 
 def _check_precisions(recipe: Path) -> Iterator[Result]:
@@ -109,8 +135,9 @@ def _check_precisions(recipe: Path) -> Iterator[Result]:
     for precision, tolerance in TOLERANCES.items():
         run = _run_folder(recipe, precision)
         reference = _run_folder(recipe, "cpu")
+        start = _run_folder(recipe, "start")
         check = f"{recipe.stem} {precision}"
-        yield _judge(check, run, problem, compare_losses, reference, tolerance)
+        yield _judge(check, run, problem, compare_runs, reference, start, tolerance)
 
 
 def _check_resume(recipe: Path) -> Iterator[Result]:
@@ -156,33 +183,50 @@ def _metrics(run: Path) -> list[Mapping[str, float]]:
     return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
 
 
-def _largest_gap(run: Path, reference: Path) -> float:
-    """The largest relative difference in the loss of a step. NaN if a loss is missing."""
-    losses, expected = (
-        np.array([row.get("train/loss", math.nan) for row in _metrics(path)])
-        for path in (run, reference)
+def _largest_gap(run: Path, reference: Path, metric: str) -> float:
+    """The largest relative difference in `metric` of a step. NaN if a value is missing."""
+    found, expected = (
+        np.array([row.get(metric, math.nan) for row in _metrics(path)]) for path in (run, reference)
     )
-    return float(np.abs(losses / expected - 1).max())
+    return float(np.abs(found / expected - 1).max())
 
 
-def compare_losses(run: Path, reference: Path, tolerance: float) -> tuple[bool, str]:
-    """Whether every step of `run` has the loss of the `reference` run, and the figures."""
-    gap = _largest_gap(run, reference)
-    rows = _metrics(run)
-    detail = f"{len(rows)} steps; the loss is within {gap:.1e} of the CPU's (limit {tolerance:g})"
-    if skipped := rows[-1].get("train/skipped"):
-        detail += f"; {skipped:g} skipped"
-    return gap <= tolerance and skipped != len(rows), detail
+def _gap_of_changes(run: Path, reference: Path, start: Path) -> float:
+    """How far the runs' changes of the weights differ. NaN if neither has changed any."""
+    found, expected, before = (_last_weights(path) for path in (run, reference, start))
+    with np.errstate(all="ignore"):
+        return float(np.linalg.norm(found - expected) / np.linalg.norm(expected - before))
+
+
+def _last_weights(run: Path) -> np.ndarray:
+    arrays = folder.read(Store(run).folders()[-1]).arrays
+    names = sorted(name for name in arrays if name.partition("/")[0].endswith("_params"))
+    # BatchNorm's statistics change without the optimizer, and far more than the weights.
+    trained = [name for name in names if not name.endswith(("._mean", "._variance"))]
+    return np.concatenate([arrays[name].ravel().astype(np.float64) for name in trained])
+
+
+def compare_runs(run: Path, reference: Path, start: Path, limits: Gaps) -> tuple[bool, str]:
+    """Whether `run` has trained as `reference` has, both from the weights of `start`."""
+    gaps = Gaps(
+        loss=_largest_gap(run, reference, "train/loss"),
+        gradient=_largest_gap(run, reference, "train/grad_norm"),
+        change=_gap_of_changes(run, reference, start),
+    )
+    pairs = {name: (gap, getattr(limits, name)) for name, gap in asdict(gaps).items()}
+    figures = ", ".join(f"{name} {gap:.1e} ({limit:g})" for name, (gap, limit) in pairs.items())
+    detail = f"differs from the CPU by (at most): {figures}"
+    return all(gap <= limit for gap, limit in pairs.values()), detail
 
 
 def compare_resumed(unbroken: Path, resumed: Path, step: int) -> tuple[bool, str]:
-    """A CPU has to give equal bits. A GPU's kernels add in a varying order."""
+    """A CPU has to give equal bits. An accelerator's kernels add in a varying order."""
     ours, theirs = (folder.read(Store(run).folders()[-1]).arrays for run in (resumed, unbroken))
     if all(np.array_equal(ours[name], theirs[name]) for name in theirs):
         return True, f"resumed from step {step}; tensors equal an unbroken run's"
-    gap = _largest_gap(resumed, unbroken)
+    gap = _largest_gap(resumed, unbroken, "train/loss")
     detail = f"resumed from step {step}; tensors differ, and the loss is within {gap:.1e}"
-    return device.on_gpu() and gap <= TOLERANCES["fp32"], detail
+    return device.current().is_accelerator and gap <= TOLERANCES["fp32"].loss, detail
 
 
 def _find_memory_figures(run: Path) -> tuple[bool, str]:
@@ -192,7 +236,7 @@ def _find_memory_figures(run: Path) -> tuple[bool, str]:
 
 
 def _find_trace(run: Path) -> tuple[bool, str]:
-    kind = "Kernel" if device.on_gpu() else "Operator"
+    kind = "Kernel" if device.current().is_accelerator else "Operator"
     traces = (json.loads(path.read_bytes()) for path in run.glob("profile/*.json"))
     count = sum(event.get("cat") == kind for trace in traces for event in trace["traceEvents"])
     return count > 0, f"{count} {kind.lower()} events"

@@ -4,7 +4,7 @@ import paddle
 from paddle import Tensor, nn
 
 from ...modules.layers import Dropout, LayerNorm, Linear, TimeConv, add_to_each, gelu, project
-from ...modules.transformer import Attention, SelfAttentionBlock, future_bias, padding_bias
+from ...modules.transformer import CAUSAL, Attention, Bias, SelfAttentionBlock, padding_bias
 from .architecture import Architecture
 from .attention import Cache, CrossAttention, LayerCache
 
@@ -31,7 +31,7 @@ class DecoderBlock(Block):
         self.cross_attention = CrossAttention(width, heads, key_bias=False)
 
     def forward(  # type: ignore[override]
-        self, x: Tensor, audio: Tensor, text_bias: Tensor, audio_bias: Tensor | None
+        self, x: Tensor, audio: Tensor, text_bias: Bias, audio_bias: Tensor | None
     ) -> Tensor:
         """Read whole texts [batch, n, width], as training does."""
         if self.cross_attention.can_fold(audio, x.shape[1]):
@@ -41,7 +41,7 @@ class DecoderBlock(Block):
         return self.step(x, cache, text_bias, audio_bias)
 
     def step(
-        self, x: Tensor, cache: LayerCache, text_bias: Tensor | None, audio_bias: Tensor | None
+        self, x: Tensor, cache: LayerCache, text_bias: Bias, audio_bias: Tensor | None
     ) -> Tensor:
         """Read further tokens [hypotheses, n, width], and add them to the cache."""
         normal = self.attention_norm(x)
@@ -106,9 +106,8 @@ class TextDecoder(nn.Layer):
     def forward(self, tokens: Tensor, audio: Tensor, audio_bias: Tensor | None) -> Tensor:
         """[batch, n] -> the states [batch, n, width], each of which predicts the next token."""
         x = self._embed(tokens, 0)
-        text_bias = future_bias(x)
         for block in self.blocks:
-            x = block(x, audio, text_bias, audio_bias)
+            x = block(x, audio, CAUSAL, audio_bias)
         return self.norm(x)
 
     def start(self, audio: Tensor, audio_bias: Tensor | None, queries: int) -> Cache:
@@ -122,7 +121,7 @@ class TextDecoder(nn.Layer):
     def step(self, tokens: Tensor, cache: Cache) -> Tensor:
         """As `forward`, but after the tokens in `cache`. Only the first call may read several."""
         x = self._embed(tokens, cache.length)
-        text_bias = future_bias(x) if tokens.shape[1] > 1 else None
+        text_bias = CAUSAL if tokens.shape[1] > 1 else None
         for block, layer_cache in zip(self.blocks, cache.layers, strict=True):
             x = block.step(x, layer_cache, text_bias, cache.audio_bias)
         return self.norm(x)

@@ -12,12 +12,12 @@ if TYPE_CHECKING:
 
 
 class MemoryReport(Extension):
-    """Reports the peak GPU memory, or on a CPU the peak RSS, in MB and over all ranks."""
+    """Reports the peak memory of the device, or on a CPU the peak RSS, in MB and over all ranks."""
 
     priority = PRIORITY_WRITER - 1  # after validation, which may set the peak
     may_be_slow = False
 
     def __call__(self, trainer: "Trainer") -> None:
-        peaks = device.peak_memory()
+        peaks = device.current().peak_memory()
         for name, value in zip(peaks, ranks.highest(list(peaks.values())), strict=True):
             report(f"memory/{name}", value)

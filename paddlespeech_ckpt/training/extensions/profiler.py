@@ -46,7 +46,7 @@ class Profiler(Extension):
         self._tracer: tracing.Profiler | None = None
 
     def initialize(self, trainer: "Trainer") -> None:
-        if self.options.state == "GPU" and not device.on_gpu():
+        if self.options.state == "GPU" and not device.current().is_accelerator:
             raise InputError("profiler options: state=GPU, but this run is on the CPU. Use All.")
         self._folder = self.options.profile_path or trainer.out / "profile"
         if self.options.batch_range[0] == 0:
@@ -76,9 +76,9 @@ class Profiler(Extension):
     def _start(self) -> None:
         self._timings = self._listening.enter_context(spans.listening())
         if not self.options.timer_only:
-            targets = [] if self.options.state == "GPU" else [tracing.ProfilerTarget.CPU]
-            if self.options.state != "CPU" and device.on_gpu():
-                targets.append(tracing.ProfilerTarget.GPU)
+            targets = set() if self.options.state == "GPU" else {tracing.ProfilerTarget.CPU}
+            if self.options.state != "CPU":
+                targets.add(device.current().profiler_target())
             self._tracer = tracing.Profiler(
                 targets=targets,
                 on_trace_ready=self._write_trace,
@@ -114,7 +114,7 @@ class Profiler(Extension):
         path.write_bytes(path.read_bytes().replace(b'"span_index"', b'"span_indx"', 1))
 
     def _write_summary(self, tracer: tracing.Profiler, table: str, path: Path) -> None:
-        side = "GPU" if tracing.ProfilerTarget.GPU in tracer.targets else "CPU"
+        side = "CPU" if tracer.targets == {tracing.ProfilerTarget.CPU} else "GPU"
         order = getattr(tracing.SortedKeys, side + _PADDLE_ORDER[self.options.sorted_key])
         with redirect_stdout(StringIO()) as printed:
             tracer.summary(order, op_detail=self.options.tracer_option != "Default")

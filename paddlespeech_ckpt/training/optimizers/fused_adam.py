@@ -11,12 +11,6 @@ from .state import create_slots, rate_factor
 _CHUNK_SIZE = 1 << 16  # elements for one block of threads
 
 
-def is_available() -> bool:
-    """Whether this build has the kernel for GPUs."""
-    kernels = paddle.base.core._get_registered_phi_kernels().get("fused_adam", ())
-    return any(kernel.startswith("(GPU") for kernel in kernels)
-
-
 class FusedAdamW(paddle.optimizer.AdamW):
     """It has the state of `paddle.optimizer.AdamW`, so each resumes the other's checkpoints.
 

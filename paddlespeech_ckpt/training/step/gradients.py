@@ -1,25 +1,17 @@
-"""Sums a step's gradients over the ranks, bucket by bucket, with one GPU synchronisation.
+"""A step's gradients: accumulated, summed over the ranks by `paddle.DataParallel`, and clipped."""
 
-`paddle.DataParallel` cannot do this for a recipe. It needs a forward and a backward pass on every
-rank in every step, while here a rank may have no microbatch. So this uses the parts below it: the
-hook that reports a finished gradient, and the asynchronous all-reduce.
-"""
-
-import functools
 import math
-import weakref
-from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import paddle
-from paddle import Tensor
+from paddle import Tensor, nn
 
 from ...devices import device
 from ...distributed import ranks
-from ...errors import RunError
-from .buckets import Bucket, into_buckets
+from ...process.environment import world_size
+from .loss_scaler import LossScaler
 
 
 @dataclass(frozen=True)
@@ -34,96 +26,114 @@ class Totals:
         return all(map(math.isfinite, [*self.norms.values(), *self.losses]))
 
 
+class _DependOnAll(paddle.autograd.PyLayer):
+    """Passes a loss on, and adds nothing to any gradient. A backward pass now visits them all."""
+
+    @staticmethod
+    def forward(context: Any, loss: Tensor, *parameters: Tensor) -> Tensor:
+        context.nothing = (None,) * len(parameters)
+        context.has_graph = not loss.stop_gradient
+        return loss.clone()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return gradient if context.has_graph else None, *context.nothing
+
+
+class _Trained(nn.Layer):
+    """What `DataParallel` wraps. It waits for every parameter, and a loss may leave some out."""
+
+    def __init__(self, parameters: Sequence[Tensor]) -> None:
+        super().__init__()
+        self.trained = nn.ParameterList(parameters)
+
+    def forward(self, loss: Tensor) -> Tensor:
+        return _DependOnAll.apply(loss, *self.trained)
+
+
 class Gradients:
     """The gradients of some models. An unused parameter's is zero, on any number of ranks.
 
     Args:
         groups: each model's trained parameters.
-        overlap: start to sum a bucket as soon as the step's last backward pass has filled it.
+        precision: as in `train.precision`. In fp16 an accelerator scales the losses.
+        overlap: let an accelerator sum during its last backward pass. Otherwise a pass of weight
+            zero follows for that, as it does on a rank that has no microbatch.
     """
 
-    def __init__(self, groups: Mapping[str, Sequence[Tensor]], overlap: bool) -> None:
-        self._buckets = {name: list(into_buckets(group)) for name, group in groups.items()}
-        self._active: list[str] = []
-        self._unsent: deque[Bucket] = deque()  # Every rank sends them in this order.
-        self._waits: list[Callable[[], None]] = []
-        # A block that is recomputed and used twice reports its gradients twice in a backward pass.
-        self._reports: Counter[str] = Counter()
-        self._most_reports: Counter[str] = Counter()
-        self._is_last_pass = False
-        self._sent_early: set[str] = set()
-        self._is_spoiled = False
-        for parameter in (p for group in groups.values() for p in group if overlap):
-            # Python's garbage collector cannot see a cycle that leads through Paddle's hooks.
-            hook = functools.partial(Gradients._on_gradient, weakref.proxy(self), parameter.name)
-            parameter._register_backward_hook(hook)
+    def __init__(
+        self, groups: Mapping[str, Sequence[Tensor]], precision: str, overlap: bool
+    ) -> None:
+        self._groups = groups
+        is_accelerator = device.current().is_accelerator
+        # Gloo, which CPUs use, returns only when a sum is complete: an early start gains nothing.
+        self._overlap = overlap and is_accelerator
+        self._active: tuple[str, ...] = ()
+        self._parallel: dict[tuple[str, ...], paddle.DataParallel] = {}  # by the active models
+        self._is_summed = False
+        is_scaled = precision == "fp16" and is_accelerator
+        self.scaler = LossScaler(self._parameters_of(groups)) if is_scaled else None
 
     def begin_step(self, active: Collection[str]) -> None:
         """Set all gradients to zero. Only those of the models `active` will be summed."""
-        for buckets in self._buckets.values():
-            for bucket in buckets:
-                bucket.collect()
-                bucket.flat.zero_()
-        self._active = [name for name in self._buckets if name in active]
-        self._unsent = deque(b for name in reversed(self._active) for b in self._buckets[name])
+        for parameter in self._parameters_of(self._groups):
+            if parameter.grad is None:
+                parameter.grad = paddle.zeros_like(parameter)
+            else:
+                parameter.clear_gradient()
+        self._active = tuple(name for name in self._groups if name in active)
+        self._is_summed = world_size() == 1 or not self._active
+        if not self._is_summed and self._active not in self._parallel:
+            with ranks.collective():
+                trained = _Trained(self._parameters_of(self._active))
+                self._parallel[self._active] = paddle.DataParallel(trained)
 
-    @contextmanager
-    def backward_pass(self, is_last: bool) -> Iterator[None]:
-        """Wraps each backward pass. `is_last` says that this rank has no other in the step."""
-        self._reports.clear()
-        self._is_last_pass = is_last
-        try:
-            yield
-        finally:
-            self._is_last_pass = False
-            self._sent_early.clear()
-        self._most_reports |= self._reports
-        if self._is_spoiled:
-            raise RunError(
-                "a gradient was still growing after it had been sent to the other ranks: the model "
-                "runs a recomputed block more often in some steps than in others. Set "
-                "train.recompute to false. The same command then resumes the run."
-            )
+    def add(self, loss: Tensor, weight: float, is_last: bool) -> None:
+        """Add the gradient of `weight * loss`. `is_last` says that this rank has no other loss."""
+        # DataParallel divides the sum by the number of ranks.
+        weighted = loss.astype("float32") * (weight * world_size())
+        if self.scaler:
+            weighted = self.scaler.scaled(weighted)
+        if is_last and self._overlap and not self._is_summed:
+            weighted = self._summing(weighted)
+        weighted.backward()
 
     def finish(self, losses: Sequence[Tensor]) -> Totals:
-        """Sum the remaining buckets and this rank's `losses` over the ranks."""
+        """Sum the gradients and this rank's `losses` over the ranks, and read the results."""
+        if not self._is_summed:
+            with ranks.collective():
+                self._summing(paddle.zeros([])).backward()
         with paddle.no_grad():
-            while self._unsent:
-                self._send_next()
             totals = paddle.stack(list(losses))
             ranks.sum_in_place(totals)
-            while self._waits:
-                self._waits.pop()()
-            squares = [_square(b.flat) for name in self._active for b in self._buckets[name]]
-            numbers = iter(paddle.concat([*squares, totals]).tolist())
-        norms = {n: math.sqrt(sum(next(numbers) for _ in self._buckets[n])) for n in self._active}
-        return Totals(norms, list(numbers))
+            if self.scaler:
+                self.scaler.unscale_and_update()
+            norms = [_norm(self._groups[name]) for name in self._active]
+            numbers = paddle.concat([*norms, totals]).tolist()
+        count = len(norms)
+        return Totals(dict(zip(self._active, numbers[:count], strict=True)), numbers[count:])
 
-    def scale(self, name: str, factor: float) -> None:
-        """Multiply the gradients of the model `name` by `factor`."""
-        if factor != 1:
-            for bucket in self._buckets[name]:
-                bucket.flat.scale_(factor)
+    def clip(self, totals: Totals, limit: float) -> None:
+        """Scale each model's gradient down to the norm `limit`.
 
-    def _on_gradient(self, name: str) -> None:
-        self._reports[name] += 1
-        self._is_spoiled |= name in self._sent_early
-        while self._is_last_pass and self._unsent and self._is_full(self._unsent[0]):
-            self._sent_early.update(parameter.name for parameter in self._unsent[0].parameters)
-            self._send_next()
+        `ClipGradByGlobalNorm` does not tell the norm, which decides whether a step is skipped.
+        `clip_grad_norm_` does, but a CPU gets it wrong for large tensors, as a test shows.
+        """
+        for name, norm in totals.norms.items():
+            if norm > limit:
+                for parameter in self._groups[name]:
+                    parameter.grad.scale_(limit / norm)
 
-    def _is_full(self, bucket: Bucket) -> bool:
-        # The last parameter is usually the last to be ready, so asking it first ends the search.
-        names = (parameter.name for parameter in reversed(bucket.parameters))
-        return all(self._reports[name] >= max(1, self._most_reports[name]) for name in names)
+    def _summing(self, loss: Tensor) -> Tensor:
+        """`loss`, whose backward pass now also sums all gradients over the ranks."""
+        self._is_summed = True
+        return self._parallel[self._active](loss)
 
-    def _send_next(self) -> None:
-        bucket = self._unsent.popleft()
-        bucket.collect()
-        self._waits.append(ranks.start_sum(bucket.flat))
+    def _parameters_of(self, names: Collection[str]) -> list[Tensor]:
+        return [parameter for name in names for parameter in self._groups[name]]
 
 
-def _square(flat: Tensor) -> Tensor:
-    """The squared norm, as [1]. On a CPU, `dot` is a plain loop, which is slow and rounds badly."""
-    product = paddle.dot if device.on_gpu() else paddle.matmul
-    return product(flat, flat).reshape([1]).astype("float32")
+def _norm(parameters: Sequence[Tensor]) -> Tensor:
+    """The norm of all of their gradients, as [1]."""
+    squares = [parameter.grad.square().sum().astype("float32") for parameter in parameters]
+    return paddle.stack(squares).sum().sqrt().reshape([1]) if squares else paddle.zeros([1])

@@ -1,24 +1,50 @@
-"""Dynamic loss scaling for fp16.
+"""Paddle's dynamic loss scaling for fp16, set up for a recipe's step."""
 
-Paddle's GradScaler checks for overflow itself, which costs a second GPU synchronisation on every
-step. This one is told whether the gradients were finite, which all ranks know already.
-"""
+import io
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
+from typing import Any
 
-from dataclasses import dataclass
+import paddle
+from paddle import Tensor
 
-_GROWTH_STEPS = 2000
+_FIRST_SCALE = 2.0**14
+_LOWEST_SCALE = 1.0
 
 
-@dataclass
+class _NoUpdate(paddle.optimizer.Optimizer):
+    """Stands for all optimizers of a step, which skip it together. It changes nothing."""
+
+    def step(self) -> None:
+        pass
+
+
 class LossScaler:
-    scale: float = 2.0**14
-    good_steps: int = 0
+    """A `paddle.amp.GradScaler` for some parameters. It needs an accelerator."""
 
-    def update(self, is_finite: bool) -> None:
-        """Halve the scale after an overflow, and double it after many steps without one."""
-        self.good_steps = self.good_steps + 1 if is_finite else 0
-        if not is_finite:
-            self.scale = max(1.0, self.scale / 2)
-        elif self.good_steps == _GROWTH_STEPS:
-            self.scale = self.scale * 2
-            self.good_steps = 0
+    def __init__(self, parameters: Sequence[Tensor]) -> None:
+        self._scaler = paddle.amp.GradScaler(init_loss_scaling=_FIRST_SCALE)
+        self._all = _NoUpdate(0.0, parameters)
+        self.scale = _FIRST_SCALE
+
+    def scaled(self, loss: Tensor) -> Tensor:
+        return self._scaler.scale(loss)
+
+    def unscale_and_update(self) -> None:
+        """Undo the scaling of the gradients, and choose the next step's scale by them."""
+        self._scaler.step(self._all)
+        with redirect_stdout(io.StringIO()):  # Paddle prints each overflow, on every rank.
+            self._scaler.update()
+        self.scale = self.state_dict()["scale"]
+        # Paddle's scale has no floor. Bad data would halve it until all gradients are zero.
+        if self.scale < _LOWEST_SCALE:
+            self.set_state_dict({"scale": _LOWEST_SCALE, "good_steps": 0})
+
+    def state_dict(self) -> dict[str, Any]:
+        state = self._scaler.state_dict()
+        return {"scale": float(state["scale"][0]), "good_steps": state["incr_count"]}
+
+    def set_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.scale = state["scale"]
+        changed = {"scale": [self.scale], "incr_count": state["good_steps"]}
+        self._scaler.load_state_dict(self._scaler.state_dict() | changed)

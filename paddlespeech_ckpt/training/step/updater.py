@@ -1,6 +1,5 @@
 """The step of every recipe. It does the same arithmetic on any number of ranks."""
 
-import dataclasses
 import math
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -14,17 +13,14 @@ from ...devices.spans import span
 from ...distributed import ranks
 from ...errors import InputError
 from ...fault_points import Point, reach
-from ...process.environment import world_size
 from ..guard import StepGuard
 from ..model_updater import ModelUpdater
-from ..optimizers import fused_adam
 from ..optimizers.settings import OptimizerSettings
 from ..reporter import report
 from ..state import updater_state
 from .batch_norm import RunningStatistics
 from .freezing import freeze
 from .gradients import Gradients, Totals
-from .loss_scaler import LossScaler
 
 Losses = dict[str, paddle.Tensor]
 
@@ -35,7 +31,8 @@ class RecipeUpdater(ModelUpdater):
     `losses(batch)` returns the batch's mean losses, and "loss" is minimised. The step weights each
     batch by its number of utterances. `rate(step)` is the learning rate, and `active(step)` names
     the models to update. `before_optimizer` is called in every step, even a skipped one, before
-    anything changes a trained tensor.
+    anything changes a trained tensor. `overlap` lets an accelerator sum the gradients during the
+    backward pass, which must then visit each parameter only once.
     """
 
     def __init__(
@@ -50,6 +47,7 @@ class RecipeUpdater(ModelUpdater):
         frozen: Collection[paddle.Tensor] = (),
         seed: int,
         precision: str,
+        overlap: bool = False,
         max_skipped: int = 20,
         before_optimizer: Callable[[], None] = lambda: None,
     ) -> None:
@@ -61,17 +59,14 @@ class RecipeUpdater(ModelUpdater):
         # What takes no gradient by itself, such as a running mean, may change all the same.
         self.frozen_parameters = [parameter for parameter in frozen if not parameter.stop_gradient]
         self._trained = {name: freeze(model, frozen) for name, model in models.items()}
-        fused = device.on_gpu() and fused_adam.is_available()
+        self._device = device.current()
+        fused = self._device.has_fused_adam()
         self.optimizers = {
             name: optimizer.build(group, fused) for name, group in self._trained.items()
         }
-        # Gloo, which CPUs use, returns only when a sum is complete: an early start gains nothing.
-        overlap = device.on_gpu() and world_size() > 1
-        with _explaining_out_of_memory():
-            self._gradients = Gradients(self._trained, overlap)
+        self._gradients = Gradients(self._trained, precision, overlap)
         self._statistics = RunningStatistics(models.values())
         self._state_tensors = optimizer.state_tensors
-        self.scaler = LossScaler() if precision == "fp16" else None
         self.loss_names: list[str] = []
         self._before_optimizer = before_optimizer
         self._losses = losses
@@ -80,6 +75,7 @@ class RecipeUpdater(ModelUpdater):
         self._clip_norm = optimizer.clip_norm or math.inf
         self._seed = seed
         self._precision = precision
+        self._stored_scaler: Mapping[str, Any] | None = None
 
     def dry_run(self, last_step: int) -> None:
         """Try the batches that need most memory, changing nothing, so that a lack shows at once.
@@ -87,6 +83,8 @@ class RecipeUpdater(ModelUpdater):
         It also tells a rank that will get no microbatch what the losses are called.
         """
         self._statistics.begin_step()
+        with _explaining_out_of_memory():
+            self._gradients.begin_step(active=())
         size = sum(math.prod(p.shape) for group in self._trained.values() for p in group)
         with _explaining_out_of_memory():
             room_for_optimizers = paddle.empty([self._state_tensors * size])
@@ -122,12 +120,13 @@ class RecipeUpdater(ModelUpdater):
 
     def update_core(self, batch: Step) -> None:
         step = self.state.iteration + 1
-        scale = self.scaler.scale if self.scaler else 1.0
+        if self._gradients.scaler:
+            report("train/loss_scale", self._gradients.scaler.scale)
         self._statistics.begin_step()
         self._gradients.begin_step(self._active(step))
         # On CPUs the gradients travel over gloo, and a rank may have far less to do than another.
-        with nullcontext() if device.on_gpu() else ranks.keep_alive():
-            losses = self._accumulate(batch.microbatches, step, scale)
+        with nullcontext() if self._device.is_accelerator else ranks.keep_alive():
+            losses = self._accumulate(batch.microbatches, step)
         reach(Point.REDUCE_GRADIENTS, step=step)
         with span("reduce"):
             totals = self._gradients.finish(list(losses.values()))
@@ -135,26 +134,23 @@ class RecipeUpdater(ModelUpdater):
         for name, value in zip(losses, totals.losses, strict=True):
             report(f"train/{name}", value)
         report("train/lr", rate)
-        report("train/grad_norm", math.hypot(*totals.norms.values()) / scale)
+        report("train/grad_norm", math.hypot(*totals.norms.values()))
         report("speed/samples", batch.utterances)
         report("speed/audio_seconds", batch.seconds)
-        if self.scaler:
-            report("train/loss_scale", scale)
-            self.scaler.update(totals.is_finite)
         self._before_optimizer()
         if self.guard.admits(totals.is_finite):
             self._statistics.apply()
             with span("optimizer"):
-                self._step(totals, rate, scale)
+                self._step(totals, rate)
         if self.guard.skipped:
             report("train/skipped", self.guard.skipped)
 
-    def _accumulate(self, microbatches: list[Microbatch], step: int, scale: float) -> Losses:
+    def _accumulate(self, microbatches: list[Microbatch], step: int) -> Losses:
         totals = {name: paddle.zeros([]) for name in self.loss_names}
         for microbatch in microbatches:
             randomness.reseed(self._seed, step, microbatch.index)
             is_last = microbatch is microbatches[-1]
-            losses = self._backward(microbatch.batch, step, microbatch.share * scale, is_last)
+            losses = self._backward(microbatch.batch, step, microbatch.share, is_last)
             self._statistics.end_microbatch(microbatch.share)
             if not losses.keys() <= totals.keys():
                 raise InputError(
@@ -168,18 +164,17 @@ class RecipeUpdater(ModelUpdater):
         self, batch: Mapping[str, Any], step: int, weight: float, is_last: bool
     ) -> Losses:
         with _explaining_out_of_memory():
-            with span("forward"), device.autocast(self._precision):
+            with span("forward"), self._device.autocast(self._precision):
                 tensors = {name: device.upload(value) for name, value in batch.items()}
                 losses = self._losses(tensors | {"step": step})
             reach(Point.BACKWARD, step=step, losses=losses)
-            with span("backward"), self._gradients.backward_pass(is_last):
-                (losses["loss"].astype("float32") * weight).backward()
+            with span("backward"):
+                self._gradients.add(losses["loss"], weight, is_last)
         return {name: loss.detach().astype("float32").reshape([]) for name, loss in losses.items()}
 
-    def _step(self, totals: Totals, rate: float, scale: float) -> None:
-        for name, scaled_norm in totals.norms.items():
-            clipping = min(1.0, self._clip_norm * scale / scaled_norm) if scaled_norm else 1.0
-            self._gradients.scale(name, clipping / scale)
+    def _step(self, totals: Totals, rate: float) -> None:
+        self._gradients.clip(totals, self._clip_norm)
+        for name in totals.norms:
             self.optimizers[name].set_lr(rate)
             self.optimizers[name].step()
 
@@ -189,15 +184,17 @@ class RecipeUpdater(ModelUpdater):
 
     def counters(self) -> dict[str, Any]:
         state = super().counters()
-        if self.scaler:
-            state["loss_scaler"] = dataclasses.asdict(self.scaler)
+        scaler = self._gradients.scaler
+        if scaler or self._stored_scaler:  # A CPU keeps it for the run's next accelerator.
+            state["loss_scaler"] = scaler.state_dict() if scaler else self._stored_scaler
         return state
 
     @updater_state.built_in
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         super().set_state_dict(state_dict)
-        if self.scaler:
-            self.scaler = LossScaler(**state_dict.get("loss_scaler", {}))
+        self._stored_scaler = state_dict.get("loss_scaler")
+        if self._gradients.scaler and self._stored_scaler:
+            self._gradients.scaler.set_state_dict(self._stored_scaler)
 
 
 @contextmanager
@@ -205,7 +202,7 @@ def _explaining_out_of_memory() -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError, OSError) as error:
-        if not device.is_out_of_memory(error):
+        if not device.current().is_out_of_memory(error):
             raise
         raise InputError(
             "out of memory on one microbatch. Lower data.batch_seconds, and raise "

@@ -1,0 +1,64 @@
+"""Proves at start-up that this device sums a gradient over the ranks and applies it.
+
+Paddle runs a kernel that a device lacks on the CPU, where a result can get lost without an error.
+A run would then train on zeros, or each rank on its own, and still end well.
+"""
+
+import numpy as np
+import paddle
+
+from ...devices import device
+from ...distributed import ranks
+from ...errors import RunError
+from ...process.environment import rank, world_size
+from ..optimizers.settings import OptimizerSettings
+from .gradients import Gradients
+
+_SIGNS = np.array([1, -1, -1, 1], np.float32)
+_NORM_OF_SIGNS = 2.0
+_RATE = 0.5
+_TOLERANCE = 1e-2
+
+
+def prove_step(settings: OptimizerSettings, precision: str, overlap: bool) -> None:
+    """Train four weights for one step, as a recipe does. Raises `RunError` for a wrong result.
+
+    Rank r gives them the gradient 2 * (r + 1) * signs, in two halves. The sum is clipped to the
+    signs themselves, so that every optimizer moves the weights from 0 to -rate * signs.
+    """
+    current = device.current()
+    zeros = paddle.ParamAttr("proof_of_step", paddle.nn.initializer.Constant(0))
+    weights = paddle.create_parameter([len(_SIGNS)], "float32", attr=zeros)
+    gradients = Gradients({"proof": [weights]}, precision, overlap)
+    optimizer = settings.build([weights], current.has_fused_adam())
+    optimizer.set_lr(_RATE)
+
+    gradients.begin_step(["proof"])
+    for is_last in (False, True):
+        with current.autocast(precision):
+            loss = (weights * current.upload(_SIGNS)).sum()
+        gradients.add(loss, rank() + 1, is_last)
+    totals = gradients.finish([paddle.ones([])])
+    gradients.clip(totals, _NORM_OF_SIGNS)
+    clipped = weights.grad.numpy()
+    optimizer.step()
+
+    size = world_size()
+    results = {
+        "the sum of the losses": (totals.losses[0], size),
+        "the norm of the gradient": (totals.norms["proof"], size * (size + 1) * _NORM_OF_SIGNS),
+        "the clipped gradient": (clipped, _SIGNS),
+        "the change of the weights": (weights.numpy(), -_RATE * _SIGNS),
+    }
+
+    def check() -> None:
+        for name, (found, expected) in results.items():
+            if not np.allclose(found, expected, rtol=_TOLERANCE):
+                raise RunError(
+                    f"{current} fails a trial step with known numbers: {name} is {found}, not "
+                    f"{expected}. It would train wrongly. Install versions of Paddle, the "
+                    "device's plug-in and its driver that belong together, or set train.device "
+                    "to cpu."
+                )
+
+    ranks.each(check)
