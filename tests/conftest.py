@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from paddlespeech_ckpt.process.environment import import_paddle
 from tests.support import runs
+from tests.support.device import what_is_missing
 from tests.support.processes import ROOT, command, on_ranks
 
 _CACHE = tempfile.TemporaryDirectory()
@@ -39,6 +40,8 @@ def pytest_runtest_setup(item):
 
     if item.get_closest_marker("gpu") and "gpu" not in device.accelerators():
         pytest.skip("no CUDA device")
+    if item.get_closest_marker("simulated") and what_is_missing():
+        pytest.skip(f"the simulated device needs {what_is_missing()}")
     if item.get_closest_marker("corpus") and not runs.SHARED_DATA.is_dir():
         pytest.skip("SPEECH_CORPORA names no folder")
     device.activate("gpu" if item.get_closest_marker("gpu") else "cpu")

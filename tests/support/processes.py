@@ -1,6 +1,7 @@
 """Real processes: forked from a warm server for speed, or started by Paddle's launcher."""
 
 import faulthandler
+import functools
 import itertools
 import multiprocessing
 import os
@@ -8,8 +9,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
+from multiprocessing import forkserver
 from pathlib import Path
+from unittest import mock
 
 import psutil
 
@@ -20,7 +24,27 @@ ROOT = Path(__file__).parents[2]
 PATIENCE = 100
 
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["pytest", "tools.soak.preload"])
+_PRELOADED = ["pytest", "tools.soak.preload"]
+_context.set_forkserver_preload(_PRELOADED)
+_READ_AT_IMPORT = ("CUSTOM_DEVICE_ROOT", "SIMULATED_DEVICE_NAME", "SIMULATED_DEVICE_LACKS")
+
+
+@functools.cache
+def _server_with(variables):
+    """Paddle loads a plug-in when it is imported, so each simulated device needs its own server."""
+    server = forkserver.ForkServer()
+    server.set_forkserver_preload(_PRELOADED)
+    with mock.patch.dict(os.environ, variables):
+        server.ensure_running()
+    return server
+
+
+def _forking_for(environ):
+    variables = tuple((name, environ[name]) for name in _READ_AT_IMPORT if name in environ)
+    if not variables:
+        return nullcontext()
+    connect = _server_with(variables).connect_to_new_process
+    return mock.patch.object(forkserver, "connect_to_new_process", connect)
 
 
 @dataclass
@@ -65,7 +89,8 @@ class Process:
         self._process = _context.Process(
             target=_enter, args=(function, arguments, faults, environ, self._folder.name)
         )
-        self._process.start()
+        with _forking_for(environ):
+            self._process.start()
         self.pid = self._process.pid
 
     def read(self, name):
@@ -104,11 +129,16 @@ def fresh_cli(*arguments, env=None, cwd=None):
     return Ended(done.returncode, done.stdout.decode(), done.stderr.decode(errors="replace"))
 
 
-def on_ranks(count, function, *arguments, faults=None):
-    """Run a function on `count` ranks. `faults` maps a rank to its faults."""
+def on_ranks(count, function, *arguments, faults=None, env=None):
+    """Run a function on `count` ranks. `faults` maps a rank to its faults.
+
+    With the variables of a simulated device in `env`, each rank gets one of those.
+    """
+    env = env or {}
+    kind = env.get("SIMULATED_DEVICE_NAME", "cpu")
     processes = [
-        Process(function, *arguments, env=env, faults=(faults or {}).get(rank, ()))
-        for rank, env in enumerate(rank_environments(count))
+        Process(function, *arguments, env=env | own, faults=(faults or {}).get(rank, ()))
+        for rank, own in enumerate(rank_environments(count, kind))
     ]
     return [process.wait() for process in processes]
 

@@ -13,8 +13,11 @@ def free_ports(count: int) -> list[int]:
         return [server.getsockname()[1] for server in servers]
 
 
-def rank_environments(count: int) -> list[dict[str, str]]:
-    """Return what the launcher would tell each of `count` ranks. A single rank needs nothing."""
+def rank_environments(count: int, kind: str = "cpu") -> list[dict[str, str]]:
+    """Return what the launcher would tell each of `count` ranks. A single rank needs nothing.
+
+    `kind` is "cpu", or the name of a plug-in of which each rank gets one device.
+    """
     if count == 1:
         return [{}]
     master, *endpoints = (f"{_HOST}:{port}" for port in free_ports(count + 1))
@@ -25,7 +28,8 @@ def rank_environments(count: int) -> list[dict[str, str]]:
             "PADDLE_TRAINERS_NUM": str(count),
             "PADDLE_TRAINER_ENDPOINTS": ",".join(endpoints),
             "PADDLE_CURRENT_ENDPOINT": endpoints[rank],
-            "PADDLE_DISTRI_BACKEND": "gloo",
+            "PADDLE_DISTRI_BACKEND": "gloo" if kind == "cpu" else "xccl",
         }
+        | ({} if kind == "cpu" else {f"FLAGS_selected_{kind}s": str(rank)})
         for rank in range(count)
     ]

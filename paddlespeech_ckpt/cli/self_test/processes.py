@@ -21,7 +21,7 @@ _LAUNCHER_PREFIXES = ("PADDLE_", "FLAGS_selected_")
 
 
 def on_the_cpu(trainings: Sequence[Training]) -> str | None:
-    """Train in one process on rank zero's node, with no GPU in sight. Returns why it failed, or None."""
+    """Train in one process on rank zero's node, without a GPU. Returns why it failed, or None."""
     environ = {k: v for k, v in os.environ.items() if not k.startswith(_LAUNCHER_PREFIXES)}
     return ranks.from_rank_zero(lambda: _run(trainings, environ | {"CUDA_VISIBLE_DEVICES": ""}))
 

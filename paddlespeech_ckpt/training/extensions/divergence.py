@@ -1,6 +1,5 @@
 """Detects a diverging run, and distinguishes it from one whose loss is only noisy."""
 
-import math
 from collections import deque
 from typing import TYPE_CHECKING, Any
 
@@ -52,8 +51,6 @@ class DivergenceMonitor(Extension):
         loss = as_number(observation.get("train/loss")) or 0.0
         guard = getattr(trainer.updater, "guard", None)
         was_skipped = bool(getattr(guard, "in_a_row", 0))
-        if was_skipped and math.isfinite(loss) and observation.get("train/loss_scale", 1) > 1:
-            return  # The fp16 loss scaler finds its scale by letting gradients overflow.
         excess = self._excess(loss)
         if was_skipped or excess > 1:
             self._bad_steps += 1

@@ -1,8 +1,6 @@
 """A step's gradients: accumulated, summed over the ranks by `paddle.DataParallel`, and clipped."""
 
-import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import paddle
@@ -12,18 +10,7 @@ from ...devices import device
 from ...distributed import ranks
 from ...process.environment import world_size
 from .loss_scaler import LossScaler
-
-
-@dataclass(frozen=True)
-class Totals:
-    """The numbers of a whole step, which are the same on every rank."""
-
-    norms: dict[str, float]  # of each model's gradient
-    losses: list[float]
-
-    @property
-    def is_finite(self) -> bool:
-        return all(map(math.isfinite, [*self.norms.values(), *self.losses]))
+from .totals import Totals
 
 
 class _DependOnAll(paddle.autograd.PyLayer):
@@ -107,12 +94,13 @@ class Gradients:
             totals = paddle.stack(list(losses))
             ranks.sum_in_place(totals)
             if self.scaler:
-                self.scaler.unscale_and_update()
+                self.scaler.unscale()
             norms = [_norm(self._groups[name]) for name in self._active]
             numbers = paddle.concat([*norms, totals]).tolist()
         count = len(norms)
         return Totals(dict(zip(self._active, numbers[:count], strict=True)), numbers[count:])
 
+    @paddle.no_grad()
     def clip(self, totals: Totals, limit: float) -> None:
         """Scale each model's gradient down to the norm `limit`.
 

@@ -27,7 +27,8 @@ def prove_step(settings: OptimizerSettings, precision: str, overlap: bool) -> No
     signs themselves, so that every optimizer moves the weights from 0 to -rate * signs.
     """
     current = device.current()
-    zeros = paddle.ParamAttr("proof_of_step", paddle.nn.initializer.Constant(0))
+    name = paddle.utils.unique_name.generate("proof_of_step")  # The models' names stay the same.
+    zeros = paddle.ParamAttr(name, paddle.nn.initializer.Constant(0))
     weights = paddle.create_parameter([len(_SIGNS)], "float32", attr=zeros)
     gradients = Gradients({"proof": [weights]}, precision, overlap)
     optimizer = settings.build([weights], current.has_fused_adam())

@@ -20,7 +20,8 @@ from ..reporter import report
 from ..state import updater_state
 from .batch_norm import RunningStatistics
 from .freezing import freeze
-from .gradients import Gradients, Totals
+from .gradients import Gradients
+from .totals import Totals
 
 Losses = dict[str, paddle.Tensor]
 
@@ -120,18 +121,14 @@ class RecipeUpdater(ModelUpdater):
 
     def update_core(self, batch: Step) -> None:
         step = self.state.iteration + 1
-        if self._gradients.scaler:
-            report("train/loss_scale", self._gradients.scaler.scale)
-        self._statistics.begin_step()
-        self._gradients.begin_step(self._active(step))
-        # On CPUs the gradients travel over gloo, and a rank may have far less to do than another.
-        with nullcontext() if self._device.is_accelerator else ranks.keep_alive():
-            losses = self._accumulate(batch.microbatches, step)
-        reach(Point.REDUCE_GRADIENTS, step=step)
-        with span("reduce"):
-            totals = self._gradients.finish(list(losses.values()))
+        scaler = self._gradients.scaler
+        if scaler:
+            report("train/loss_scale", scaler.scale)
+            totals = scaler.without_overflow(lambda: self._totals(batch, step))
+        else:
+            totals = self._totals(batch, step)
         rate = self._rate(step)
-        for name, value in zip(losses, totals.losses, strict=True):
+        for name, value in zip(self.loss_names, totals.losses, strict=True):
             report(f"train/{name}", value)
         report("train/lr", rate)
         report("train/grad_norm", math.hypot(*totals.norms.values()))
@@ -144,6 +141,16 @@ class RecipeUpdater(ModelUpdater):
                 self._step(totals, rate)
         if self.guard.skipped:
             report("train/skipped", self.guard.skipped)
+
+    def _totals(self, batch: Step, step: int) -> Totals:
+        self._statistics.begin_step()
+        self._gradients.begin_step(self._active(step))
+        # On CPUs the gradients travel over gloo, and a rank may have far less to do than another.
+        with nullcontext() if self._device.is_accelerator else ranks.keep_alive():
+            losses = self._accumulate(batch.microbatches, step)
+        reach(Point.REDUCE_GRADIENTS, step=step)
+        with span("reduce"):
+            return self._gradients.finish(list(losses.values()))
 
     def _accumulate(self, microbatches: list[Microbatch], step: int) -> Losses:
         totals = {name: paddle.zeros([]) for name in self.loss_names}

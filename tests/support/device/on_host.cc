@@ -17,7 +17,8 @@ constexpr int64_t kLarge = 1 << 22;  // elements
 Memory HostMemory(size_t bytes) { return phi::memory_utils::AllocShared(phi::CPUPlace(), bytes); }
 
 void Become(phi::DenseTensor* tensor, const Memory& memory, const phi::DenseTensorMeta& meta) {
-  tensor->MoveMemoryHolder();
+  // An input whose shape alone matters has too little memory, which ResetHolder would refuse.
+  *phi::DenseTensorUtils::GetMutableMeta(tensor) = {DataType::UINT8, phi::DDim({0})};
   tensor->ResetHolder(memory);
   *phi::DenseTensorUtils::GetMutableMeta(tensor) = meta;
 }
@@ -48,11 +49,11 @@ void OnHost::AddOutput(phi::DenseTensor* tensor) {
     phi::DenseTensor trial = *tensor;  // If it does not fit, fail before the host computes it.
     device_.Alloc(&trial, trial.dtype());
   }
-  Lend(tensor);
+  Lend(tensor, true);
   if (loans_.count(tensor)) loans_[tensor].is_output = true;
 }
 
-void OnHost::Lend(phi::DenseTensor* tensor) {
+void OnHost::Lend(phi::DenseTensor* tensor, bool is_output) {
   if (!tensor || loans_.count(tensor)) return;
   Memory memory = tensor->Holder();
   phi::DenseTensorMeta meta = tensor->meta();
@@ -61,7 +62,7 @@ void OnHost::Lend(phi::DenseTensor* tensor) {
   loans_[tensor] = {memory, meta};
   Memory host;
   if (is_widened) {
-    if (tensor->initialized() && tensor->numel() * 2 + meta.offset <= memory->size()) {
+    if (memory && memory->ptr() && tensor->numel() * 2 + meta.offset <= memory->size()) {
       host = HostMemory(tensor->numel() * sizeof(float));
       auto* source = static_cast<const uint16_t*>(tensor->data());
       auto* target = static_cast<float*>(host->ptr());
@@ -69,9 +70,13 @@ void OnHost::Lend(phi::DenseTensor* tensor) {
     }
     meta.dtype = DataType::FLOAT32;
     meta.offset = 0;
-  } else if (memory) {
+  } else if (memory && memory->ptr()) {
     host = std::make_shared<phi::Allocation>(memory->ptr(), memory->size(), phi::CPUPlace());
     device_memory_[host] = memory;
+  }
+  // On a device Paddle frees more of the inputs that a gradient does not need than on the CPU.
+  if (!host && memory && !is_output && tensor->numel() > 0) {
+    host = HostMemory(meta.offset + tensor->numel() * phi::SizeOf(meta.dtype));
   }
   Become(tensor, host, meta);
 }

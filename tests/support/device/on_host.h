@@ -19,7 +19,7 @@ class OnHost {
   OnHost(const phi::CustomContext& device, bool widens) : device_(device), widens_(widens) {}
   ~OnHost();
 
-  void AddInput(const phi::DenseTensor* tensor) { Lend(const_cast<phi::DenseTensor*>(tensor)); }
+  void AddInput(phi::DenseTensor* tensor) { Lend(tensor, false); }
   void AddOutput(phi::DenseTensor* tensor);
   // Call it after the kernel. The results reach the device's memory when its stream gets there.
   void DeliverOutputs();
@@ -32,7 +32,7 @@ class OnHost {
     bool is_output = false;
   };
 
-  void Lend(phi::DenseTensor* tensor);
+  void Lend(phi::DenseTensor* tensor, bool is_output);
   void Deliver(phi::DenseTensor* tensor, Loan& loan);
   Memory DeviceMemoryFor(const Memory& host);
   void Delay(void* written, size_t bytes);
