@@ -35,9 +35,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "model", type=Path, metavar="MODEL", help="a bundle, a run, or a pretrained model"
     )
-    parser.add_argument(
-        "--device", default="auto", help="auto (default), cpu, gpu, npu, or gpu:N"
-    )
+    parser.add_argument("--device", default="auto", help="auto (default), cpu, gpu, npu, or gpu:N")
     add_trust(parser)
 
 

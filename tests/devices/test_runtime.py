@@ -82,10 +82,9 @@ def test_staging_copies_into_the_same_buffers(dtype):
 
 
 def test_memory_is_asked_of_the_active_device_whatever_the_build():
-    assert list(device.peak_memory()) == ["max_mem_resident"]
-    assert 50 < device.peak_memory()["max_mem_resident"] < 50_000
-    with pytest.raises(ValueError, match="is not there"):
-        device.resolve("gpu:99")
+    figures = device.current().peak_memory()
+    assert list(figures) == ["max_mem_resident"]
+    assert 50 < figures["max_mem_resident"] < 50_000
 
 
 def talk():

@@ -44,17 +44,10 @@ def test_a_run_of_nans_fails_with_the_checkpoints_intact(recipe, out):
     assert "Resuming from step 3" in train(recipe, out).expect(0).stderr
 
 
-def test_an_overflow_halves_the_loss_scale(recipe, out):
-    options = ("train.precision=fp16", "train.stop=4 steps", "train.log_every=1 step")
-    train(recipe, out, *options, faults=[NanLoss({2})]).expect(0)
-    assert [row["train/loss_scale"] for row in runs.history(out)] == [2**14, 2**14, 2**13, 2**13]
-
-
-def test_loss_scaling_does_not_change_the_arithmetic(recipe, unbroken, out):
-    train(recipe, out, "train.precision=fp16").expect(0)
-    for name in ("train/loss", "train/grad_norm"):
-        scaled, plain = ([row[name] for row in runs.history(run)] for run in (out, unbroken()))
-        assert scaled == pytest.approx(plain, rel=1e-5)
+def test_a_cpu_says_that_it_computes_in_fp32(recipe, unbroken, out):
+    stderr = train(recipe, out, "train.precision=fp16").expect(0).stderr
+    assert "train.precision is fp16, but cpu computes in fp32" in stderr
+    assert runs.history(out) == runs.history(unbroken())
 
 
 def test_out_of_memory_comes_before_the_first_step_and_names_the_key(recipe, out):

@@ -207,10 +207,10 @@ def test_other_threads_bring_a_notice(recipe, finished):
             "checkpoint.mode=max",
             "train.validate_every=2 steps",
         ],
-        ["train.precision=fp16", "optimizer.name=sgd"],
+        ["optimizer.name=sgd"],
         ["train.patience=3", "checkpoint.mode=max", "train.validate_every=2 steps"],
     ],
-    ids=["plateau", "loss scaler", "early stopping"],
+    ids=["plateau", "momentum", "early stopping"],
 )
 def test_state_beside_the_weights_resumes_too(recipe, tmp_path, out, overrides):
     train(recipe, tmp_path / "unbroken", *overrides).expect(0)

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paddlespeech_ckpt.devices.device import default_dtype, peak_memory, upload
+from paddlespeech_ckpt.devices.device import current, default_dtype, upload
 from paddlespeech_ckpt.modules import kernels, layers
 from paddlespeech_ckpt.modules.kernels import onednn as onednn_forms
 from paddlespeech_ckpt.modules.kernels import onednn_library as onednn
@@ -161,7 +161,7 @@ def test_what_is_not_finite_passes_without_a_warning(recwarn):
 @pytest.mark.parametrize("with_backward", [True, False])
 def test_what_a_gradient_needs_is_let_go_without_the_collector(with_backward):
     model = paddle.nn.Sequential(layers.LayerNorm(1000), layers.Linear(1000, 1))
-    x, before = paddle.ones([1, 2000, 1000]), peak_memory()["max_mem_resident"]  # 8 MB
+    x, before = paddle.ones([1, 2000, 1000]), current().peak_memory()["max_mem_resident"]  # 8 MB
     gc.disable()
     try:
         for _ in range(100):
@@ -170,7 +170,7 @@ def test_what_a_gradient_needs_is_let_go_without_the_collector(with_backward):
                 loss.backward()
     finally:
         gc.enable()
-    assert peak_memory()["max_mem_resident"] - before < 200
+    assert current().peak_memory()["max_mem_resident"] - before < 200
 
 
 def test_the_cpu_forms_leave_no_objects_behind():

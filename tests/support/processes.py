@@ -169,9 +169,9 @@ class Launcher:
     def output(self):
         return "".join(path.read_text() for path in sorted(self.logs.glob("workerlog.*")))
 
-    def wait(self):
+    def wait(self, patience=PATIENCE):
         try:
-            return Ended(self.process.wait(PATIENCE), "", self.output())
+            return Ended(self.process.wait(patience), "", self.output())
         finally:
             self.process.terminate()
 
@@ -184,8 +184,8 @@ def is_running(process):
         return False
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
+def wait_until(condition, patience=PATIENCE):
+    deadline = time.monotonic() + patience
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.02)

@@ -1,15 +1,14 @@
-"""Gradients in buckets, with and without sums that begin during the backward pass."""
+"""A step's gradients on two ranks, on CPUs and on the simulated device."""
 
 import numpy as np
 import paddle
 import pytest
 
 from paddlespeech_ckpt.distributed import ranks, rendezvous
-from paddlespeech_ckpt.errors import RunError
 from paddlespeech_ckpt.modules.recompute import recompute_blocks
 from paddlespeech_ckpt.process.environment import rank
-from paddlespeech_ckpt.training.step import buckets
 from paddlespeech_ckpt.training.step.gradients import Gradients
+from tests.support import simulated
 from tests.support.processes import on_ranks
 
 X = np.random.default_rng(0).normal(size=(3, 5, 4)).astype("float32")
@@ -20,11 +19,13 @@ class Net(paddle.nn.Layer):
         super().__init__()
         paddle.seed(0)
         self.unused = paddle.nn.Linear(4, 4)
+        self.sometimes = paddle.nn.Linear(4, 4)
         self.blocks = paddle.nn.LayerList(paddle.nn.Linear(4, 4) for _ in range(3))
 
-    def forward(self, x, rounds=1):
-        x = paddle.to_tensor(x)
-        for block in [*self.blocks] * rounds:
+    def forward(self, number):
+        x = paddle.to_tensor(X[number])
+        x = self.sometimes(x) if number == 0 else x
+        for block in [*self.blocks] * (number + 1):
             x = block(x).tanh()
         return x.square().sum()
 
@@ -34,81 +35,74 @@ def flat(net):
     return np.concatenate([part.ravel() for part in parts])
 
 
-def expected(microbatches, rounds=1):
-    """What Paddle accumulates by itself."""
+def expected():
+    """What Paddle accumulates by itself, in one process."""
     net = Net()
-    for x in microbatches:
-        net(x, rounds).backward()
+    for number in range(len(X)):
+        net(number).backward()
     return flat(net)
 
 
-def step(net, gradients, microbatches, rounds=1):
-    """The step's totals, and how many buckets had gone before the backward pass ended."""
-    gradients.begin_step(["net"])
-    for number, x in enumerate(microbatches, 1):
-        with gradients.backward_pass(is_last=number == len(microbatches)):
-            net(x, rounds).backward()
-    early = len(gradients._waits)
-    return gradients.finish([paddle.to_tensor(float(len(microbatches)))]), early
+def step(net, gradients, own, active=("net",)):
+    gradients.begin_step(active)
+    for number in own:
+        gradients.add(net(number), 1.0, is_last=number == own[-1])
+    before_finish = flat(net)
+    return gradients.finish([paddle.to_tensor(float(len(own)))]), before_finish
 
 
-@pytest.fixture
-def small_buckets(monkeypatch):
-    monkeypatch.setattr(buckets, "BUCKET_ELEMENTS", 128)  # one layer in each
-
-
-def steps_on_two_ranks():
-    buckets.BUCKET_ELEMENTS = 128
+def steps_on_two_ranks(is_accelerator):
     rendezvous.connect(60)
     for overlap in (False, True):
-        net = Net()
-        gradients = Gradients({"net": net.parameters()}, overlap)
-        for shares in ((X[:2], X[2:]), (X, X[:0]), (X[:0], X)):
-            own = shares[rank()]
-            totals, early = step(net, gradients, own)
-            assert early == (3 if overlap and len(own) else 0)  # The unused layer goes last.
-            np.testing.assert_allclose(flat(net), expected(X), atol=1e-6)
-            assert totals.losses == [3]
-            assert totals.norms["net"] == pytest.approx(np.linalg.norm(expected(X)), rel=1e-5)
-            assert len(set(ranks.gather(flat(net).tobytes()))) == 1
-    print("checked")
+        net, other = Net(), Net()
+        if not overlap:
+            recompute_blocks(net, "fp32")
+        groups = {"net": net.parameters(), "other": other.parameters()}
+        gradients = Gradients(groups, "fp32", overlap)
+        for shares in (([0, 1], [2]), ([0, 1, 2], []), ([], [2, 1, 0])):
+            for active in (["net"], ["net", "other"]):
+                own = shares[rank()]
+                totals, before_finish = step(net, gradients, own, active)
+                np.testing.assert_allclose(flat(net), expected(), atol=1e-5)
+                is_summed_early = np.array_equal(before_finish, flat(net))
+                assert is_summed_early == bool(overlap and is_accelerator and own)
+                assert totals.losses == [3]
+                norms = {"net": np.linalg.norm(expected()), "other": 0}
+                assert totals.norms == pytest.approx({name: norms[name] for name in active})
+                assert len(set(ranks.gather(flat(net).tobytes()))) == 1
 
 
-def test_two_ranks_get_the_sum_even_if_one_has_no_microbatch():
-    for ended in on_ranks(2, steps_on_two_ranks):
-        assert "checked" in ended.expect(0).stdout
+def test_two_ranks_get_the_sum_whatever_each_has_used():
+    for ended in on_ranks(2, steps_on_two_ranks, False):
+        ended.expect(0)
 
 
-def test_gradients_lie_in_their_bucket_and_are_not_copied():
-    net = Net()
-    (bucket,) = buckets.into_buckets(net.parameters())
-    net(X[0]).backward()
-    assert float(bucket.flat.abs().sum()) == pytest.approx(np.abs(expected(X[:1])).sum())
-    bucket.flat.scale_(2.0)
-    np.testing.assert_allclose(flat(net), 2 * expected(X[:1]))
+@pytest.mark.simulated
+def test_two_devices_get_that_sum_during_the_last_backward_pass():
+    simulated.call(steps_on_two_ranks, True, ranks=2)
 
 
 @pytest.mark.parametrize("set_to_zero", [True, False])
-def test_an_extension_may_clear_the_gradients(small_buckets, set_to_zero):
+def test_an_extension_may_clear_the_gradients(set_to_zero):
     net = Net()
-    gradients = Gradients({"net": net.parameters()}, overlap=True)
+    gradients = Gradients({"net": net.parameters()}, "fp32", overlap=False)
+    norm = np.linalg.norm(expected())
     for _ in range(3):
-        totals, _ = step(net, gradients, X)
-        gradients.scale("net", 0.5)
-        assert totals.norms["net"] == pytest.approx(np.linalg.norm(expected(X)), rel=1e-5)
-        np.testing.assert_allclose(flat(net), expected(X) / 2, atol=1e-6)
+        totals, _ = step(net, gradients, [0, 1, 2])
+        gradients.clip(totals, norm / 2)
+        assert totals.norms["net"] == pytest.approx(norm, rel=1e-5)
+        np.testing.assert_allclose(flat(net), expected() / 2, atol=1e-5)
         for parameter in net.parameters():
             parameter.clear_gradient(set_to_zero)
 
 
-def test_a_block_that_is_recomputed_twice_is_sent_after_both_parts(small_buckets):
-    net = Net()
-    recompute_blocks(net, "fp32")
-    gradients = Gradients({"net": net.parameters()}, overlap=True)
-    with gradients.backward_pass(is_last=False):  # as the dry run does
-        net(X[0], rounds=2).backward()
-    totals, early = step(net, gradients, X[:1], rounds=2)
-    assert early == 3
-    assert totals.norms["net"] == pytest.approx(np.linalg.norm(expected(X[:1], 2)), rel=1e-5)
-    with pytest.raises(RunError, match=r"train\.recompute"):
-        step(net, gradients, X[:1], rounds=3)
+def test_the_norm_of_a_large_tensor_is_right_where_paddles_clipping_is_not():
+    """This is why `Gradients` does not call `clip_grad_norm_`."""
+    values = np.random.default_rng(0).standard_normal(1 << 24, np.float32)
+    table = paddle.create_parameter(values.shape, "float32", is_bias=True)
+    gradients = Gradients({"net": [table]}, "fp32", overlap=False)
+    gradients.begin_step(["net"])
+    gradients.add((table * paddle.to_tensor(values)).sum(), 1.0, is_last=True)
+    exact = np.linalg.norm(values.astype(np.float64))
+    assert gradients.finish([paddle.zeros([])]).norms["net"] == pytest.approx(exact, rel=1e-4)
+    assert paddle.nn.utils.clip_grad_norm_(table, 1e9).item() != pytest.approx(exact, rel=1e-3)
