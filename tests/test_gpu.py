@@ -131,8 +131,10 @@ def test_attention_is_fused_and_agrees_with_the_cpu(precision):
 
     def compute():
         attention, x = with_fixed_weights(Attention(64, 2, rotary=True)), normal(3, 301, 64)
-        with device.autocast(precision):
-            assert gpu_forms.can_fuse_attention(x[:, None, :, :32]) == device.on_gpu()
+        with device.current().autocast(precision):
+            assert (
+                gpu_forms.can_fuse_attention(x[:, None, :, :32]) == device.current().is_accelerator
+            )
             y = attention(x, x, padding_bias(paddle.to_tensor([301, 140, 9]), x)).astype("float32")
         (y * y).sum().backward()
         return y, x.grad

@@ -26,6 +26,12 @@ def test_no_run_is_lost_on_any_task_or_on_two_ranks():
     assert int(table["lost rank"][-1]) > 0
 
 
+@pytest.mark.simulated
+def test_no_run_is_lost_on_two_simulated_devices():
+    done = soak("--faults=6", "--tasks=asr", "--simulated")
+    assert done.returncode == 0, done.stderr
+
+
 def test_a_run_that_cannot_find_its_checkpoints_fails(tmp_path):
     # Python imports this in every process of the soak test. It hides all checkpoints.
     (tmp_path / "sitecustomize.py").write_text(

@@ -5,22 +5,17 @@ import os
 from dataclasses import asdict
 
 import numpy as np
-import paddle
 import pytest
 
 from paddlespeech_ckpt import load_model
-from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.cli.self_test.checks import Gaps, compare_runs
 from paddlespeech_ckpt.cli.self_test.worker import Training
-from paddlespeech_ckpt.devices.device import input_for
-from paddlespeech_ckpt.inference.recogniser import Recogniser
-from paddlespeech_ckpt.inference.voice import Voice
 from paddlespeech_ckpt.models.table import MODELS
-from paddlespeech_ckpt.models.whisper.network import Whisper
 from paddlespeech_ckpt.recipe.loading import load_recipe
 from tests.support import runs, simulated
 from tests.support.device import environment
 from tests.support.processes import ROOT, Launcher, cli
+from tests.support.using import use
 
 pytestmark = [pytest.mark.simulated, pytest.mark.slow]
 
@@ -39,8 +34,7 @@ TINY["hifigan"] = """\
 extends: vocoder/hifigan_small
 data: {train: train.jsonl, dev: dev.jsonl, test: test.jsonl, sample_rate: 4000, mel_bins: 12,
   n_fft: 128, hop_length: 32, batch_seconds: 0.4, crop_seconds: 0.2}
-model: {channels: 8, upsample_scales: [8, 4], block_kernels: [3], block_dilations: [[1]],
-  discriminator: {scale_channels: [4, 4], periods: [3], period_channels: [2, 2]}}
+model: {channels: 8, upsample_scales: [8, 4], block_kernels: [3], block_dilations: [[1]]}
 train: {microbatches: 2}
 """
 COMMON = ("train.log_every=1 step", "checkpoint.keep_best=0", "train.ema=0.9", "optimizer.lr=1e-4")
@@ -53,12 +47,11 @@ OWN = {
     "u2": (*NO_MASKS, "model.planes=8"),
     "whisper": NO_MASKS,
     "wav2vec2": ("model.dropout=0",),
-    "fastspeech2": ("model.dropout=0",),
+    "fastspeech2": ("model.dropout=0", "model.predictor_width=32"),
     "vits": ("model.dropout=0", "gan.warmup_steps=1"),
     "vocos": ("gan.warmup_steps=1",),
     "hifigan": ("gan.warmup_steps=1",),
 }
-AUDIO = runs.SAMPLE / "audio/test_000.ogg"
 
 
 class Runs:
@@ -68,9 +61,9 @@ class Runs:
         self.recipe = runs.write_recipe(folder, TINY[name])
         assert load_recipe(str(self.recipe)).model.name == name
         self.start, self.cpu = folder / "start", folder / "cpu"
-        shared = (*COMMON, *OWN[name], "train.device=cpu")
+        shared = (*COMMON, *OWN[name], *overrides, "train.device=cpu")
         runs.train(self.recipe, self.start, *shared, "train.stop=1 step").expect(0)
-        self.overrides = (*shared, *overrides, "train.stop=3 steps")
+        self.overrides = (*shared, "train.stop=3 steps")
         arguments = runs.train_arguments(self.recipe, self.cpu, *self.overrides)
         cli(*arguments, "--init-from", self.start).expect(0)
 
@@ -121,25 +114,6 @@ def test_lora_and_recompute(tmp_path):
     model = Runs(tmp_path, "whisper", "train.lora={rank: 2}", "train.recompute=true")
     for precision, run in model.train_under_the_launcher("0,1").items():
         model.assert_agrees(run, precision)
-
-
-def use(model):
-    """Numbers from the public use of a loaded model."""
-    if isinstance(model, Recogniser) and isinstance(model.model, Whisper):
-        model.transcribe(AUDIO)
-        features = np.random.default_rng(0).normal(size=(1, 40, model.frontend.extract.bins))
-        inputs = (input_for(model.model, x) for x in (features, [40], [[1, 2, 3]]))
-        return model.model(*inputs).astype("float32").numpy()
-    if isinstance(model, Recogniser):
-        model.transcribe(AUDIO)
-        samples = read_audio(AUDIO, model.frontend.data.sample_rate)
-        features = model.frontend(model.frontend.extract(samples))
-        logits, _ = model.model(*(input_for(model.model, [x]) for x in (features, len(features))))
-        return paddle.nn.functional.log_softmax(logits.astype("float32")).numpy()
-    if isinstance(model, Voice):
-        # Rounding may move a boundary by a frame, so frames cannot be compared one by one.
-        return model.mel(model.synthesize("one two", speed=0.3)).mean(0)
-    return model(model.mel(read_audio(AUDIO, model.sample_rate)))
 
 
 def loads_in_each_type(run):

@@ -16,12 +16,18 @@ pytestmark = pytest.mark.simulated
 
 def test_missing_kernels_change_no_number(recipe, tmp_path):
     """Paddle then computes on the CPU, and gives each result that was to be in place new memory."""
-    lacking = ("add", "scale", "fill", "adamw", "fused_adam", "lerp", "assign")
+    lacking = ("scale", "fill", "adamw", "fused_adam", "lerp", "assign")
     for name, lacks in {"whole": (), "lacking": lacking}.items():
         options = ("train.stop=4 steps", "optimizer.clip_norm=1")
         simulated.expect(simulated.train(recipe, tmp_path / name, *options, ranks=2, lacks=lacks))
     found, expected = (runs.history(tmp_path / name) for name in ("lacking", "whole"))
     assert found == [pytest.approx(row, rel=1e-4) for row in expected]
+
+
+def test_a_device_on_which_paddle_accumulates_wrongly_is_refused(recipe, out):
+    """Without this one kernel, Paddle adds gradients without an error, but not the right ones."""
+    ended = simulated.expect(simulated.train(recipe, out, lacks=["add"]), 1)
+    assert "npu:0 fails a trial step with known numbers" in ended.stderr
 
 
 class Without:

@@ -89,7 +89,7 @@ class LateWriter:
 @pytest.mark.parametrize("fails", [False, True], ids=["to the end", "with a failed step"])
 def test_a_checkpoint_holds_its_own_step_although_training_goes_on(recipe, tmp_path, fails):
     options = ("train.stop=4 steps", "checkpoint={every: 2 steps, keep_best: 0, on_error: true}")
-    error = [At(Point.BACKWARD, Raise(RuntimeError("a bug")), step=4)] * fails
+    error = [At(Point.REDUCE_GRADIENTS, Raise(RuntimeError("a bug")), step=4)] * fails
     saved = {}
     for name, timing in {"late": LateWriter(), "at once": CopyAtOnce()}.items():
         ended = simulated.train(recipe, tmp_path / name, *options, faults={0: [timing, *error]})

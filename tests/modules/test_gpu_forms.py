@@ -13,13 +13,13 @@ from paddlespeech_ckpt.models.fastspeech2.aligner import Aligner
 from paddlespeech_ckpt.modules import ctc, kernels, monotonic
 from paddlespeech_ckpt.modules.kernels import gpu as gpu_forms
 from paddlespeech_ckpt.modules.kernels import monotonic_gpu
-from paddlespeech_ckpt.modules.transformer import future_bias, padding_bias
+from paddlespeech_ckpt.modules.transformer import padding_bias
 
 T = paddle.to_tensor
 
 
 def as_on_a_gpu():
-    return mock.patch.object(kernels, "on_gpu", return_value=True)
+    return mock.patch.multiple(kernels, on_accelerator=lambda x: True, on_cuda=lambda x: True)
 
 
 def assert_alignments_agree(frames, tokens, seed, spread=1):
@@ -85,14 +85,14 @@ def test_ctc_goes_to_the_host_above_639_labels_and_keeps_its_gradient(labels, on
 
 
 @pytest.mark.skipif(paddle.__version__ < "3", reason="Paddle 2 has this operator for GPUs only")
-@pytest.mark.parametrize("hidden", ["padding", "future"])
+@pytest.mark.parametrize("hidden", ["nothing", "padding", "future"])
 def test_fused_attention_hands_paddle_the_layout_that_it_expects(hidden):
-    queries = 4 if hidden == "padding" else 7
+    queries = 7 if hidden == "future" else 4
     rng = np.random.default_rng(0)
     query, key, value = (rng.standard_normal((2, 3, n, 8), np.float32) for n in (queries, 7, 7))
-    like = paddle.ones([2, 7])
-    bias = padding_bias(T([7, 2]), like) if hidden == "padding" else future_bias(like)
-    weights = np.exp(query @ key.swapaxes(2, 3) / 8**0.5 + bias.numpy())
+    bias = padding_bias(T([7, 2]), paddle.ones([2, 7])) if hidden == "padding" else None
+    weights = np.exp(query @ key.swapaxes(2, 3) / 8**0.5 + (0 if bias is None else bias.numpy()))
+    weights = np.tril(weights) if hidden == "future" else weights
     expected = weights / weights.sum(-1, keepdims=True) @ value
-    found = gpu_forms.fused_attention(T(query), T(key), T(value), bias)
+    found = gpu_forms.fused_attention(T(query), T(key), T(value), bias, hidden == "future")
     np.testing.assert_allclose(found, expected, atol=1e-5)

@@ -1,4 +1,6 @@
-"""Runs the models' GPU forms on a CPU, in the types that a GPU would use, and records the kernels.
+"""Records which of CUDA's kernels the models would call, and stands in for FlashAttention.
+
+The simulated device in `device/` shows everything else. It has the CPU's list of kernels.
 
 Paddle turns mixed precision off on a CPU, which has few half-precision kernels. So every operator
 is intercepted here. Its inputs are cast by Paddle's O1 rule and Paddle's own lists; it is computed
@@ -23,6 +25,8 @@ from paddle.base import core
 from paddle.base.framework import _dygraph_tracer
 
 from paddlespeech_ckpt.devices import device
+from paddlespeech_ckpt.devices.cpu import Cpu
+from paddlespeech_ckpt.devices.cuda import Cuda
 from paddlespeech_ckpt.modules import kernels
 from paddlespeech_ckpt.modules.kernels import gpu as gpu_forms
 
@@ -75,8 +79,12 @@ def _convert(value, sources, target):
 def _flash_attention(query, key, value, _seed, mask, dropout, is_causal, *_):
     """Stands in for a kernel that no CPU has, with the shapes that the real one insists on."""
     batch, queries, _heads, size = query.shape
-    assert mask.shape == [batch, 1, queries, key.shape[1]]
-    assert (size % 8, dropout, is_causal, mask.stop_gradient) == (0, 0, False, True)
+    assert (size % 8, dropout) == (0, 0)
+    if mask is None:
+        mask = paddle.full([queries, key.shape[1]], -1e4 * is_causal).triu(1)
+    else:
+        assert mask.shape == [batch, 1, queries, key.shape[1]]
+        assert (is_causal, mask.stop_gradient) == (False, True)
     query, key, value = (x.transpose([0, 2, 1, 3]) for x in (query, key, value))
     scores = paddle.matmul(query, key, transpose_y=True) / size**0.5 + mask
     mixed = paddle.matmul(paddle.nn.functional.softmax(scores), value)
@@ -187,10 +195,11 @@ class SimulatedGpu:
         # `tolist`, `item`, `float` and `bool` all end in one of these.
         for name in ("numpy", "_getitem_from_offset", "cpu"):
             yield Tensor, name, self._counting("values", getattr(Tensor, name))
-        yield device, "autocast", autocast
-        yield device, "activate", lambda name: "gpu:0"
+        yield Cpu, "autocast", lambda _, precision: autocast(precision)
+        yield device, "activate", lambda name: Cuda("gpu")
         yield kernels, "on_cpu", lambda x: False
-        yield kernels, "on_gpu", lambda x: True
+        yield kernels, "on_accelerator", lambda x: True
+        yield kernels, "on_cuda", lambda x: True
         yield paddle.device.cuda, "get_device_capability", lambda: (8, 0)
 
 

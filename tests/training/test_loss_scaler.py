@@ -78,7 +78,8 @@ def test_a_run_skips_only_bad_data_and_resumes_with_its_scale(recipe, out, tmp_p
     assert [row.get("train/skipped", 0) for row in history] == [0] * 8 + [1] * 4
     train(out, *kill_at_step(5))
     simulated.expect(train(out))
-    runs.assert_same_run(out, tmp_path / "unbroken")
+    assert runs.history(out) == history
+    runs.assert_same_tensors(out / "model", tmp_path / "unbroken/model")
 
 
 def test_a_cpu_keeps_the_scale_for_the_next_accelerator(recipe, out):

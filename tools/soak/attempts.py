@@ -33,6 +33,7 @@ class Setup:
 
     recipe: Path
     ranks: int
+    device: str  # its kind
     skipped_steps: range  # their loss is NaN in every attempt, as that of a bad batch would be
 
     @property
@@ -61,7 +62,7 @@ def attempt(setup: Setup, out: Path, strikes: Sequence[Strike] = ()) -> Attempt:
     reader, writer = _context.Pipe(duplex=False)
     processes = [
         _context.Process(target=_train, args=(setup, out, strikes, rank, environ, observed, writer))
-        for rank, environ in enumerate(rank_environments(setup.ranks))
+        for rank, environ in enumerate(rank_environments(setup.ranks, setup.device))
     ]
     with reader:
         with writer:
@@ -102,7 +103,8 @@ def _train(
     os.environ.update(environ)
     os.environ.pop(WEBHOOK_VARIABLE, None)  # Nobody wants an alert for each of these faults.
     _Injector(setup, strikes, rank, observed).install()
-    sys.exit(main(["train", str(setup.recipe), f"--out={out}", f"--set=data.cache={setup.cache}"]))
+    overrides = [f"--set=data.cache={setup.cache}", f"--set=train.device={setup.device}"]
+    sys.exit(main(["train", str(setup.recipe), f"--out={out}", *overrides]))
 
 
 class _Injector:

@@ -26,7 +26,8 @@ _ROUNDS = (
 
 
 class Campaign:
-    def __init__(self, folder: Path, tasks: Sequence[str], seed: int) -> None:
+    def __init__(self, folder: Path, tasks: Sequence[str], seed: int, device: str) -> None:
+        self._device = device
         self.counts: dict[str, Counter[Fault]] = {task: Counter() for task in tasks}
         self.runs = 0
         self.failures: list[str] = []
@@ -43,7 +44,12 @@ class Campaign:
         for (ranks, has_burst), task in itertools.cycle(itertools.product(_ROUNDS, self._recipes)):
             if self.faults >= faults:
                 return
-            setup = Setup(self._recipes[task], ranks, _SKIPPED_BURST if has_burst else range(0))
+            setup = Setup(
+                recipe=self._recipes[task],
+                ranks=ranks if self._device == "cpu" else 2,
+                device=self._device,
+                skipped_steps=_SKIPPED_BURST if has_burst else range(0),
+            )
             self._run_one(task, setup, min(most_per_run, faults - self.faults))
             print(f"{self.faults} faults, {len(self.failures)} failed runs", file=sys.stderr)
 

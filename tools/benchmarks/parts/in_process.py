@@ -25,7 +25,7 @@ _WIDTH = 1024
 
 
 def _wait_for_device() -> None:
-    if device.on_gpu():
+    if device.current().is_accelerator:
         paddle.device.synchronize()
 
 
