@@ -1,7 +1,7 @@
 """Attention and positions, shared by the models with Transformer layers."""
 
 import math
-from typing import Final, Literal
+from typing import Final, Literal, TypeAlias
 
 import paddle
 from paddle import Tensor, nn
@@ -22,7 +22,7 @@ KeysAndValues = tuple[Tensor, Tensor]  # each [batch, heads, length, size]
 
 # In place of a bias, it masks later positions. A fused kernel then skips them, and needs no mask.
 CAUSAL: Final = "causal"
-Bias = Tensor | Literal["causal"] | None
+Bias: TypeAlias = Tensor | Literal["causal"] | None
 
 
 def angles(positions: Tensor, width: int) -> Tensor:

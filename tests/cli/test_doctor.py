@@ -1,6 +1,7 @@
 import re
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -66,7 +67,7 @@ def test_a_device_that_changes_no_weight_fails_although_its_losses_agree(recipe,
     passes, figures = checks.compare_runs(stuck, sound, start, checks.TOLERANCES["bf16"])
     assert not passes
     assert "change 1.0e+00" in figures
-    assert checks.compare_runs(stuck, sound, start, checks.Gaps(1e-3, 1e-3, change=2))[0]
+    assert checks.compare_runs(stuck, sound, start, replace(checks.TOLERANCES["bf16"], change=2))[0]
     assert not checks.compare_runs(stuck, stuck, start, checks.TOLERANCES["bf16"])[0]
 
 

@@ -16,6 +16,7 @@ from paddlespeech_ckpt.job import assembly
 from paddlespeech_ckpt.job.resume.plan import ResumePlan
 from paddlespeech_ckpt.job.setup import set_up
 from paddlespeech_ckpt.models.fastspeech2 import network as fastspeech2
+from paddlespeech_ckpt.modules.alignment import alignment_path
 from paddlespeech_ckpt.modules.kernels import gpu as gpu_forms
 from paddlespeech_ckpt.modules.transformer import Attention, padding_bias
 from paddlespeech_ckpt.recipe.loading import load_recipe
@@ -102,7 +103,7 @@ def test_frame_positions_are_exact_in_a_long_utterance(gpu, precision):
     assert durations.sum() > 2048
     counts = paddle.to_tensor(durations[None], "float32")
     with autocast(precision):
-        path = fastspeech2.alignment(counts, int(durations.sum()))
+        path = alignment_path(counts, int(durations.sum()))
         found = fastspeech2._progress(path, counts)[0].numpy()
     angles = np.concatenate([(np.arange(n) + 0.5) / n * math.pi for n in durations])
     np.testing.assert_allclose(found, 4 * np.stack([np.cos(angles), np.sin(angles)], 1), atol=1e-5)

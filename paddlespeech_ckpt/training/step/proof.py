@@ -6,6 +6,7 @@ A run would then train on zeros, or each rank on its own, and still end well.
 
 import numpy as np
 import paddle
+from numpy.typing import ArrayLike
 
 from ...devices import device
 from ...distributed import ranks
@@ -45,7 +46,7 @@ def prove_step(settings: OptimizerSettings, precision: str, overlap: bool) -> No
     optimizer.step()
 
     size = world_size()
-    results = {
+    results: dict[str, tuple[ArrayLike, ArrayLike]] = {
         "the sum of the losses": (totals.losses[0], size),
         "the norm of the gradient": (totals.norms["proof"], size * (size + 1) * _NORM_OF_SIGNS),
         "the clipped gradient": (clipped, _SIGNS),
@@ -56,8 +57,8 @@ def prove_step(settings: OptimizerSettings, precision: str, overlap: bool) -> No
         for name, (found, expected) in results.items():
             if not np.allclose(found, expected, rtol=_TOLERANCE):
                 raise RunError(
-                    f"{current} fails a trial step with known numbers: {name} is {found}, not "
-                    f"{expected}. It would train wrongly. Install versions of Paddle, the "
+                    f"{current} fails a trial step with known numbers: {name} is {found!s}, not "
+                    f"{expected!s}. It would train wrongly. Install versions of Paddle, the "
                     "device's plug-in and its driver that belong together, or set train.device "
                     "to cpu."
                 )
