@@ -3,8 +3,8 @@ import dataclasses
 import pytest
 
 from paddlespeech_ckpt import InputError
+from paddlespeech_ckpt.devices.cuda import Cuda
 from paddlespeech_ckpt.devices.gpu_install import Build, check_build, has_kernels
-from paddlespeech_ckpt.training.optimizers import fused_adam
 
 LIBRARIES = ("cublas", "cudnn", "curand", "cufft")
 
@@ -47,4 +47,4 @@ def _no_such_library(path):
 def test_the_cuda_11_wheel_is_refused_on_an_h100_and_has_the_fused_optimizer():
     with pytest.raises(InputError, match=r"(?s)2\.6\.2 has no kernels for the H100.*/cu126/"):
         check_build(Build.installed(), "H100", 90, needs_nccl=False)
-    assert fused_adam.is_available()
+    assert Cuda("gpu").has_fused_adam()

@@ -5,7 +5,6 @@ import shutil
 import signal
 import socket
 
-import paddle
 import pytest
 
 from paddlespeech_ckpt.distributed import heartbeat
@@ -77,21 +76,22 @@ def test_microbatches_default_to_the_ranks_at_first_start(recipe, out):
 
 
 def train_and_print_weights(*arguments):
+    import paddle
+
     from paddlespeech_ckpt import Trainer
     from tests.support.scripts import weights
 
-    run, forward, sums = Trainer.run, paddle.DataParallel.forward, []
+    run, all_reduce, reductions = Trainer.run, paddle.distributed.all_reduce, []
 
-    def count(*arguments):
-        sums.append(arguments)
-        return forward(*arguments)
+    def count(tensor, *rest, **options):
+        reductions.append(tensor.shape[0] > 100)  # the gradients, not a loss or a decision
+        return all_reduce(tensor, *rest, **options)
 
     def run_and_print(trainer):
-        paddle.DataParallel.forward = count
         run(trainer)
-        print(len(sums), b"".join(weights(trainer.updater)).hex())
+        print(sum(reductions), b"".join(weights(trainer.updater)).hex())
 
-    Trainer.run = run_and_print
+    Trainer.run, paddle.distributed.all_reduce = run_and_print, count
     return command(*arguments)
 
 

@@ -15,6 +15,7 @@ fall back to fp32, so that the same check serves `load_model(dtype=...)`, which 
 import collections
 import functools
 import re
+import sys
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
@@ -200,6 +201,11 @@ class SimulatedGpu:
         yield kernels, "on_cpu", lambda x: False
         yield kernels, "on_accelerator", lambda x: True
         yield kernels, "on_cuda", lambda x: True
+        yield (
+            sys.modules["paddle.nn.functional.flash_attention"],
+            "_select_sdp",
+            lambda _: "flash_attn",
+        )
         yield paddle.device.cuda, "get_device_capability", lambda: (8, 0)
 
 

@@ -1,10 +1,11 @@
-"""A step's gradients: accumulated, summed over the ranks by `paddle.DataParallel`, and clipped."""
+"""A step's gradients: accumulated, summed over the ranks by Paddle, and clipped."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import paddle
 from paddle import Tensor, nn
+from paddle.distributed.fleet.utils.hybrid_parallel_util import fused_allreduce_gradients
 
 from ...devices import device
 from ...distributed import ranks
@@ -44,8 +45,8 @@ class Gradients:
     Args:
         groups: each model's trained parameters.
         precision: as in `train.precision`. In fp16 an accelerator scales the losses.
-        overlap: let an accelerator sum during its last backward pass. Otherwise a pass of weight
-            zero follows for that, as it does on a rank that has no microbatch.
+        overlap: let accelerators sum during their last backward pass, through `DataParallel`.
+            Otherwise Paddle's `fused_allreduce_gradients` sums after it.
     """
 
     def __init__(
@@ -53,7 +54,7 @@ class Gradients:
     ) -> None:
         self._groups = groups
         is_accelerator = device.current().is_accelerator
-        # Gloo, which CPUs use, returns only when a sum is complete: an early start gains nothing.
+        # Gloo, which CPUs use, blocks the backward pass, and aborts in it if a peer is lost.
         self._overlap = overlap and is_accelerator
         self._active: tuple[str, ...] = ()
         self._parallel: dict[tuple[str, ...], paddle.DataParallel] = {}  # by the active models
@@ -70,14 +71,14 @@ class Gradients:
                 parameter.clear_gradient()
         self._active = tuple(name for name in self._groups if name in active)
         self._is_summed = world_size() == 1 or not self._active
-        if not self._is_summed and self._active not in self._parallel:
+        if self._overlap and not self._is_summed and self._active not in self._parallel:
             with ranks.collective():
                 trained = _Trained(self._parameters_of(self._active))
                 self._parallel[self._active] = paddle.DataParallel(trained)
 
     def add(self, loss: Tensor, weight: float, is_last: bool) -> None:
         """Add the gradient of `weight * loss`. `is_last` says that this rank has no other loss."""
-        # DataParallel divides the sum by the number of ranks.
+        # Paddle divides the sum by the number of ranks.
         weighted = loss.astype("float32") * (weight * world_size())
         if self.scaler:
             weighted = self.scaler.scaled(weighted)
@@ -89,7 +90,7 @@ class Gradients:
         """Sum the gradients and this rank's `losses` over the ranks, and read the results."""
         if not self._is_summed:
             with ranks.collective():
-                self._summing(paddle.zeros([])).backward()
+                self._sum_now()
         with paddle.no_grad():
             totals = paddle.stack(list(losses))
             ranks.sum_in_place(totals)
@@ -111,6 +112,12 @@ class Gradients:
             if norm > limit:
                 for parameter in self._groups[name]:
                     parameter.grad.scale_(limit / norm)
+
+    def _sum_now(self) -> None:
+        if self._overlap:  # This rank had no microbatch, so it joins with a loss of weight zero.
+            self._summing(paddle.zeros([])).backward()
+        else:
+            fused_allreduce_gradients(self._parameters_of(self._active), None)
 
     def _summing(self, loss: Tensor) -> Tensor:
         """`loss`, whose backward pass now also sums all gradients over the ranks."""
