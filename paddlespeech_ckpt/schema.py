@@ -152,6 +152,11 @@ class Recipe(Section):
         """`checkpoint.metric`, which reading a recipe fills in with the task's default."""
         return self.checkpoint.metric or ""
 
+    @property
+    def has_own_task(self) -> bool:
+        """Whether `task` names a class of the user's, whose code may do anything."""
+        return ":" in self.task
+
     def __eq__(self, other: object) -> bool:
         """Recipes with equal values are equal, wherever they were read from."""
         return isinstance(other, Recipe) and dict(self) == dict(other)

@@ -7,6 +7,7 @@ import numpy as np
 import paddle
 from paddle.base import core
 
+from ..errors import InputError
 from ..terminal import log
 from .base import HALF_TYPES, MEGABYTE, Device
 
@@ -27,7 +28,12 @@ class Accelerator(Device):
         return "bkcl" if self.kind == "xpu" else "xccl"
 
     def prepare(self) -> None:
-        """Paddle's defaults are right."""
+        if not hasattr(self._memory_figures(), "max_memory_reserved"):
+            raise InputError(
+                f"{self} needs Paddle 3.3 or newer, and this is {paddle.__version__}. Upgrade "
+                "Paddle, or choose the device cpu."
+            )
+        super().prepare()
 
     def use_deterministic_kernels(self) -> None:
         log.warning("train.deterministic has no effect on %s. Paddle has no such switch.", self)

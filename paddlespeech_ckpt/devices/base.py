@@ -1,5 +1,6 @@
 """What the toolkit asks of a device. `cpu.py`, `accelerator.py` and `cuda.py` answer."""
 
+import os
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -26,9 +27,12 @@ class Device(ABC):
     def backend(self) -> str:
         """Paddle's name for the library that sums over the ranks."""
 
-    @abstractmethod
     def prepare(self) -> None:
         """Set Paddle's flags for this device. Raises `InputError` if Paddle cannot use it."""
+        # Slices and transposes are views by default. A CPU reads those several times slower, and
+        # Paddle scrambles a gradient that is such a view when it unscales or sums it.
+        if "FLAGS_use_stride_kernel" not in os.environ:
+            paddle.set_flags({"FLAGS_use_stride_kernel": False})
 
     @abstractmethod
     def use_deterministic_kernels(self) -> None:

@@ -1,6 +1,5 @@
 """The CPU as a device."""
 
-import os
 import resource
 import sys
 from contextlib import AbstractContextManager, nullcontext
@@ -21,11 +20,6 @@ class Cpu(Device):
     @property
     def backend(self) -> str:
         return "gloo"
-
-    def prepare(self) -> None:
-        if "FLAGS_use_stride_kernel" not in os.environ:
-            # Slices and transposes are views by default, which a CPU reads several times slower.
-            paddle.set_flags({"FLAGS_use_stride_kernel": False})
 
     def use_deterministic_kernels(self) -> None:
         """All of its kernels are."""

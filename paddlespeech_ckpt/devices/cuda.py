@@ -20,6 +20,7 @@ class Cuda(Accelerator):
         return "nccl"
 
     def prepare(self) -> None:
+        super().prepare()
         if not paddle.is_compiled_with_rocm():
             gpu_install.check_gpu(self.index, needs_nccl=world_size() > 1)
         if _STRIDED_KERNELS not in os.environ:  # Those of Paddle 3.3.1 can write out of bounds.

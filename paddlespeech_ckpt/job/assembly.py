@@ -9,7 +9,6 @@ from ..devices import randomness
 from ..devices.weights import load_weights, weights_of
 from ..distributed import ranks
 from ..process.environment import rank, world_size
-from ..recipe.task_lookup import TASKS
 from ..tasks.base import Task, named_losses
 from ..terminal import is_interactive, log
 from ..training import triggers
@@ -66,7 +65,7 @@ class Assembly:
         self._group_factors = apply_groups(models, recipe, frozen)
         _share_weights(models)
         # Recomputing visits a parameter in a backward pass of its own. A user's task may do so too.
-        overlap = recipe.task in TASKS and not recipe.train.recompute
+        overlap = not (recipe.train.recompute or recipe.has_own_task)
         prove_step(recipe.optimizer, recipe.train.precision, overlap)
         self.updater = RecipeUpdater(
             models,

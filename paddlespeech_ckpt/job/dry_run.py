@@ -8,7 +8,6 @@ from typing import Any
 from ..checkpoint.direction import direction_of
 from ..errors import suggest
 from ..inference.usable import for_inference
-from ..recipe.task_lookup import TASKS
 from ..tasks import evaluation
 from ..tasks.evaluation import ScoredExamples
 from ..training.step.updater import RecipeUpdater
@@ -34,7 +33,7 @@ def dry_run(updater: RecipeUpdater, model: Any, dev: ScoredExamples, last_step: 
             "Set checkpoint.mode to min or max."
         )
         raise task.error("checkpoint.metric", problem)
-    if task.recipe.task not in TASKS:
+    if task.recipe.has_own_task:
         _try_late_hooks(model, dev)
 
 

@@ -6,7 +6,6 @@ from typing import Any
 from paddle.base.framework import EagerParamBase
 
 from ..checkpoint.folder import TRAINER
-from ..recipe.task_lookup import TASKS
 from ..training.extensions.ema import EMA
 from ..training.extensions.snapshot import Snapshot
 from ..training.state.layout import Layout
@@ -51,7 +50,7 @@ class RecipeSnapshot(Snapshot):
         self._asset_files = files
         self._overlaps = all(getattr(own, "priority", 0) >= self.priority for own in own_extensions)
         # A user's task may change weights inside its loss, or make new tensors in `state_dict`.
-        self._is_built_in = state.recipe.task in TASKS
+        self._is_built_in = not state.recipe.has_own_task
         self._layout = Layout(updater) if self._overlaps and self._is_built_in else None
         self._optimizers = tuple(f"{name}_optimizer/" for name in updater.optimizers)
         models = updater.models.values()

@@ -68,7 +68,7 @@ def find_task(
 
 def task_folder_file(recipe: Recipe) -> dict[str, bytes]:
     """Record a custom task in training as trusted, and return the file that finds it again."""
-    code = None if recipe.task in TASKS else _imported_code(recipe.task)
+    code = _imported_code(recipe.task) if recipe.has_own_task else None
     if not code:
         return {}
     if not _is_a_models_folder(code.folder):

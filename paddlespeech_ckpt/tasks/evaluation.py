@@ -16,7 +16,7 @@ from ..devices import device, randomness
 from ..distributed import ranks
 from ..errors import ReadError, Stopped
 from ..fault_points import Point, reach
-from ..modules.precision import at_least_fp32
+from ..modules.precision import without_autocast
 from ..process.environment import rank, world_size
 from ..terminal import log
 from .base import Task
@@ -106,26 +106,11 @@ def on_batch(
 ) -> T:
     randomness.reseed("evaluation", numbers[0])
     batch = {name: device.upload(value) for name, value in examples.batch(numbers).items()}
-    with evaluating(model), _in_precision(model, examples.task.recipe.train.precision):
+    recipe = examples.task.recipe
+    # A user's hook may call `numpy()`, which would turn bf16 into integers without an error.
+    precision = "fp32" if recipe.has_own_task else recipe.train.precision
+    with evaluating(model), device.current().autocast(precision):
         return work(batch)
-
-
-@contextmanager
-def _in_precision(model: paddle.nn.Layer, precision: str) -> Iterator[None]:
-    """The model's outputs stay in fp32, because `numpy()` would turn bf16 into integers."""
-
-    def widen(value: Any) -> Any:
-        return at_least_fp32(value) if isinstance(value, paddle.Tensor) else value
-
-    def widen_outputs(layer: Any, inputs: Any, outputs: Any) -> Any:
-        return paddle.utils.map_structure(widen, outputs)
-
-    hook = model.register_forward_post_hook(widen_outputs)
-    try:
-        with device.current().autocast(precision):
-            yield
-    finally:
-        hook.remove()
 
 
 def validate(
@@ -153,7 +138,8 @@ def assess(model: paddle.nn.Layer, examples: ScoredExamples) -> dict[str, Any]:
 
     def test(batch: Batch) -> tuple[Any, Any]:
         result = task.test(model, batch)
-        return result, judge and judge.test(judge.voice_of(task, model), batch["utterances"])
+        with without_autocast():  # The judge's scores must not depend on the run's precision.
+            return result, judge and judge.test(judge.voice_of(task, model), batch["utterances"])
 
     def summarise(results: list[tuple[Any, Any]]) -> dict[str, Any]:
         scores = task.summarise([result for result, _ in results])
@@ -177,7 +163,8 @@ def _score(model: paddle.nn.Layer, examples: ScoredExamples, batch: Batch) -> Sc
     scores = task.score(model, batch)
     if not judge:
         return scores
-    return {**scores, **judge.score(judge.voice_of(task, model), batch["utterances"])}
+    with without_autocast():
+        return {**scores, **judge.score(judge.voice_of(task, model), batch["utterances"])}
 
 
 def _over_sets(

@@ -30,6 +30,17 @@ def test_a_device_on_which_paddle_accumulates_wrongly_is_refused(recipe, out):
     assert "npu:0 fails a trial step with known numbers" in ended.stderr
 
 
+def test_gradients_that_paddles_views_would_scramble_are_refused(recipe, out):
+    views = {"FLAGS_use_stride_kernel": "1"}
+    ended = simulated.expect(simulated.train(recipe, out, "train.precision=fp16", env=views), 1)
+    assert "known numbers: the clipped gradient is" in ended.stderr
+
+
+def test_the_trial_step_passes_whatever_the_optimizers_keys(recipe, out):
+    options = ("optimizer={epsilon: 0.1, weight_decay: 0.5, betas: [0, 0.5]}", "train.stop=1 step")
+    simulated.expect(simulated.train(recipe, out, *options))
+
+
 class Without:
     """A method does nothing, as if its kernel had written into a copy."""
 

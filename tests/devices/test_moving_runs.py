@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from paddlespeech_ckpt import Task
+from paddlespeech_ckpt.tasks import evaluation
 from tests.job.test_ranks import FOUR, assert_agrees
 from tests.support import runs, simulated
 from tests.support.device import environment
@@ -32,37 +33,65 @@ def test_a_run_moves_from_four_devices_to_the_cpu_and_back(recipe, out, tmp_path
     assert_agrees(runs.history(out), runs.history(tmp_path / "cpu"))
 
 
-class ScoresInNumpy(Task):
-    """As users write it: the model's output goes to NumPy as it is."""
+class NotesPrecision:
+    """Prints the type of a product at each evaluated batch."""
 
-    def score(self, model, batch):
-        inner = paddle.matmul(paddle.ones([2, 2]), paddle.ones([2, 2]))
-        output = model(batch["features"])
-        return {
-            "loss": float(np.abs(output.numpy()).mean()),
-            "is_half": float(inner.dtype == paddle.bfloat16),
-        }
+    def install(self):
+        on_batch = evaluation.on_batch
+
+        def noting(model, examples, numbers, work):
+            def note(batch):
+                print("product in", paddle.matmul(paddle.ones([2, 2]), paddle.ones([2, 2])).dtype)
+                return work(batch)
+
+            return on_batch(model, examples, numbers, note)
+
+        evaluation.on_batch = noting
+
+
+class Embeds(Task):
+    """It has a sparse table, uses a weight transposed, and reads its output into NumPy."""
 
     def build_model(self):
-        return paddle.nn.Linear(12, 1, bias_attr=False)
+        return paddle.nn.Sequential(
+            paddle.nn.Embedding(5, 12, sparse=True), paddle.nn.Linear(12, 7)
+        )
 
     def example(self, utterance, features, rng):
-        return {"features": self.normalise(features)}
+        return {"features": self.normalise(features)[:4], "row": len(features) % 5}
 
     def loss(self, model, batch):
-        return {"loss": model(batch["features"]).astype("float32").square().mean()}
+        x = model[1](batch["features"] + model[0](batch["row"]).unsqueeze(1))
+        return {"loss": (paddle.matmul(x, model[1].weight.T) - batch["features"]).square().mean()}
+
+    def score(self, model, batch):
+        product = paddle.matmul(batch["features"], model[1].weight)
+        return {"loss": float(np.abs(product.numpy()).mean())}
 
 
-def test_evaluation_has_the_runs_precision_and_a_task_gets_fp32(tmp_path):
-    data = "data: {train: train.jsonl, dev: dev.jsonl, mel_bins: 12}"
-    recipe = runs.write_recipe(tmp_path, f"task: {__name__}:ScoresInNumpy\n{data}")
-    scores = {}
-    for precision in ("fp32", "bf16"):
-        options = ("train.stop=1 step", f"train.precision={precision}")
-        simulated.expect(simulated.train(recipe, tmp_path / precision, *options))
-        scores[precision] = runs.history(tmp_path / precision)[-1]
-    assert [row["dev/is_half"] for row in scores.values()] == [0, 1]
-    assert scores["bf16"]["dev/loss"] == pytest.approx(scores["fp32"]["dev/loss"], rel=0.02)
+def test_a_built_in_model_is_evaluated_in_the_runs_precision(recipe, out):
+    options = ("train.stop=1 step", "train.precision=bf16")
+    ended = simulated.expect(simulated.train(recipe, out, *options, faults={0: [NotesPrecision()]}))
+    assert set(re.findall(r"product in (\S+)", ended.stdout)) == {"paddle.bfloat16"}
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "bf16"])
+def test_a_users_task_gives_the_cpus_numbers_on_two_devices(tmp_path, precision):
+    text = f"""\
+task: {__name__}:Embeds
+data: {{train: train.jsonl, dev: dev.jsonl, mel_bins: 12, batch_seconds: 3.4}}
+optimizer: {{name: sgd, lr: 0.1}}
+schedule: {{name: constant, warmup: 0 steps}}
+train: {{stop: 4 steps, microbatches: 2, log_every: 1 step, precision: {precision}}}
+"""
+    recipe = runs.write_recipe(tmp_path, text)
+    runs.train(recipe, tmp_path / "cpu").expect(0)
+    simulated.expect(simulated.train(recipe, tmp_path / "devices", ranks=2))
+    for found, expected in zip(
+        *(runs.history(tmp_path / n) for n in ("devices", "cpu")), strict=True
+    ):
+        for name in {"train/loss", "dev/loss"} & expected.keys():
+            assert found[name] == pytest.approx(expected[name], rel=0.02)
 
 
 def train_on_two_launchers_through_a_kill(folder, arguments, steps_before_the_kill, patience):

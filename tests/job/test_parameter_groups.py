@@ -4,10 +4,10 @@ import numpy as np
 import paddle
 import pytest
 
+from paddlespeech_ckpt.devices import device
 from paddlespeech_ckpt.errors import InputError
 from paddlespeech_ckpt.job.parameter_groups import apply_groups
 from paddlespeech_ckpt.recipe.loading import load_recipe
-from paddlespeech_ckpt.training.optimizers import fused_adam
 from paddlespeech_ckpt.training.optimizers.settings import OPTIMIZERS
 
 GROUPS = """[{layers: [discriminator, "[01]"], lr: 0.02}, {layers: [generator.1.bias], lr: 0.5}]"""
@@ -27,7 +27,7 @@ def recipe_with(*overrides):
 @pytest.mark.parametrize("fused", [False, True, pytest.param("on a GPU", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_each_parameter_moves_at_the_rate_of_its_last_group(name, fused):
-    if fused == "on a GPU" and not fused_adam.is_available():
+    if fused == "on a GPU" and not device.current().has_fused_adam():
         pytest.skip("this build has no fused Adam")
     models = networks()
     factors = apply_groups(models, recipe_with(f"optimizer.groups={GROUPS}"))

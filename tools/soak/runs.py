@@ -119,7 +119,8 @@ class FaultyRun:
             step += len(self._suspect) + 2  # or the run would never get past the burst
         if step > STEPS - (MAX_SKIPPED - 1 if fault is Fault.FATAL_NAN_BURST else 0):
             return []  # too few steps are left for this fault
-        rank = 0 if fault is Fault.FULL_DISK else rng.randrange(ranks)  # rank 0 does the writing
+        # Only rank zero writes, and only it has a microbatch in every step.
+        rank = 0 if fault in (Fault.FULL_DISK, Fault.FATAL_NAN_BURST) else rng.randrange(ranks)
         strikes = [Strike(fault, step, rank, rng.getrandbits(32))]
         if self._is_due(Fault.DAMAGED_CACHE):
             strikes.insert(0, Strike(Fault.DAMAGED_CACHE, saved + 1, 0, rng.getrandbits(32)))

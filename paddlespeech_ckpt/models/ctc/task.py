@@ -17,6 +17,7 @@ from ...decoding.settings import SegmentKeys
 from ...decoding.word_times import timed_transcript
 from ...devices.device import input_for
 from ...modules.ctc import ctc_loss
+from ...modules.precision import at_least_fp32
 from ...tasks.asr import AsrTask
 from ...tasks.base import Losses
 from ...tasks.graph import MAIN_GRAPH, STREAMING_GRAPH, Graph
@@ -61,9 +62,10 @@ class CtcTask(AsrTask):
     def validate(self, network: nn.Layer, batch: Batch) -> tuple[Losses, list[str]]:
         outputs = self.forward(network, batch)
         tokenizer = self.tokens
+        rows = at_least_fp32(outputs.logits).numpy()
         texts = [
             tokenizer.decode(ctc_search.greedy(logits[:length], tokenizer.blank))
-            for logits, length in zip(outputs.logits.numpy(), outputs.lengths.tolist(), strict=True)
+            for logits, length in zip(rows, outputs.lengths.tolist(), strict=True)
         ]
         return self.losses_of(network, batch, outputs), texts
 

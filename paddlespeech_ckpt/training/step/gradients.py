@@ -64,11 +64,7 @@ class Gradients:
 
     def begin_step(self, active: Collection[str]) -> None:
         """Set all gradients to zero. Only those of the models `active` will be summed."""
-        for parameter in self._parameters_of(self._groups):
-            if parameter.grad is None:
-                parameter.grad = paddle.zeros_like(parameter)
-            else:
-                parameter.clear_gradient()
+        self._clear()
         self._active = tuple(name for name in self._groups if name in active)
         self._is_summed = world_size() == 1 or not self._active
         if self._overlap and not self._is_summed and self._active not in self._parallel:
@@ -112,6 +108,14 @@ class Gradients:
             if norm > limit:
                 for parameter in self._groups[name]:
                     parameter.grad.scale_(limit / norm)
+
+    @paddle.no_grad()
+    def _clear(self) -> None:
+        for parameter in self._parameters_of(self._groups):
+            if parameter.grad is None:
+                parameter.grad = paddle.zeros_like(parameter)
+            else:  # After `clear_gradient`, a sparse embedding's gradient would stay sparse.
+                parameter.grad.zero_()
 
     def _sum_now(self) -> None:
         if self._overlap:  # This rank had no microbatch, so it joins with a loss of weight zero.

@@ -15,7 +15,7 @@ from ...process.environment import rank, world_size
 from ..optimizers.settings import OptimizerSettings
 from .gradients import Gradients
 
-_SIGNS = np.array([1, -1, -1, 1], np.float32)
+_SIGNS = np.array([[1, 1], [-1, 1]], np.float32)
 _NORM_OF_SIGNS = 2.0
 _RATE = 0.5
 _TOLERANCE = 1e-2
@@ -25,20 +25,23 @@ def prove_step(settings: OptimizerSettings, precision: str, overlap: bool) -> No
     """Train four weights for one step, as a recipe does. Raises `RunError` for a wrong result.
 
     Rank r gives them the gradient 2 * (r + 1) * signs, in two halves. The sum is clipped to the
-    signs themselves, so that every optimizer moves the weights from 0 to -rate * signs.
+    signs themselves, so that every optimizer moves the weights from 0 to -rate * signs. The
+    loss uses them transposed, so that a gradient in the wrong order shows too.
     """
     current = device.current()
     name = paddle.utils.unique_name.generate("proof_of_step")  # The models' names stay the same.
     zeros = paddle.ParamAttr(name, paddle.nn.initializer.Constant(0))
-    weights = paddle.create_parameter([len(_SIGNS)], "float32", attr=zeros)
+    weights = paddle.create_parameter(_SIGNS.shape, "float32", attr=zeros)
     gradients = Gradients({"proof": [weights]}, precision, overlap)
-    optimizer = settings.build([weights], current.has_fused_adam())
+    # The decay chooses the kernel, and does nothing to zeros. Other keys would change the step.
+    plain = type(settings)(name=settings.name, weight_decay=settings.weight_decay)
+    optimizer = plain.build([weights], current.has_fused_adam())
     optimizer.set_lr(_RATE)
 
     gradients.begin_step(["proof"])
     for is_last in (False, True):
         with current.autocast(precision):
-            loss = (weights * current.upload(_SIGNS)).sum()
+            loss = (weights.t() * current.upload(_SIGNS.T.copy())).sum()
         gradients.add(loss, rank() + 1, is_last)
     totals = gradients.finish([paddle.ones([])])
     gradients.clip(totals, _NORM_OF_SIGNS)
@@ -57,10 +60,10 @@ def prove_step(settings: OptimizerSettings, precision: str, overlap: bool) -> No
         for name, (found, expected) in results.items():
             if not np.allclose(found, expected, rtol=_TOLERANCE):
                 raise RunError(
-                    f"{current} fails a trial step with known numbers: {name} is {found!s}, not "
-                    f"{expected!s}. It would train wrongly. Install versions of Paddle, the "
-                    "device's plug-in and its driver that belong together, or set train.device "
-                    "to cpu."
+                    f"{current} fails a trial step with known numbers: {name} is "
+                    f"{np.ravel(found)}, not {np.ravel(expected)}. It would train wrongly. Unset "
+                    "any FLAGS_ variables of your own, install versions of Paddle, the device's "
+                    "plug-in and its driver that belong together, or set train.device to cpu."
                 )
 
     ranks.each(check)
