@@ -77,7 +77,11 @@ def _has_same_layout(tensor: paddle.Tensor, value: Any) -> bool:
 
 def assign(tensor: paddle.Tensor, value: Any) -> None:
     """Overwrite a live tensor with an array or a tensor of the same size."""
-    if isinstance(value, np.ndarray):
+    if not isinstance(value, paddle.Tensor):
+        value = np.asarray(value)
+        if _has_same_layout(tensor, value):  # `set_value` would allocate the tensor anew.
+            host_memory.view(tensor)[...] = value.reshape(tensor.shape)
+            return
         if value.dtype.name == str(tensor.dtype).removeprefix("paddle."):
             tensor.set_value(value.reshape(tensor.shape))
             return

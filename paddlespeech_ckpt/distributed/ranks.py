@@ -186,13 +186,20 @@ def broadcast(value: T) -> T:
     if rank() != 0:
         parts = [np.empty(size, np.uint8) for size in sizes]
     for part in parts:
-        for start in range(0, len(part), _CHUNK_BYTES):
-            piece = host_tensor(part[start : start + _CHUNK_BYTES])
-            with collective():
-                dist.broadcast(piece, 0, host_group())
-            if rank() != 0:
-                part[start : start + _CHUNK_BYTES] = piece.numpy()
+        fill_from_rank_zero(part)
     return value if rank() == 0 else pickle.loads(parts[0].data, buffers=parts[1:])
+
+
+def fill_from_rank_zero(array: np.ndarray) -> None:
+    """Overwrite a contiguous array with rank zero's, which has the same shape and type."""
+    _before_collective()
+    data = array.reshape(-1).view(np.uint8)
+    for start in range(0, len(data), _CHUNK_BYTES):
+        piece = host_tensor(data[start : start + _CHUNK_BYTES])
+        with collective():
+            dist.broadcast(piece, 0, host_group())
+        if rank() != 0:
+            data[start : start + _CHUNK_BYTES] = piece.numpy()
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import Any
 from ..checkpoint.run_folder import RunFolder
 from ..config.section import Interval
 from ..devices import randomness
-from ..devices.weights import load_weights, weights_of
+from ..devices.weights import assign, weights_of
 from ..distributed import ranks
 from ..process.environment import rank, world_size
 from ..tasks.base import Task, named_losses
@@ -213,7 +213,10 @@ def _after(interval: Interval) -> triggers.Trigger:
 
 def _share_weights(models: dict[str, Any]) -> None:
     """Give every rank the weights of rank zero. Other hardware may draw other first weights."""
-    if world_size() > 1:
-        for model in models.values():
-            arrays = {name: tensor.numpy() for name, tensor in weights_of(model).items()}
-            load_weights(model, ranks.broadcast(arrays))
+    if world_size() == 1:
+        return
+    for model in models.values():
+        for tensor in weights_of(model).values():  # one at a time, so that no rank needs a copy
+            array = tensor.numpy()
+            ranks.fill_from_rank_zero(array)
+            assign(tensor, array)

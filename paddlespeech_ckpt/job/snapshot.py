@@ -10,6 +10,7 @@ from ..training.extensions.ema import EMA
 from ..training.extensions.snapshot import Snapshot
 from ..training.state.layout import Layout
 from ..training.state.open_run import OpenRun
+from ..training.state.updater_state import as_arrays
 from ..training.step.updater import RecipeUpdater
 from ..training.trainer import Trainer
 from .run_state import RunState
@@ -88,6 +89,13 @@ class RecipeSnapshot(Snapshot):
             return self._is_built_in and not tensor.stop_gradient
         # The moving average holds a model's buffers themselves, not averages of them.
         return path.startswith((*self._optimizers, _AVERAGE)) and id(tensor) not in self._buffers
+
+    def _trainer_state(self, stored: Any) -> Any:
+        """The moving average takes its arrays one by one. Tensors would be a second whole copy."""
+        extensions = stored["extensions"] if stored else {}
+        if EMA.name in extensions and self._state.recipe.train.ema:
+            extensions[EMA.name] = as_arrays(extensions[EMA.name])
+        return super()._trainer_state(stored)
 
     def _split(self, updater: Any, rest: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         return self._layout.split(rest) if self._layout else super()._split(updater, rest)

@@ -112,6 +112,10 @@ class Snapshot(Extension):
     def _split(self, updater: Any, rest: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         return tree.split(updater_state.export(updater) | rest)
 
+    def _trainer_state(self, stored: Any) -> Any:
+        """The stored state of the trainer and its extensions, in the form that they take."""
+        return updater_state.as_tensors(stored)
+
     def _begin_writing(self, resumed: Record | None) -> None:
         assert self.run
         self.run.abandon_after(resumed.iteration if resumed else 0)
@@ -134,7 +138,7 @@ class Snapshot(Extension):
         updater.state.epoch = record.epoch
         log.info("Resuming from step %d (epoch %d).", record.iteration, record.epoch)
         self._place = {}
-        if rest := updater_state.as_tensors(state.get(TRAINER)):
+        if rest := self._trainer_state(state.get(TRAINER)):
             self._attachments.set_state_dict(rest["attachments"])
             trainer.set_state_dict(rest)
             self._place = _own_place(rest["places"])

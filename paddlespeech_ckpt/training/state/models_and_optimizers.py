@@ -3,7 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from ...checkpoint.tree import transform
 from ...devices.weights import assign, assign_all, load_weights, weights_of
+from ...distributed.shared_array import SharedArray
 from ...errors import InputError, abridge
 from ..optimizers.state import rate_of, slot_tensors
 
@@ -47,7 +51,8 @@ def _load_optimizer(name: str, optimizer: Any, saved: Mapping[str, Any]) -> None
     if not slots:  # The optimizer has no tensors yet, and the state uses Paddle's own names.
         rate = rate_of(optimizer)
         fresh = {"LR_Scheduler": rate.state_dict()} if hasattr(rate, "state_dict") else {}
-        optimizer.set_state_dict(fresh | dict(saved))
+        fetched = transform(saved, lambda v: np.asarray(v) if isinstance(v, SharedArray) else v)
+        optimizer.set_state_dict(fresh | fetched)
         return
     assign_all((tensor, saved[key]) for key, tensor in slots.items())
     for key, master in saved.get("master_weights", {}).items():

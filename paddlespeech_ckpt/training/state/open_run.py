@@ -1,19 +1,27 @@
 """A run folder that is open for training."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from ...checkpoint import tree
 from ...checkpoint.folder import Checkpoint, Record
 from ...checkpoint.mirror.background import Mirror
 from ...checkpoint.mirror.lineage import LINEAGE, note_start
 from ...checkpoint.store import ABANDONED, Store, step_of
 from ...distributed import ranks
+from ...distributed.shared_array import SharedArray
 from ...errors import InputError, abridge
+from ...process.environment import world_size
 from ...terminal import log
 
 
 class OpenRun:
-    """Rank zero locks the run and finds its resume point; every rank gets a copy of that."""
+    """Rank zero locks the run and finds its resume point; every rank gets a copy of that.
+
+    With several ranks, its tensors are `SharedArray`s, which restoring fetches one by one.
+    """
 
     def __init__(self, out: Path) -> None:
         self.store = Store(out)
@@ -24,7 +32,7 @@ class OpenRun:
 
     def find_healthy(self) -> None:
         """Choose the newest checkpoint, or the last healthy one if the newest is suspect."""
-        self.checkpoint = ranks.from_rank_zero(self._read_healthy)
+        self.checkpoint = ranks.from_rank_zero(lambda: _for_sharing(self._read_healthy()))
 
     def steps(self) -> list[int]:
         """The steps that have a checkpoint, oldest first."""
@@ -32,7 +40,7 @@ class OpenRun:
 
     def find_step(self, step: int) -> None:
         """Choose the checkpoint of a step. Step 0 is a fresh start."""
-        self.checkpoint = ranks.from_rank_zero(lambda: self._read_step(step))
+        self.checkpoint = ranks.from_rank_zero(lambda: _for_sharing(self._read_step(step)))
 
     def take_checkpoint(self) -> Checkpoint | None:
         """Hand over the resume point, so that its memory is freed once it has been restored."""
@@ -103,3 +111,16 @@ class OpenRun:
                 f"'{ABANDONED}_' off its name."
             )
         return self.store.resume_point(at_most=step) if step else None
+
+
+def _for_sharing(checkpoint: Checkpoint | None) -> Checkpoint | None:
+    if not checkpoint or world_size() == 1:
+        return checkpoint
+    arrays: dict[str, Any] = dict(checkpoint.arrays)
+
+    def share(value: Any) -> None:
+        if isinstance(value, tree.Tensor):
+            arrays[value.value] = SharedArray(checkpoint.arrays[value.value])
+
+    tree.transform(tree.join(checkpoint.skeleton, {path: path for path in arrays}), share)
+    return replace(checkpoint, arrays=arrays)

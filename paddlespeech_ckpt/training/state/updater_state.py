@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
 import paddle
 
 from ...checkpoint import folder, paddlespeech
@@ -73,11 +74,15 @@ def mark_tensors(state: Any) -> Any:
 
 def as_tensors(state: Any) -> Any:
     """Turn each stored `Tensor` in `state` into a Paddle tensor."""
-    return transform(state, lambda v: paddle.to_tensor(v.value) if isinstance(v, Tensor) else v)
+
+    def convert(value: Any) -> Any:
+        return paddle.to_tensor(np.asarray(value.value)) if isinstance(value, Tensor) else value
+
+    return transform(state, convert)
 
 
 def as_arrays(state: Any) -> Any:
-    """Turn each stored `Tensor` in `state` into a NumPy array."""
+    """Turn each stored `Tensor` in `state` into what it holds: an array or a `SharedArray`."""
     return transform(state, lambda v: v.value if isinstance(v, Tensor) else v)
 
 
