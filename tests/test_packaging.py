@@ -3,9 +3,12 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
+
 from tests.support.processes import ROOT, fresh_cli
 
 
+@pytest.mark.slow
 def test_a_wheel_built_from_the_sdist_works_outside_the_checkout(tmp_path):
     source = shutil.copytree(
         ROOT,

@@ -14,6 +14,7 @@ from tests.support.processes import command, on_ranks
 pytestmark = pytest.mark.simulated
 
 
+@pytest.mark.slow
 def test_missing_kernels_change_no_number(recipe, tmp_path):
     """Paddle then computes on the CPU, and gives each result that was to be in place new memory."""
     lacking = ("scale", "fill", "adamw", "fused_adam", "lerp", "assign")
@@ -83,6 +84,7 @@ def test_devices_that_never_connect_end_the_start_and_the_doctor(recipe, out):
 
 @pytest.mark.parametrize("recompute", ["false", "true"])
 @pytest.mark.parametrize("point", [Point.BACKWARD, Point.REDUCE_GRADIENTS])
+@pytest.mark.slow
 def test_a_peer_that_is_lost_in_a_step_counts_as_lost(trained, out, tmp_path, point, recompute):
     outcomes = tmp_path / "outcomes"
     survivor, _ = simulated.train(

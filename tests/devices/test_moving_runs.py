@@ -21,6 +21,7 @@ from tests.support.processes import ROOT, Launcher, free_ports, wait_until
 pytestmark = pytest.mark.simulated
 
 
+@pytest.mark.slow
 def test_a_run_moves_from_four_devices_to_the_cpu_and_back(recipe, out, tmp_path):
     options = (*FOUR, "model.dropout=0")
     runs.train(recipe, tmp_path / "cpu", *options).expect(0)

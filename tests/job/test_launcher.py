@@ -27,6 +27,7 @@ def wait_for_steps(out):
 
 
 @pytest.mark.parametrize("shared", [True, False], ids=["shared folder", "separate folders"])
+@pytest.mark.slow
 def test_two_nodes_train_a_recipe(recipe, unbroken, tmp_path, shared):
     options = ["--master", f"127.0.0.1:{free_ports(1)[0]}", "--nnodes", 2, "--nproc_per_node", 1]
     nodes = [
@@ -59,6 +60,7 @@ def test_a_signal_to_the_launcher_loses_no_finished_step(recipe, out, tmp_path, 
     )
 
 
+@pytest.mark.slow
 def test_killing_one_rank_ends_the_job_and_the_rerun_is_exact(recipe, out, tmp_path):
     longer = ("train.stop=40 steps", "train.log_every=1 step")
     launcher = launch(tmp_path / "log", ["--nproc_per_node", 2], recipe, out, *longer)

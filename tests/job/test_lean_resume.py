@@ -51,6 +51,7 @@ class PrintsPeak:
 
 
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="reads Linux's figures")
+@pytest.mark.slow
 def test_a_resume_needs_little_more_than_the_ranks_own_tensors(tmp_path):
     def peak_of_rank_one(task):
         folder = tmp_path / task.__name__

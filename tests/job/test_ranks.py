@@ -186,6 +186,7 @@ def test_the_ranks_start_when_a_port_becomes_free(recipe, out, variable):
         process.wait().expect(0)
 
 
+@pytest.mark.slow
 def test_a_rank_may_lag_for_longer_than_gloos_time_out(recipe, out):
     # Gloo's 30 seconds can be neither changed nor faked, so these heartbeats take real time.
     lag = WaitForHeartbeats(30 // heartbeat._INTERVAL_SECONDS + 1)

@@ -26,6 +26,7 @@ def test_a_killed_run_resumes_bit_for_bit(trained, out, name, step):
 
 
 @pytest.mark.parametrize("name", runs.TINY_BY_TASK)
+@pytest.mark.slow
 def test_two_ranks_log_the_losses_of_one(trained, out, name):
     recipe, alone = trained(name)
     for ended in on_ranks(2, command, *runs.train_arguments(recipe, out)):

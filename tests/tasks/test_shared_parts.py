@@ -39,7 +39,9 @@ def print_scored_batches():
     paddle.distributed.init_parallel_env()
     examples = SimpleNamespace(
         utterances=[Utterance(str(n), "", "", duration=1 + n / 10) for n in range(5)],
-        task=SimpleNamespace(data=SimpleNamespace(batch_seconds=1.5)),
+        task=SimpleNamespace(
+            data=SimpleNamespace(batch_seconds=1.5), recipe=load_recipe("sample/asr")
+        ),
         batch=lambda numbers: {"numbers": [int(number) for number in numbers]},
     )
     print(json.dumps(over_batches(paddle.nn.Identity(), examples, lambda batch: batch["numbers"])))
