@@ -196,6 +196,7 @@ def bucket(cluster):
         server.communicate("\n")
 
 
+@pytest.mark.full_size
 @pytest.mark.corpus
 def test_fsdd_loses_a_node_and_its_disks_and_equals_an_unbroken_run(cluster, bucket, tmp_path):
     url, variables = bucket
