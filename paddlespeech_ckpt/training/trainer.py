@@ -68,6 +68,18 @@ class Trainer:
     def is_before_training(self) -> bool:
         return self.updater.state.iteration == 0
 
+    def first_step_for(self, extension: Any) -> int:
+        """The first step that an extension is going to see. Ask in its `initialize`.
+
+        A checkpoint that was saved after an error lists extensions that have yet to see its step.
+        """
+        if self.is_before_training:
+            return 0
+        waiting = self._saved.get("waiting", ())
+        entries = (entry for name, entry in self.extensions.items() if name in waiting)
+        is_waiting = any(entry.extension is extension for entry in entries)
+        return self.updater.state.iteration + (0 if is_waiting else 1)
+
     @property
     def is_stopping(self) -> bool:
         """Whether the run ends early on a request, and so is expected to be resumed."""

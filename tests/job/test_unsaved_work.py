@@ -6,7 +6,7 @@ import pytest
 
 from paddlespeech_ckpt.fault_points import Point
 from tests.support import runs
-from tests.support.faults import At, Raise, StepsTake, at_step, kill_at_step
+from tests.support.faults import KILL, At, Raise, StepsTake, at_step, kill_at_step
 from tests.support.processes import cli, command, on_ranks
 from tests.support.runs import saved_steps, train
 
@@ -37,6 +37,14 @@ def test_an_error_in_validation_saves_first(recipe, unbroken, out, count, failin
     for ended in on_ranks(count, command, *arguments):
         assert "Resuming from step 5" in ended.expect(0).stderr
     runs.assert_same_run(out, unbroken(count))
+
+
+def test_a_step_that_is_completed_by_several_resumes_is_logged_once(recipe, unbroken, out):
+    fault = At(Point.EVALUATE_BATCH, Raise(ValueError("a damaged sample")), step=5)
+    train(recipe, out, faults=[fault]).expect(1)
+    train(recipe, out, faults=[At(Point.RUN_EXTENSION, KILL, name="snapshot", step=5)])
+    assert "Resuming from step 5" in train(recipe, out).expect(0).stderr
+    runs.assert_same_run(out, unbroken())
 
 
 def test_an_error_inside_a_step_saves_nothing(recipe, out):

@@ -33,12 +33,12 @@ class History(Extension):
         if rank() != 0:
             return
         clear_leftovers(self.path.parent)
-        last = -1 if trainer.is_before_training else trainer.updater.state.iteration
+        first = trainer.first_step_for(self)
         with replacing(self.path) as new:
             if self.path.exists():
                 with self.path.open("rb") as old:
                     for step, entry in self.entries(old):
-                        new.write(entry if step <= last else self.withdrawn(entry))
+                        new.write(entry if step < first else self.withdrawn(entry))
 
     def append(self, data: bytes) -> None:
         if rank() != 0 or not data:

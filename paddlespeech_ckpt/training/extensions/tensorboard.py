@@ -29,7 +29,7 @@ class TensorBoard(Dashboard):
         self.path = self.logdir / f"events.out.tfevents.{time.time_ns()}"
         self.append(self._event(file_version="brain.Event:2"))
         if is_resumable(trainer):
-            first_step = 0 if trainer.is_before_training else trainer.updater.state.iteration + 1
+            first_step = trainer.first_step_for(self)
             # On this event, TensorBoard forgets what earlier files say of that step and later ones.
             self.append(self._event(step=first_step, session_log={"status": "START"}))
 
