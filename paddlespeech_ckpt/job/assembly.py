@@ -8,6 +8,7 @@ from ..config.section import Interval
 from ..devices import randomness
 from ..devices.weights import assign, weights_of
 from ..distributed import ranks
+from ..distributed.shared_array import SharedArray
 from ..process.environment import rank, world_size
 from ..tasks.base import Task, named_losses
 from ..terminal import is_interactive, log
@@ -217,6 +218,4 @@ def _share_weights(models: dict[str, Any]) -> None:
         return
     for model in models.values():
         for tensor in weights_of(model).values():  # one at a time, so that no rank needs a copy
-            array = tensor.numpy()
-            ranks.fill_from_rank_zero(array)
-            assign(tensor, array)
+            assign(tensor, SharedArray(tensor.numpy()))

@@ -18,6 +18,7 @@ from ...checkpoint.frozen import FrozenWeights
 from ...checkpoint.retention import Retention
 from ...checkpoint.store import Store
 from ...checkpoint.writer import Writer
+from ...devices import device
 from ...devices.spans import span
 from ...devices.staging import Staging
 from ...distributed import ranks
@@ -329,11 +330,10 @@ def _record(trainer: "Trainer") -> Record:
 
 
 def _setup() -> dict[str, Any]:
-    device = paddle.get_device().partition(":")[0]
     return {
         "ranks": world_size(),
         "threads": threads(),
-        "device": device,
+        "device": device.current().kind,
         "Paddle": paddle.__version__,
         "NumPy": np.__version__,
         "paddlespeech_ckpt": __version__,
