@@ -5,12 +5,9 @@ from typing import Any
 
 from ..checkpoint.run_folder import RunFolder
 from ..config.section import Interval
-from ..devices import randomness
-from ..devices.weights import assign, weights_of
 from ..distributed import ranks
-from ..distributed.shared_array import SharedArray
-from ..process.environment import rank, world_size
-from ..tasks.base import Task, named_losses
+from ..process.environment import rank
+from ..tasks.base import named_losses
 from ..terminal import is_interactive, log
 from ..training import triggers
 from ..training.extensions.averages import Averages
@@ -31,6 +28,7 @@ from ..training.trainer import Trainer
 from .dashboards import build_dashboards
 from .data_guard import DataGuard
 from .fine_tuning import prepare_for_training
+from .first_weights import share_weights
 from .parameter_groups import apply_groups
 from .run_state import RunState
 from .setup import Setup
@@ -39,18 +37,12 @@ from .time_budget import Speed, TimeBudget, in_steps, needs_measuring
 from .validation import Validation, was_validated
 
 
-def build_models(task: Task) -> dict[str, Any]:
-    """The task's networks with fresh weights, by their names in a checkpoint. The first ships."""
-    randomness.reseed(task.recipe.seed, "weights")
-    return {task.network_name: task.build_model(), **task.auxiliary_networks()}
-
-
 class Assembly:
     """The step of a recipe, and its end. Constructing it changes no file.
 
     Args:
         setup: The task and its data.
-        models: From `build_models`, with the weights to start from.
+        models: From `initial_models`, with the weights to start from.
     """
 
     def __init__(self, setup: Setup, models: dict[str, Any]) -> None:
@@ -64,7 +56,7 @@ class Assembly:
         self._data_guard = DataGuard(setup.examples["train"])
         frozen = prepare_for_training(self.model, task)
         self._group_factors = apply_groups(models, recipe, frozen)
-        _share_weights(models)
+        share_weights(models)
         # Recomputing visits a parameter in a backward pass of its own. A user's task may do so too.
         overlap = not (recipe.train.recompute or recipe.has_own_task)
         prove_step(recipe.optimizer, recipe.train.precision, overlap)
@@ -210,12 +202,3 @@ def _after(interval: Interval) -> triggers.Trigger:
     if interval.unit == "second":
         return lambda trainer: trainer.elapsed >= interval.seconds
     return triggers.LimitTrigger(int(interval.count), interval.unit)
-
-
-def _share_weights(models: dict[str, Any]) -> None:
-    """Give every rank the weights of rank zero. Other hardware may draw other first weights."""
-    if world_size() == 1:
-        return
-    for model in models.values():
-        for tensor in weights_of(model).values():  # one at a time, so that no rank needs a copy
-            assign(tensor, SharedArray(tensor.numpy()))

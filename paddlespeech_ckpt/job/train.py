@@ -12,22 +12,20 @@ from ..devices import device
 from ..distributed import ranks, rendezvous
 from ..errors import Diverged, OtherRankError, RunError, Stopped
 from ..fault_points import Point, reach
-from ..inference import bundle
-from ..inference.pretrained_models import load_pretrained_weights
 from ..modules.lora import remove_adapters
 from ..process.environment import rank, threads, world_size
 from ..schema import Recipe, TrainSettings
-from ..tasks.base import Task
 from ..terminal import log, log_to_file
 from ..training import triggers
 from ..training.extensions.tensorboard import import_events
 from ..training.state.open_run import OpenRun
 from ..training.trainer import Trainer
-from . import fine_tuning, finishing
+from . import finishing
 from .alerts import webhook
-from .assembly import Assembly, build_models
+from .assembly import Assembly
 from .dashboards import show_results
 from .dry_run import dry_run
+from .first_weights import initial_models
 from .preparation import DATA
 from .resume.finished import standing_results
 from .resume.mirroring import Mirroring
@@ -124,7 +122,8 @@ class Job:
     def _train(
         self, plan: ResumePlan, setup: Setup, opened: OpenRun, mirroring: Mirroring
     ) -> dict[str, Any]:
-        assembly = Assembly(setup, self._initial_models(setup.task, is_resumed=bool(plan.stored)))
+        models = initial_models(setup.task, self._options.init_from, is_resumed=bool(plan.stored))
+        assembly = Assembly(setup, models)
         last_step = triggers.last_iteration(assembly.limit, assembly.updater)
         dev = setup.examples["dev"]
         ranks.each(lambda: dry_run(assembly.updater, assembly.model, dev, last_step))
@@ -153,20 +152,6 @@ class Job:
         with closing(assembly.updater):
             trainer.run()
         return self._finish(setup, assembly, trainer)
-
-    def _initial_models(self, task: Task, is_resumed: bool) -> dict[str, Any]:
-        """The networks. Those of a resumed run get their weights from its snapshot."""
-        models = build_models(task)
-        init_from = self._options.init_from
-        if init_from and is_resumed:
-            log.info("The run has a checkpoint of its own, so --init-from is not used.")
-        elif init_from:
-            source = ranks.from_rank_zero(lambda: bundle.read_all_weights(init_from))
-            fine_tuning.initialise(models, task, source, init_from)
-        elif task.assets.pretrained_files and not is_resumed:
-            network = models[task.network_name]
-            ranks.from_rank_zero(lambda: load_pretrained_weights(task, network))
-        return models
 
     def _score_untuned(self, assembly: Assembly, setup: Setup) -> None:
         init_from = self._options.init_from

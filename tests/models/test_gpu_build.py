@@ -12,7 +12,7 @@ import pytest
 
 from paddlespeech_ckpt import load_model
 from paddlespeech_ckpt.checkpoint.run_folder import RunFolder
-from paddlespeech_ckpt.job import assembly
+from paddlespeech_ckpt.job import assembly, first_weights
 from paddlespeech_ckpt.job.resume.plan import ResumePlan
 from paddlespeech_ckpt.job.setup import set_up
 from paddlespeech_ckpt.models.fastspeech2 import network as fastspeech2
@@ -53,7 +53,7 @@ def updater_of(name, folder, *overrides):
     recipe = load_recipe(str(runs.write_recipe(folder, RECIPES[name])), overrides)
     run = RunFolder(folder / "run")
     setup = set_up(ResumePlan(recipe, run))
-    built = assembly.Assembly(setup, assembly.build_models(setup.task))
+    built = assembly.Assembly(setup, first_weights.build_models(setup.task))
     built.updater.dry_run(2**31)
     built.updater.state.iteration = 5
     return built.updater, setup.epochs.next_step(5)[1]

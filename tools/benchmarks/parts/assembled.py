@@ -7,7 +7,8 @@ from pathlib import Path
 from paddlespeech_ckpt.checkpoint.run_folder import RunFolder
 from paddlespeech_ckpt.data.batching.loader import Step, StepLoader
 from paddlespeech_ckpt.inference.pretrained_models import load_pretrained_weights
-from paddlespeech_ckpt.job.assembly import Assembly, build_models
+from paddlespeech_ckpt.job.assembly import Assembly
+from paddlespeech_ckpt.job.first_weights import build_models
 from paddlespeech_ckpt.job.resume.plan import ResumePlan
 from paddlespeech_ckpt.job.setup import Setup, set_up
 from paddlespeech_ckpt.recipe.loading import load_recipe
