@@ -30,14 +30,13 @@ from ..extension import PRIORITY_SNAPSHOT, Extension
 from ..reporter import numbers_in
 from ..state import updater_state
 from ..state.attachments import Attachments
+from ..state.frozen_weights import frozen_weights
 from ..state.open_run import OpenRun
 from ..triggers import IntervalTrigger, TimeTrigger, Trigger
 from .divergence import DivergenceMonitor
 
 if TYPE_CHECKING:
     from ..trainer import Trainer
-
-_FROZEN_WORTH_A_FILE = 50_000  # numbers
 
 
 class Snapshot(Extension):
@@ -263,7 +262,7 @@ class Snapshot(Extension):
     ) -> tuple[Checkpoint, list[str]]:
         """A copy of the whole state, and the names of the arrays that have to be finite."""
         skeleton, live = self._split_state(trainer, places, with_waiting)
-        self._frozen = self._frozen or _frozen_weights(trainer.updater, live)
+        self._frozen = self._frozen or frozen_weights(trainer.updater, live)
         if self._frozen:
             live = {path: value for path, value in live.items() if path not in self._frozen.arrays}
         files = self._files() | updater_state.save_own_files(trainer.updater)
@@ -312,15 +311,6 @@ class _AsAskedOrNeeded:
 
     def set_state_dict(self, state: Any) -> None:
         stateful.restore(self._asked, state)
-
-
-def _frozen_weights(updater: Any, live: Mapping[str, Any]) -> FrozenWeights | None:
-    """A copy of the tensors that the updater has frozen, if they are worth a file of their own."""
-    identities = {id(tensor) for tensor in getattr(updater, "frozen_parameters", ())}
-    frozen = {path: value for path, value in live.items() if id(value) in identities}
-    if sum(math.prod(tensor.shape) for tensor in frozen.values()) < _FROZEN_WORTH_A_FILE:
-        return None
-    return FrozenWeights({path: tensor.numpy() for path, tensor in frozen.items()})
 
 
 def _record(trainer: "Trainer") -> Record:
