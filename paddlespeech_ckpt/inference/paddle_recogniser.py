@@ -8,7 +8,7 @@ from paddle import nn
 
 from ..data.batching.batch import collate
 from ..decoding.settings import SegmentKeys
-from ..devices.device import input_for
+from ..devices.device import current, input_for
 from ..models.ctc.task import CtcTask
 from ..tasks.asr import AsrTask
 from ..text.transcript import Transcript
@@ -30,4 +30,12 @@ def paddle_recogniser(task: AsrTask, network: nn.Layer) -> Recogniser:
         encoder = task.chunk_encoder(network)
         settings = task.recipe.section("decode", SegmentKeys)
         streaming = StreamingModel(encoder, chunking, task.assets, task.search, settings)
-    return Recogniser(network, task.recipe, task.assets.frontend, decode, streaming)
+    return Recogniser(
+        network,
+        task.recipe,
+        task.assets.frontend,
+        decode,
+        streaming,
+        current().is_out_of_memory,
+        task.key_to_save_memory,
+    )

@@ -1,6 +1,7 @@
 """A trained recogniser, ready to use. Paddle or ONNX Runtime runs its network."""
 
 import io
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..audio.activity import may_hold_speech
-from ..audio.recordings import Recording
+from ..audio.recordings import Recording, name_of
 from ..audio.segments import segments
 from ..data.batching.plan import ordered_batches
 from ..data.frontends.base import Frontend
@@ -17,6 +18,7 @@ from ..data.probe import is_silent
 from ..decoding.settings import SegmentKeys
 from ..errors import InputError
 from ..schema import Recipe
+from ..tasks.batch_splitter import BatchSplitter
 from ..text.transcript import Transcript
 from .stream import Stream, StreamingModel
 
@@ -30,13 +32,17 @@ _SORTED_BATCHES = 8  # how many batches of audio are held at once, to be sorted 
 @dataclass(frozen=True)
 class _Segment:
     recording: int
+    name: str  # of the recording
     start: float
     seconds: float
     features: np.ndarray
 
 
 class Recogniser:
-    """Cuts recordings into segments at their pauses, and decodes those in batches."""
+    """Cuts recordings into segments at their pauses, and decodes those in batches.
+
+    A batch is split if its error `is_out_of_memory`. `key_to_save_memory` is the task's.
+    """
 
     def __init__(
         self,
@@ -45,12 +51,16 @@ class Recogniser:
         frontend: Frontend,
         decoder: BatchDecoder,
         streaming: StreamingModel | None = None,
+        is_out_of_memory: Callable[[BaseException], bool] = lambda error: False,
+        key_to_save_memory: Callable[[float], str | None] = lambda seconds: None,
     ) -> None:
         self.model = model
         self.frontend = frontend
         self.sample_rate = recipe.data.sample_rate
         self._decoder = decoder
         self._streaming = streaming
+        self._splitter = BatchSplitter(is_out_of_memory)
+        self._key_to_save_memory = key_to_save_memory
         self._settings = decode = recipe.section("decode", SegmentKeys)
         # A decoder with a `batch_size` needs several of the longest segments at once to be fast.
         wanted_seconds = getattr(decode, "batch_size", 0) * decode.segment_seconds
@@ -109,11 +119,26 @@ class Recogniser:
         return Stream(self._streaming, rate, endpoint_seconds)
 
     def _decode(self, group: list[_Segment], with_words: bool) -> list[Transcript]:
+        def decode(part: Sequence[_Segment]) -> list[Transcript]:
+            return self._decoder([segment.features for segment in part], with_words)
+
         decoded: dict[int, Transcript] = {}
         for numbers in ordered_batches([s.seconds for s in group], self._batch_seconds):
-            parts = self._decoder([group[number].features for number in numbers], with_words)
-            decoded.update(zip(numbers, parts, strict=True))
+            parts = self._splitter.map(
+                decode,
+                [group[number] for number in numbers],
+                seconds_of=lambda segment: segment.seconds,
+                explain=self._explain_too_large,
+            )
+            decoded.update(zip(numbers, itertools.chain.from_iterable(parts), strict=True))
         return [decoded[number] for number in range(len(group))]
+
+    def _explain_too_large(self, segment: _Segment) -> str:
+        key = self._key_to_save_memory(segment.seconds) or "decode.segment_seconds"
+        return (
+            f"a single segment of {segment.name} ({segment.seconds:.1f} s from "
+            f"{segment.start:.1f} s on). Lower {key}."
+        )
 
     def _groups_of_segments(
         self, recordings: list[Recording], channel: int | None, array_rate: int | None
@@ -129,8 +154,9 @@ class Recogniser:
                 if self._settings.silence_guard and not may_hold_speech(samples, rate):
                     continue
                 features = self.frontend.extract(samples)
-                group.append(_Segment(number, start, len(samples) / rate, features))
-                held_seconds += group[-1].seconds
+                seconds = len(samples) / rate
+                group.append(_Segment(number, name_of(recording), start, seconds, features))
+                held_seconds += seconds
                 if held_seconds >= _SORTED_BATCHES * self._batch_seconds:
                     yield group
                     group = []

@@ -125,8 +125,7 @@ class Job:
         models = initial_models(setup.task, self._options.init_from, is_resumed=bool(plan.stored))
         assembly = Assembly(setup, models)
         last_step = triggers.last_iteration(assembly.limit, assembly.updater)
-        dev = setup.examples["dev"]
-        ranks.each(lambda: dry_run(assembly.updater, assembly.model, dev, last_step))
+        ranks.each(lambda: dry_run(assembly.updater, assembly.model, setup.examples, last_step))
         self._assembly = assembly
         plan.log_changes()
         if not plan.stored:

@@ -168,6 +168,14 @@ class Task:
         """What `results.json` and `evaluate` report, from each batch's result of `test`."""
         return mean_scores(results)
 
+    def key_to_save_memory(self, seconds: float) -> str | None:
+        """The key to lower if one recording of this length cannot be decoded, if there is one."""
+        return None
+
+    def bytes_for_longest_texts(self, batch: Batch, is_final: bool) -> int:
+        """The memory that `score`, or `test` if `is_final`, takes for texts that do not end."""
+        return 0
+
     # Export.
 
     def export_inputs(self, length: int) -> dict[str, np.ndarray]:

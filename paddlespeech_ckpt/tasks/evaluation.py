@@ -20,6 +20,7 @@ from ..modules.precision import without_autocast
 from ..process.environment import rank, world_size
 from ..terminal import log
 from .base import Task
+from .batch_splitter import BatchSplitter
 from .scores import Scores, Totals, mean_scores, totals_of
 
 T = TypeVar("T")
@@ -47,6 +48,12 @@ class ScoredExamples(Examples):
     def __init__(self, task: Task, features: SplitFeatures, judge: Judge | None = None) -> None:
         super().__init__(task, features)
         self.judge = judge
+        # Validation comes again and again. The final scores have their own, for a wider search.
+        self.validation_splitter = new_splitter()
+
+
+def new_splitter() -> BatchSplitter:
+    return BatchSplitter(device.current().is_out_of_memory)
 
 
 @contextmanager
@@ -76,26 +83,67 @@ def over_batches(
     work: Callable[[Batch], T],
     between_batches: Callable[[], None] = lambda: None,
     numbers: Sequence[int] | None = None,
+    splitter: BatchSplitter | None = None,
 ) -> list[T]:
     """Each batch's result, on every rank. Neither batches nor order depend on the ranks.
 
-    All ranks call `between_batches` equally often. `numbers` picks utterances; default: all.
+    A batch that does not fit into memory gives a result for each of its parts. All ranks call
+    `between_batches` equally often. `numbers` picks utterances; default: all.
     """
-    numbers = range(len(examples.utterances)) if numbers is None else numbers
-    seconds = [examples.utterances[number].seconds for number in numbers]
-    batches = ordered_batches(seconds, examples.task.data.batch_seconds)
+    batches = batches_of(examples, numbers)
+    splitter = splitter or new_splitter()
     own = {}
 
     def run(number: int) -> None:
         if number < len(batches):
             reach(Point.EVALUATE_BATCH, batch=number)
-            own[number] = on_batch(model, examples, [numbers[n] for n in batches[number]], work)
+            own[number] = in_parts(model, examples, batches[number], work, splitter)
 
     for first in range(0, len(batches), world_size()):
         on_each_rank(functools.partial(run, first + rank()))
         between_batches()
     results = {number: result for part in ranks.gather(own) for number, result in part.items()}
-    return [results[number] for number in sorted(results)]
+    return [result for number in sorted(results) for result in results[number]]
+
+
+def batches_of(examples: ScoredExamples, numbers: Sequence[int] | None = None) -> list[list[int]]:
+    """The batches of the utterances `numbers`, or of all. The longest come first."""
+    numbers = range(len(examples.utterances)) if numbers is None else numbers
+    seconds = [examples.utterances[number].seconds for number in numbers]
+    batches = ordered_batches(seconds, examples.task.data.batch_seconds)
+    return [[numbers[position] for position in batch] for batch in batches]
+
+
+def in_parts(
+    model: paddle.nn.Layer,
+    examples: ScoredExamples,
+    numbers: Sequence[int],
+    work: Callable[[Batch], T],
+    splitter: BatchSplitter,
+) -> list[T]:
+    """The result of one batch, or of each of its parts if it does not fit into memory."""
+    utterances = examples.utterances
+    return splitter.map(
+        lambda part: on_batch(model, examples, part, work),
+        numbers,
+        seconds_of=lambda number: utterances[number].seconds,
+        explain=lambda number: _explain_too_large(examples.task, utterances[number]),
+    )
+
+
+def _explain_too_large(task: Task, utterance: Utterance) -> str:
+    """Name an utterance that cannot be scored even by itself, and what helps most."""
+    recipe = task.recipe
+    can_be_half = device.current().is_accelerator and not recipe.has_own_task
+    cure = "Cut it into shorter utterances, or leave it out."
+    if key := task.key_to_save_memory(utterance.seconds):
+        cure = f"Lower {key}."
+    elif can_be_half and recipe.train.precision == "fp32":
+        cure = "Set train.precision to bf16 or fp16, or cut it into shorter utterances."
+    return (
+        f"scoring the single utterance '{utterance.id}' ({utterance.place}, "
+        f"{utterance.seconds:.1f} s). {cure}"
+    )
 
 
 def on_batch(
@@ -121,9 +169,10 @@ def validate(
     """The task's quick scores, for validation. Named sets add theirs as `NAME/SCORE`."""
 
     def score(batch: Batch) -> Totals:
-        return totals_of(_score(model, examples, batch), batch)
+        return totals_of(quick_scores(model, examples, batch), batch)
 
-    together, by_set = _over_sets(model, examples, score, between_batches)
+    splitter = examples.validation_splitter
+    together, by_set = _over_sets(model, examples, score, splitter, between_batches)
     return mean_scores(together) | {
         f"{name}/{key}": value
         for name, results in by_set.items()
@@ -145,7 +194,7 @@ def assess(model: paddle.nn.Layer, examples: ScoredExamples) -> dict[str, Any]:
         scores = task.summarise([result for result, _ in results])
         return scores | (judge.summarise([heard for _, heard in results]) if judge else {})
 
-    together, by_set = _over_sets(model, examples, test)
+    together, by_set = _over_sets(model, examples, test, new_splitter())
     sets = {name: summarise(results) for name, results in by_set.items()}
     return summarise(together) | ({"sets": sets} if sets else {})
 
@@ -153,11 +202,13 @@ def assess(model: paddle.nn.Layer, examples: ScoredExamples) -> dict[str, Any]:
 def score_names(model: paddle.nn.Layer, examples: ScoredExamples) -> list[str]:
     """What `validate` reports. It scores the longest utterance, which needs the most memory."""
     longest = max(enumerate(examples.utterances), key=lambda pair: pair[1].seconds)[0]
-    names = on_batch(model, examples, [longest], functools.partial(_score, model, examples))
+    score = functools.partial(quick_scores, model, examples)
+    (names,) = in_parts(model, examples, [longest], score, examples.validation_splitter)
     return [*names, *(f"{name}/{key}" for name in examples.features.sets for key in names)]
 
 
-def _score(model: paddle.nn.Layer, examples: ScoredExamples, batch: Batch) -> Scores:
+def quick_scores(model: paddle.nn.Layer, examples: ScoredExamples, batch: Batch) -> Scores:
+    """What validation computes for a batch."""
     task = examples.task
     judge = examples.judge
     scores = task.score(model, batch)
@@ -171,18 +222,34 @@ def _over_sets(
     model: paddle.nn.Layer,
     examples: ScoredExamples,
     work: Callable[[Batch], T],
+    splitter: BatchSplitter,
     between_batches: Callable[[], None] = lambda: None,
 ) -> tuple[list[T], dict[str, list[T]]]:
     """The results of all batches, and those of each named set. No batch mixes two sets."""
-    by_set = {
-        name: over_batches(model, examples, work, between_batches, numbers)
-        for name, numbers in examples.features.sets.items()
-    }
+    over = functools.partial(over_batches, model, examples, work, between_batches)
+    by_set = {name: over(numbers, splitter) for name, numbers in examples.features.sets.items()}
     together = [result for results in by_set.values() for result in results]
-    return together or over_batches(model, examples, work, between_batches), by_set
+    return together or over(None, splitter), by_set
 
 
 def preview(model: paddle.nn.Layer, examples: ScoredExamples) -> dict[str, Any]:
+    """What the task shows of a few utterances, by tags such as `audio/0`."""
     count = len(examples.utterances)
     numbers = range(0, count, max(1, count // _PREVIEWED))[:_PREVIEWED]
-    return on_batch(model, examples, numbers, functools.partial(examples.task.preview, model))
+
+    def show(batch: Batch) -> tuple[int, dict[str, Any]]:
+        return len(batch["utterances"]), examples.task.preview(model, batch)
+
+    shown: dict[str, Any] = {}
+    first = 0
+    for size, part in in_parts(model, examples, numbers, show, examples.validation_splitter):
+        for tag, value in part.items():
+            shown.setdefault(_counted_from(first, tag), value)
+        first += size
+    return shown
+
+
+def _counted_from(first: int, tag: str) -> str:
+    """Each part of a batch counts its utterances from 0, so `audio/1` from 2 is `audio/3`."""
+    name, slash, number = tag.rpartition("/")
+    return f"{name}{slash}{first + int(number)}" if first and number.isdecimal() else tag

@@ -6,6 +6,7 @@ import paddle
 from paddle import Tensor
 
 from ...modules.lora import has_adapter
+from ...modules.precision import cast, matmul_dtype
 from ...modules.transformer import Attention, KeysAndValues, attend, is_folding_faster, swap_heads
 
 
@@ -43,10 +44,16 @@ class Cache:
     def keep_windows(self, rows: Tensor) -> None:
         if self.audio_bias is not None:
             self.audio_bias = paddle.gather(self.audio_bias, rows)
-        distinct = {id(x): x for layer in self.layers for x in layer.audio}  # one, if folded
-        kept = {key: paddle.gather(x, rows) for key, x in distinct.items()}
-        for layer in self.layers:
-            layer.audio = kept[id(layer.audio[0])], kept[id(layer.audio[1])]
+        first = self.layers[0]
+        shared = paddle.gather(first.audio[0], rows) if first.folded else None
+        for layer in self.layers:  # One at a time, so that each frees what it has replaced.
+            layer.audio = _select(layer.audio, rows) if shared is None else (shared, shared)
+
+
+def as_multiplied(pair: KeysAndValues) -> KeysAndValues:
+    """In the type that attention reads. Under mixed precision, a bias may have made one fp32."""
+    dtype = matmul_dtype(pair[0])
+    return cast(pair[0], dtype), cast(pair[1], dtype)
 
 
 def _select(pair: KeysAndValues, rows: Tensor) -> KeysAndValues:
@@ -66,7 +73,7 @@ class CrossAttention(Attention):
         return is_plain and is_folding_faster(audio, queries)
 
     def projected_cache(self, audio: Tensor) -> LayerCache:
-        return LayerCache(self.keys_and_values(audio))
+        return LayerCache(as_multiplied(self.keys_and_values(audio)))
 
     def folded_cache(self, audio: Tensor) -> LayerCache:
         """`audio` is [windows, 1, positions, width], and serves all heads as keys and values."""

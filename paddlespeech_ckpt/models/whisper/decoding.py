@@ -108,18 +108,20 @@ class WhisperDecoder:
         """The pieces of all clips in their order, each with its tokens."""
         pieces = self._pieces(batch)
         for first in range(0, len(pieces), self.settings.batch_size):
-            group = pieces[first : first + self.settings.batch_size]
-            cache = self._start(network, group)
-            no_speech = self._detect(network, cache, group)
-            for piece, best, probability in zip(
-                group, self._search(network, cache, group), no_speech, strict=True
-            ):
-                is_invented = guards.is_invented(probability, best.mean_log_probability)
-                piece.tokens = () if self.settings.silence_guard and is_invented else best.tokens
-                piece.probabilities = best.probabilities
-            if with_times:
-                self._time_words(network, cache, group)
+            self._fill_in(network, pieces[first : first + self.settings.batch_size], with_times)
         return pieces
+
+    def _fill_in(self, network: Whisper, pieces: Sequence[Piece], with_times: bool) -> None:
+        """Decode pieces together. Their cache is freed before that of the next ones is made."""
+        cache = self._start(network, pieces)
+        no_speech = self._detect(network, cache, pieces)
+        hypotheses = self._search(network, cache, pieces)
+        for piece, best, probability in zip(pieces, hypotheses, no_speech, strict=True):
+            is_invented = guards.is_invented(probability, best.mean_log_probability)
+            piece.tokens = () if self.settings.silence_guard and is_invented else best.tokens
+            piece.probabilities = best.probabilities
+        if with_times:
+            self._time_words(network, cache, pieces)
 
     def _pieces(self, batch: Batch) -> list[Piece]:
         padded = _on_host(batch["features"])

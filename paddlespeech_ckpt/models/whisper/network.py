@@ -6,7 +6,7 @@ from paddle import Tensor, nn
 from ...modules.layers import Dropout, LayerNorm, Linear, TimeConv, add_to_each, gelu, project
 from ...modules.transformer import CAUSAL, Attention, Bias, SelfAttentionBlock, padding_bias
 from .architecture import Architecture
-from .attention import Cache, CrossAttention, LayerCache
+from .attention import Cache, CrossAttention, LayerCache, as_multiplied
 
 
 class Block(SelfAttentionBlock):
@@ -45,7 +45,7 @@ class DecoderBlock(Block):
     ) -> Tensor:
         """Read further tokens [hypotheses, n, width], and add them to the cache."""
         normal = self.attention_norm(x)
-        keys, values = self.attention.keys_and_values(normal)
+        keys, values = as_multiplied(self.attention.keys_and_values(normal))
         if cache.text:
             keys = paddle.concat([cache.text[0], keys], axis=2)
             values = paddle.concat([cache.text[1], values], axis=2)

@@ -73,7 +73,7 @@ class WhisperDecodeSettings(SegmentKeys, LanguageKey):
     beam_size: PositiveInt = Field(5, le=64)
     """Hypotheses kept by the beam search."""
     batch_size: PositiveInt = 16
-    """The most windows that are decoded together. Lower it if memory is short."""
+    """The most windows that are decoded together. A device that lacks the memory takes fewer."""
     language: str | None = None
     """The language to transcribe in, or `detect`. Default: as `model.language`."""
     window: Literal["auto", "short", "full"] = "auto"

@@ -1,6 +1,7 @@
 """How Whisper is fed, trained and decoded."""
 
 import functools
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -12,12 +13,13 @@ from ...data.utterance import Utterance
 from ...decoding.attention_search import SearchRules
 from ...devices.device import upload
 from ...modules.layers import cross_entropy, text_cross_entropy
+from ...modules.precision import is_half, matmul_dtype
 from ...schema import Recipe
 from ...tasks.asr import AsrTask
 from ...tasks.base import Losses
 from ...text.transcript import Transcript
-from . import conversion
-from .architecture import MAX_TEXT_TOKENS, WINDOW_FRAMES, Architecture
+from . import conversion, guards
+from .architecture import MAX_TEXT_TOKENS, WINDOW_FRAMES, WINDOW_SECONDS, Architecture
 from .decoding import UNKNOWN_LANGUAGE, WhisperDecoder
 from .frontend import to_window
 from .network import Whisper
@@ -113,6 +115,23 @@ class WhisperTask(AsrTask):
 
     def recognise(self, network: nn.Layer, batch: Batch, with_times: bool) -> list[Transcript]:
         return self.decoder(network, batch, with_times)
+
+    def key_to_save_memory(self, seconds: float) -> str | None:
+        if seconds > WINDOW_SECONDS and self.decode_settings.batch_size > 1:
+            return "decode.batch_size"
+        return "decode.beam_size" if self.decoder.rules.beam_size > 1 else None
+
+    def bytes_for_longest_texts(self, batch: Batch, is_final: bool) -> int:
+        """Each hypothesis has a key and a value for each token in each layer."""
+        rules = self._decoder(is_quick=not is_final).rules
+        frames = batch["clip_frames"].tolist()
+        windows = sum(math.ceil(count / WINDOW_FRAMES) for count in frames)
+        hypotheses = min(windows, self.decode_settings.batch_size) * rules.beam_size
+        tokens = guards.token_limit(max(frames)) if rules.stops_loops else MAX_TEXT_TOKENS
+        numbers = 2 * self.architecture.decoder_layers * self.architecture.d_model
+        return (
+            hypotheses * tokens * numbers * (2 if is_half(matmul_dtype(batch["features"])) else 4)
+        )
 
     @functools.cached_property
     def decoder(self) -> WhisperDecoder:

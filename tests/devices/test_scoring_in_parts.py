@@ -1,0 +1,127 @@
+"""Scoring and transcribing on a device that is too small for their batches."""
+
+import json
+
+import paddle
+import pytest
+
+from paddlespeech_ckpt.devices.device import current
+from paddlespeech_ckpt.errors import InputError
+from paddlespeech_ckpt.models.whisper.architecture import Architecture
+from paddlespeech_ckpt.models.whisper.network import Whisper
+from paddlespeech_ckpt.tasks.batch_splitter import BatchSplitter
+from tests.support import device, runs, simulated
+from tests.support.processes import cli
+
+SPLIT = "does not fit into memory, so scoring and decoding go on in parts"
+# Training takes short windows. The attention of each full one takes tens of megabytes to decode.
+HEAVY_DECODING = ("decode.window=full", "data.batch_seconds=30", "train.score_untuned=[]")
+FOR_ONE_WINDOW = 100  # megabytes
+FOR_NO_WINDOW = 24
+
+
+def split(splitter, lengths, room, tried):
+    def work(part):
+        tried.append(list(part))
+        if len(part) * max(part) > room:
+            raise MemoryError
+        return list(part)
+
+    return splitter.map(work, lengths, seconds_of=float, explain=lambda length: f"{length} s.")
+
+
+def test_a_size_that_has_failed_is_not_tried_again():
+    splitter = BatchSplitter(current().is_out_of_memory)
+    tried = []
+    assert split(splitter, [4, 4, 3, 3, 3], 9, tried) == [[4, 4], [3, 3], [3]]
+    assert [len(part) for part in tried] == [5, 3, 2, 2, 1]
+    tried.clear()
+    assert split(splitter, [2] * 9, 9, tried) == tried == [[2] * 4, [2] * 4, [2]]
+
+
+def test_the_member_that_does_not_fit_is_named_and_other_errors_pass():
+    splitter = BatchSplitter(current().is_out_of_memory)
+    with pytest.raises(InputError, match="out of memory on 10 s"):
+        split(splitter, [1, 1, 10, 1], 9, [])
+    with pytest.raises(ZeroDivisionError):
+        splitter.map(lambda part: 1 / 0, [1, 2], float, str)
+
+
+@pytest.fixture(scope="module")
+def whisper(tmp_path_factory):
+    recipe = runs.write_recipe(tmp_path_factory.mktemp("whisper"), runs.TINY_BY_TASK["whisper"])
+    runs.write_jsonl(recipe.parent / "dev.jsonl", runs.sample_rows("dev", 4))
+    return recipe
+
+
+def previews(run):
+    return [runs.curve(run / "visualdl", f"transcripts/{n}", "text") for n in range(4)]
+
+
+@pytest.mark.slow
+@pytest.mark.simulated
+def test_a_run_scores_and_shows_the_same_on_a_small_device(whisper, tmp_path):
+    keys = (*HEAVY_DECODING, "train.stop=2 steps")
+    large, small = tmp_path / "large", tmp_path / "small"
+    assert SPLIT not in simulated.expect(simulated.train(whisper, large, *keys)).stderr
+    ended = simulated.train(whisper, small, *keys, megabytes=FOR_ONE_WINDOW)
+    before, _, after = simulated.expect(ended).stderr.partition("Training ")
+    assert SPLIT in before
+    assert SPLIT not in after.partition("is the best")[0], "validation has forgotten the dry run"
+    for row, expected in zip(runs.history(small), runs.history(large), strict=True):
+        assert row == pytest.approx(expected, rel=1e-5)
+    assert (small / "results.json").read_text() == (large / "results.json").read_text()
+    for shown, expected in zip(previews(small), previews(large), strict=True):
+        assert shown
+        assert [point.text for point in shown] == [point.text for point in expected]
+
+
+@pytest.mark.simulated
+def test_an_utterance_that_cannot_be_scored_is_named_before_the_first_step(whisper, out):
+    keys = (*HEAVY_DECODING, "data.batch_seconds=2")
+    (ended,) = simulated.train(whisper, out, *keys, megabytes=FOR_NO_WINDOW)
+    assert "out of memory on scoring the single utterance 'dev_00" in ended.refusal()
+    assert "dev.jsonl:" in ended.refusal()
+    assert "train.precision" in ended.refusal()
+    assert not (out / "metrics.jsonl").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.simulated
+@pytest.mark.parametrize("command", ["evaluate", "transcribe"])
+def test_a_command_gives_the_same_on_a_small_device(whisper, command):
+    def run(megabytes):
+        model, source = whisper.parent / "whisper_sample", whisper.parent / "dev.jsonl"
+        output = "--json" if command == "evaluate" else "--format=srt"
+        audio = json.loads(source.read_text().splitlines()[0])["audio"]
+        keys = ("--set=decode.method=beam", "--set=decode.beam_size=2")
+        if command == "transcribe":
+            source, keys = audio, (*keys, "--set=decode.segment_seconds=1")
+        return cli(
+            command, model, source, output, *keys, env=device.environment(megabytes=megabytes)
+        )
+
+    large, small = run(8192).expect(0), run(FOR_ONE_WINDOW).expect(0)
+    assert SPLIT in small.stderr
+    assert SPLIT not in large.stderr
+    assert small.stdout == large.stdout != ""
+    refusal = run(FOR_NO_WINDOW).refusal()
+    assert "dev_00" in refusal
+    assert "Lower decode.beam_size" in refusal
+
+
+def assert_cache_is_half():
+    sizes = {"d_model": 8, "num_mel_bins": 4, "vocab_size": 9}
+    for side in ("encoder", "decoder"):
+        sizes |= {f"{side}_layers": 1, f"{side}_attention_heads": 2, f"{side}_ffn_dim": 8}
+    decoder = Whisper(Architecture(**sizes)).decoder
+    with paddle.no_grad(), current().autocast("bf16"):
+        cache = decoder.start(paddle.ones([1, 5, 8]), None, queries=3)
+        decoder.step(paddle.ones([1, 2], "int64"), cache)
+    (layer,) = cache.layers
+    assert {x.dtype for x in (*layer.audio, *layer.text)} == {paddle.bfloat16}
+
+
+@pytest.mark.simulated
+def test_under_mixed_precision_whispers_cache_is_in_half_precision():
+    simulated.call(assert_cache_is_half)
