@@ -44,6 +44,8 @@ def fp32_weights() -> AbstractContextManager[None]:
 
 def matmul_dtype(x: Tensor) -> paddle.dtype:
     """The type in which a matrix product of `x` would be computed here and now."""
+    if not paddle.in_dynamic_mode():  # An export is being traced.
+        return x.dtype
     # Paddle 2.6 has no public way to ask. Outside `auto_cast` this reads "float32".
     autocast_name = paddle.base.framework._dygraph_tracer()._amp_dtype
     return getattr(paddle, autocast_name) if autocast_name in _HALF_NAMES else x.dtype
