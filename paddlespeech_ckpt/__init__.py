@@ -12,6 +12,7 @@ _EXPORTS = {
     "checkpoint.keepers": ["KBest", "KLatest"],
     "config.rules": ["OnResume"],
     "config.section": ["Section"],
+    "data.batching.batch": ["length_ratio"],
     "errors": ["InputError", "RunError", "Stopped"],
     "inference.loading": ["load_frontend", "load_model"],
     "distributed.ranks": ["rank_zero_only"],

@@ -29,6 +29,10 @@ class DamageError(InputError):
     """A stored file is not what was written."""
 
 
+class DoesNotFit(InputError):
+    """The device has too little memory for a step, which has changed nothing."""
+
+
 class RunError(_WithoutSecrets, RuntimeError):
     """Training cannot go on, for a known reason such as a full disk. Exit code 1."""
 

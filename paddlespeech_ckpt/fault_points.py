@@ -16,6 +16,7 @@ class Point(Enum):
     RUN_EXTENSION = auto()  # step, name
     EVALUATE_BATCH = auto()  # batch: its number in the split
 
+    GATHER_SHARD = auto()  # before each tensor that travels to rank zero for a snapshot
     COPY_IN_BACKGROUND = auto()  # on its own thread, for the tensors of a snapshot
 
     # One file that replaces another.

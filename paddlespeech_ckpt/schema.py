@@ -53,6 +53,8 @@ class TrainSettings(Section):
     """Freeze the model and train low-rank updates (LoRA), such as `{rank: 8}`."""
     recompute: bool = False
     """Compute each block again in the backward pass, which saves memory and costs time."""
+    shard: bool = False
+    """Accelerators share gradients, optimizer state and the moving average among the ranks."""
     score_untuned: tuple[Literal["dev", "test"], ...] = ("dev", "test")
     """The sets on which a pretrained model is scored before the first step."""
     precision: Literal["fp32", "fp16", "bf16"] = "fp32"

@@ -70,6 +70,14 @@ class Accelerator(Device):
             "max_mem_allocated": figures.max_memory_allocated(self.index) / MEGABYTE,
         }
 
+    def allocated_memory(self) -> int:
+        return self._memory_figures().memory_allocated(self.index)
+
+    def total_memory(self) -> int:
+        if self.kind == "xpu":
+            return paddle.device.xpu.memory_total(self.index)
+        return core.libpaddle._get_device_total_memory(self.kind, self.index)
+
     def _memory_figures(self) -> Any:
         return paddle.device
 

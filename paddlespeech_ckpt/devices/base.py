@@ -59,6 +59,14 @@ class Device(ABC):
         """The most memory that this process has held, in MB, by the figure's name."""
 
     @abstractmethod
+    def allocated_memory(self) -> int:
+        """The bytes that this process holds here now."""
+
+    @abstractmethod
+    def total_memory(self) -> int:
+        """The bytes that the device has."""
+
+    @abstractmethod
     def profiler_target(self) -> Any:
         """The `ProfilerTarget` that traces this device's kernels."""
 

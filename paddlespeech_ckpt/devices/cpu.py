@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import paddle
+import psutil
 
 from .base import MEGABYTE, Device
 
@@ -43,6 +44,12 @@ class Cpu(Device):
         unit = 1 if sys.platform == "darwin" else 1024
         resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
         return {"max_mem_resident": resident / MEGABYTE}
+
+    def allocated_memory(self) -> int:
+        return psutil.Process().memory_info().rss
+
+    def total_memory(self) -> int:
+        return psutil.virtual_memory().total
 
     def profiler_target(self) -> Any:
         return paddle.profiler.ProfilerTarget.CPU

@@ -41,6 +41,9 @@ class Cuda(Accelerator):
     def _own_generator(self) -> Any:
         return paddle.base.core.default_cuda_generator(self.index)
 
+    def total_memory(self) -> int:
+        return paddle.device.cuda.get_device_properties(self.index).total_memory
+
     def _memory_figures(self) -> Any:
         return paddle.device.cuda  # Paddle 2.6 has them only here.
 

@@ -29,6 +29,7 @@ from .dashboards import build_dashboards
 from .data_guard import DataGuard
 from .fine_tuning import prepare_for_training
 from .first_weights import share_weights
+from .memory_settings import splitting_of, summing_of
 from .parameter_groups import apply_groups
 from .run_state import RunState
 from .setup import Setup
@@ -57,9 +58,8 @@ class Assembly:
         frozen = prepare_for_training(self.model, task)
         self._group_factors = apply_groups(models, recipe, frozen)
         share_weights(models)
-        # Recomputing visits a parameter in a backward pass of its own. A user's task may do so too.
-        overlap = not (recipe.train.recompute or recipe.has_own_task)
-        prove_step(recipe.optimizer, recipe.train.precision, overlap)
+        summing = summing_of(recipe)
+        prove_step(recipe.optimizer, recipe.train.precision, summing)
         self.updater = RecipeUpdater(
             models,
             self._data_guard.loader(setup.epochs),
@@ -70,7 +70,9 @@ class Assembly:
             frozen=frozen,
             seed=recipe.seed,
             precision=recipe.train.precision,
-            overlap=overlap,
+            summing=summing,
+            splitting=splitting_of(recipe),
+            averages=1 if recipe.train.ema else 0,
             max_skipped=recipe.train.max_skipped,
             before_optimizer=self._wait_for_snapshot,
         )

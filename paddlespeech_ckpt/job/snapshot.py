@@ -1,11 +1,16 @@
 """A recipe's snapshot. Its copy runs beside the next forward and backward pass."""
 
 from collections.abc import Sequence
+from types import TracebackType
 from typing import Any
 
+import numpy as np
 from paddle.base.framework import EagerParamBase
 
 from ..checkpoint.folder import TRAINER
+from ..devices.spans import span
+from ..distributed import ranks
+from ..distributed.ownership import GatheredShards
 from ..training.extensions.ema import EMA
 from ..training.extensions.snapshot import Snapshot
 from ..training.state.layout import Layout
@@ -57,6 +62,12 @@ class RecipeSnapshot(Snapshot):
         models = updater.models.values()
         self._buffers = {id(buffer) for model in models for buffer in model.buffers()}
         self._speed_at_start = state.history.measured_speed
+        self._shards = GatheredShards() if updater.is_sharded else None
+
+    def on_error(self, trainer: Trainer, exc: BaseException, tb: TracebackType | None) -> None:
+        if self._saved_step is not None and ranks.is_on_all_ranks(exc):
+            self._gather_shards(trainer)
+        super().on_error(trainer, exc, tb)
 
     def is_needed(self, trainer: Trainer) -> bool:
         """The step that turns a time budget into steps is saved: a resume must not time again."""
@@ -73,6 +84,25 @@ class RecipeSnapshot(Snapshot):
 
     def _close(self) -> None:
         """The job goes on to write the bundle, so the run stays locked."""
+
+    def _save_together(self, trainer: Trainer, with_waiting: bool) -> None:
+        self._gather_shards(trainer)
+        super()._save_together(trainer, with_waiting)
+
+    def _gather_shards(self, trainer: Trainer) -> None:
+        if self._shards:
+            with span("snapshot"):
+                ranks.each(self.wait)  # The previous save is still reading the arrays.
+                _, live = self._split_state(trainer, [], with_waiting=False)
+                self._shards.gather(live)
+
+    def _is_state_at_hand(self, error: BaseException) -> bool:
+        return not self._shards or ranks.is_on_all_ranks(error)
+
+    def _copy(self, live: dict[str, Any]) -> dict[str, np.ndarray]:
+        gathered = self._shards.arrays if self._shards else {}
+        own = {path: value for path, value in live.items() if path not in gathered}
+        return super()._copy(own) | gathered
 
     def _files(self) -> dict[str, bytes]:
         return self._asset_files | self._state.files()

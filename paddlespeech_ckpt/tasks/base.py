@@ -142,7 +142,8 @@ class Task:
     def loss(self, model: Any, batch: Batch) -> Any:
         """The batch's mean loss: a tensor, or a dict with that at "loss".
 
-        A step weights each of its batches by its number of utterances.
+        A step weights each of its batches by its number of utterances. If memory is short, it
+        splits them. Multiply a mean over frames or tokens by `length_ratio` to stay exact then.
         """
         raise self.missing("loss")
 

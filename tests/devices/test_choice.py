@@ -99,11 +99,3 @@ def test_two_ranks_may_stay_on_the_cpu_beside_a_plug_in(recipe, unbroken, out):
 def test_a_precision_that_paddle_denies_a_device_is_reported(recipe, out):
     ended = simulated.train(recipe, out, BRIEF, "train.precision=bf16", name="other")
     assert "train.precision is bf16, but other:0 computes in fp32" in simulated.expect(ended).stderr
-
-
-@pytest.mark.simulated
-def test_a_lack_of_memory_comes_before_the_first_step_and_names_the_key(recipe, out):
-    wide = ("model.channels=256", "data.batch_seconds=40", "train.microbatches=1")
-    (ended,) = simulated.train(recipe, out, *wide, megabytes=8)
-    assert "out of memory on one microbatch. Lower data.batch_seconds" in ended.refusal()
-    assert not runs.checkpoints(out)

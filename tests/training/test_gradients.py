@@ -53,12 +53,12 @@ def step(net, gradients, own, active=("net",)):
 
 def steps_on_two_ranks(is_accelerator):
     rendezvous.connect(60)
-    for overlap in (False, True):
+    for overlap in (False, True) if is_accelerator else (False,):
         net, other = Net(), Net()
         if not overlap:
             recompute_blocks(net, "fp32")
         groups = {"net": net.parameters(), "other": other.parameters()}
-        gradients = Gradients(groups, "fp32", overlap)
+        gradients = Gradients(groups, {}, "fp32", overlap)
         for shares in (([0, 1], [2]), ([0, 1, 2], []), ([], [2, 1, 0])):
             for active in (["net"], ["net", "other"]):
                 own = shares[rank()]
@@ -85,7 +85,7 @@ def test_two_devices_get_that_sum_during_the_last_backward_pass():
 @pytest.mark.parametrize("set_to_zero", [True, False])
 def test_an_extension_may_clear_the_gradients(set_to_zero):
     net = Net()
-    gradients = Gradients({"net": net.parameters()}, "fp32", overlap=False)
+    gradients = Gradients({"net": net.parameters()}, {}, "fp32", overlap=False)
     norm = np.linalg.norm(expected())
     for _ in range(3):
         totals, _ = step(net, gradients, [0, 1, 2])
@@ -100,7 +100,7 @@ def test_the_norm_of_a_large_tensor_is_right_where_paddles_clipping_is_not():
     """This is why `Gradients` does not call `clip_grad_norm_`."""
     values = np.random.default_rng(0).standard_normal(1 << 24, np.float32)
     table = paddle.create_parameter(values.shape, "float32", is_bias=True)
-    gradients = Gradients({"net": [table]}, "fp32", overlap=False)
+    gradients = Gradients({"net": [table]}, {}, "fp32", overlap=False)
     gradients.begin_step(["net"])
     gradients.add((table * paddle.to_tensor(values)).sum(), 1.0, is_last=True)
     exact = np.linalg.norm(values.astype(np.float64))

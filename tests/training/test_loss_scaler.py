@@ -24,7 +24,7 @@ def loss_with_gradient(weight, gradient):
 
 def our_scale_follows_the_gradients():
     weight = paddle.create_parameter([1, 1], "float32", is_bias=True)
-    gradients = Gradients({"net": [weight]}, "fp16", overlap=False)
+    gradients = Gradients({"net": [weight]}, {}, "fp16", overlap=False)
     scaler = gradients.scaler
 
     def step(gradient, loss=0.0):

@@ -8,6 +8,8 @@ import numpy as np
 Example = dict[str, Any]  # one utterance's arrays and numbers, by name
 Batch = dict[str, Any]
 
+_LENGTH_RATIOS = "length_ratios"
+
 
 def collate(examples: Sequence[Example]) -> Batch:
     """Stack numbers. Pad arrays with zeros along their first axis, and add `NAME_lengths`."""
@@ -24,3 +26,40 @@ def collate(examples: Sequence[Example]) -> Batch:
         for row, value in zip(batch[name], values, strict=True):
             row[: len(value)] = value
     return batch
+
+
+def count_of(batch: Batch) -> int:
+    """How many utterances it holds."""
+    return len(next(iter(batch.values())))
+
+
+def split(batch: Batch, parts: int) -> list[Batch]:
+    """Cut a batch into `parts` of about equal size, or into single utterances if it has fewer.
+
+    Each is padded as if `collate` had made it, and also knows its `length_ratio`s.
+    """
+    count = count_of(batch)
+    if min(parts, count) == 1:
+        return [batch]
+    return [_part(batch, rows) for rows in np.array_split(np.arange(count), min(parts, count))]
+
+
+def length_ratio(batch: Batch, name: str) -> float:
+    """The mean length of `name` in a part of a batch, over that in the whole. 1 in a whole batch.
+
+    A step weights each part by its utterances. A loss that is a mean over the frames or tokens of
+    `name` has to be multiplied by this, so that the parts add up to the loss of the whole.
+    """
+    return batch[_LENGTH_RATIOS][name] if _LENGTH_RATIOS in batch else 1.0
+
+
+def _part(batch: Batch, rows: np.ndarray) -> Batch:
+    part = {name: values[rows[0] : rows[-1] + 1] for name, values in batch.items()}
+    ratios = {}
+    for name in batch:
+        if f"{name}_lengths" in batch:
+            lengths = part[f"{name}_lengths"]
+            part[name] = np.ascontiguousarray(part[name][:, : lengths.max()])
+            whole = batch[f"{name}_lengths"].mean()
+            ratios[name] = float(lengths.mean() / whole) if whole else 1.0
+    return part | {_LENGTH_RATIOS: ratios}

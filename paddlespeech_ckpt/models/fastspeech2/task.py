@@ -8,7 +8,7 @@ import paddle
 from paddle import Tensor, nn
 
 from ...assets import SPEAKERS
-from ...data.batching.batch import Batch, Example
+from ...data.batching.batch import Batch, Example, length_ratio
 from ...data.frontends.mel import ENERGY, PITCH, MelFrontend
 from ...data.utterance import Utterance
 from ...schema import Recipe
@@ -23,6 +23,7 @@ from .paddlespeech import network as paddlespeech
 from .paddlespeech.conversion import convert_weights
 from .settings import FastSpeech2Settings, durations_in_frames, listed_durations
 
+_BY_FRAME = ("mel", "alignment")  # The other losses are means over the tokens.
 _PROSODY_WEIGHT = 0.1
 
 
@@ -75,9 +76,12 @@ class FastSpeech2Task(TtsTask):
         else:
             terms = losses(network, *text, durations, *targets)
             weight = _PROSODY_WEIGHT
+        terms["alignment"] = alignment
+        for name in terms:
+            ratio = length_ratio(batch, "frames" if name in _BY_FRAME else "tokens")
+            terms[name] = terms[name] * ratio
         prosody = terms["duration"] + terms["pitch"] + terms["energy"]
-        total = terms["mel"] + weight * prosody + alignment
-        return {"loss": total, **terms, "alignment": alignment}
+        return {"loss": terms["mel"] + weight * prosody + terms["alignment"], **terms}
 
     def durations(self, network: nn.Layer, batch: Batch) -> list[np.ndarray]:
         padded = self._align(network, batch)[0].numpy()

@@ -9,7 +9,7 @@ import paddle
 from paddle import Tensor, nn
 
 from ...assets import SPEAKERS, Assets
-from ...data.batching.batch import Batch, Example
+from ...data.batching.batch import Batch, Example, length_ratio
 from ...data.utterance import Utterance
 from ...modules.precision import cast
 from ...modules.spectra import LogMel, Magnitudes
@@ -120,6 +120,7 @@ class VitsTask(GanTask, TtsTask):
         flowed = network.flow(latents, frames, speaker)
         durations = align(flowed, frames, prior, tokens)
         kl = kl_divergence(flowed, posterior, expand(prior, durations, flowed.shape[1]), frames)
+        kl = kl * length_ratio(batch, "spectrogram")
         duration = self.duration_loss(network, batch, speaker, hidden, durations)
         total = self._settings.kl_weight * kl + self._settings.duration_weight * duration
         return {"loss": total, "kl": kl, "duration": duration}
@@ -133,9 +134,10 @@ class VitsTask(GanTask, TtsTask):
         durations: Tensor,
     ) -> Tensor:
         """How well the text encoder's `hidden` vectors predict the aligned `durations`."""
-        return network.duration_predictor.loss(
+        loss = network.duration_predictor.loss(
             hidden, batch["tokens_lengths"], speaker, durations, lambda _: batch["duration_noise"]
         )
+        return loss * length_ratio(batch, "tokens")
 
     def durations(self, network: nn.Layer, batch: Batch) -> list[np.ndarray]:
         frames = batch["spectrogram_lengths"]

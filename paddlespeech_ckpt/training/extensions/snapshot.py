@@ -22,7 +22,7 @@ from ...devices import device
 from ...devices.spans import span
 from ...devices.staging import Staging
 from ...distributed import ranks
-from ...errors import Diverged
+from ...errors import Diverged, DoesNotFit
 from ...process.environment import rank, threads, world_size
 from ...terminal import log
 from .. import stateful
@@ -109,6 +109,14 @@ class Snapshot(Extension):
         """Whether a tensor stays unchanged until somebody calls `wait_for_copy`."""
         return False
 
+    def _copy(self, live: dict[str, Any]) -> dict[str, np.ndarray]:
+        later = {path for path, value in live.items() if self._is_copied_later(path, value)}
+        return self._staging.copy(live, later)
+
+    def _is_state_at_hand(self, error: BaseException) -> bool:
+        """Whether rank zero has all that a save needs after `error`."""
+        return True
+
     def _split(self, updater: Any, rest: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         return tree.split(updater_state.export(updater) | rest)
 
@@ -192,14 +200,18 @@ class Snapshot(Extension):
             self._writer.wait()
             self.run.abandon_after(self._last_healthy())
             return
-        is_step_whole = not trainer.is_updating or trainer.updater.is_reading
+        if not self._is_state_at_hand(error):
+            return
+        is_refused = isinstance(error, DoesNotFit)
+        is_step_whole = not trainer.is_updating or trainer.updater.is_reading or is_refused
         is_unsaved = trainer.updater.state.iteration != self._saved_step
         # A second Ctrl-C leaves at once, and a save that has just failed would fail again.
         is_in_other_extension = isinstance(error, Exception) and (
             trainer.current_extension not in (None, self)
         )
         places = [trainer.updater.tell()]
-        if is_step_whole and is_unsaved and (self._snapshot_on_error or is_in_other_extension):
+        is_wanted = self._snapshot_on_error or is_in_other_extension or is_refused
+        if is_step_whole and is_unsaved and is_wanted:
             self._save(trainer, places, with_waiting=True)
             self.wait()
             log.info("Step %d is saved. The same command goes on from there.", self._saved_step)
@@ -271,9 +283,7 @@ class Snapshot(Extension):
         record = dataclasses.replace(
             _record(trainer), last_healthy=self._last_healthy(), is_suspect=self._monitor.is_suspect
         )
-        later = {path for path, value in live.items() if self._is_copied_later(path, value)}
-        arrays = self._staging.copy(live, later)
-        return Checkpoint(record, skeleton, arrays, files, self._frozen), parameters
+        return Checkpoint(record, skeleton, self._copy(live), files, self._frozen), parameters
 
     def _last_healthy(self) -> int:
         """The step to go back to if training diverges now."""

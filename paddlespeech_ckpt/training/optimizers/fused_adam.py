@@ -6,6 +6,7 @@ from typing import Any
 
 import paddle
 
+from ...distributed import ownership
 from .state import create_slots, rate_factor
 
 _CHUNK_SIZE = 1 << 16  # elements for one block of threads
@@ -14,8 +15,8 @@ _CHUNK_SIZE = 1 << 16  # elements for one block of threads
 class FusedAdamW(paddle.optimizer.AdamW):
     """It has the state of `paddle.optimizer.AdamW`, so each resumes the other's checkpoints.
 
-    Every parameter needs a gradient on every step: the kernel uses the first tensor's step count
-    for all of them.
+    Every parameter that this rank updates needs a gradient on every step: the kernel uses the
+    first tensor's step count for all of them.
     """
 
     @paddle.no_grad()
@@ -26,7 +27,7 @@ class FusedAdamW(paddle.optimizer.AdamW):
         self._create_global_learning_rate()
         decays = self._apply_decay_param_fun or (lambda name: True)
         alike = defaultdict(list)
-        for parameter in parameters:
+        for parameter in filter(ownership.is_updated_here, parameters):
             weight_decay = self._weight_decay if decays(parameter.name) else 0.0
             alike[weight_decay, rate_factor(parameter)].append(parameter)
         for (weight_decay, factor), group in alike.items():

@@ -13,6 +13,7 @@ from paddle.optimizer import Optimizer
 from paddle.optimizer.lr import LRScheduler, ReduceOnPlateau
 
 from ...devices.weights import weights_of
+from ...distributed import ownership
 
 
 def _inner(optimizer: Any) -> Optimizer:
@@ -80,7 +81,11 @@ def create_slots(optimizer: Optimizer, parameters: list[paddle.Tensor]) -> None:
     optimizer.helper = paddle.base.layer_helper.LayerHelper(type(optimizer).__name__)
     optimizer._accumulators_holder = {}
     block = paddle.base.framework.default_main_program().global_block()
-    optimizer._create_accumulators(block, parameters)
+    for parameter in parameters:  # one by one, because a shard's device has no room for all
+        optimizer._create_accumulators(block, [parameter])
+        for slot in optimizer._accumulators.values():
+            if parameter.name in slot:
+                ownership.leave_to_owner(slot[parameter.name], parameter)
 
 
 def slot_tensors(optimizer: Any) -> dict[str, paddle.Tensor]:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ...checkpoint.tree import transform
-from ...devices.weights import assign, assign_all, load_weights, weights_of
+from ...devices.weights import assign, load_weights, weights_of
+from ...distributed import ownership
 from ...distributed.shared_array import SharedArray
 from ...errors import InputError, abridge
 from ..optimizers.state import rate_of, slot_tensors
@@ -54,7 +55,7 @@ def _load_optimizer(name: str, optimizer: Any, saved: Mapping[str, Any]) -> None
         fetched = transform(saved, lambda v: np.asarray(v) if isinstance(v, SharedArray) else v)
         optimizer.set_state_dict(fresh | fetched)
         return
-    assign_all((tensor, saved[key]) for key, tensor in slots.items())
+    ownership.restore([(tensor, saved[key]) for key, tensor in slots.items()])
     for key, master in saved.get("master_weights", {}).items():
         assign(optimizer._master_weights[key], master)
     if "LR_Scheduler" in saved and hasattr(rate := rate_of(optimizer), "set_state_dict"):

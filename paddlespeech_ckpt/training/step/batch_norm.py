@@ -33,6 +33,10 @@ class RunningStatistics:
         self._tensors = [tensor for norm in learning for tensor in (norm._mean, norm._variance)]
         self._before = self._total = paddle.zeros([0])
 
+    @property
+    def has_any(self) -> bool:
+        return bool(self._tensors)
+
     def begin_step(self) -> None:
         if self._tensors:
             self._before = self._read()

@@ -1,6 +1,10 @@
-"""A step's gradients: accumulated, summed over the ranks by Paddle, and clipped."""
+"""A step's gradients: accumulated, summed over the ranks by Paddle, clipped, and applied."""
 
-from collections.abc import Collection, Mapping, Sequence
+import enum
+import functools
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import paddle
@@ -8,10 +12,18 @@ from paddle import Tensor, nn
 from paddle.distributed.fleet.utils.hybrid_parallel_util import fused_allreduce_gradients
 
 from ...devices import device
-from ...distributed import ranks
+from ...distributed import ownership, ranks
 from ...process.environment import world_size
 from .loss_scaler import LossScaler
 from .totals import Totals
+
+
+class Summing(enum.Enum):
+    """When and where the ranks sum their gradients."""
+
+    AFTERWARDS = enum.auto()  # after the last backward pass
+    OVERLAPPED = enum.auto()  # during it. It must visit each parameter only once.
+    SHARDED = enum.auto()  # on each parameter's owner, during every backward pass
 
 
 class _DependOnAll(paddle.autograd.PyLayer):
@@ -42,59 +54,73 @@ class _Trained(nn.Layer):
 class Gradients:
     """The gradients of some models. An unused parameter's is zero, on any number of ranks.
 
+    After an `add` that has run out of memory, `finish` still meets the other ranks.
+
     Args:
         groups: each model's trained parameters.
+        optimizers: each model's optimizer.
         precision: as in `train.precision`. In fp16 an accelerator scales the losses.
-        overlap: let accelerators sum during their last backward pass, through `DataParallel`.
-            Otherwise Paddle's `fused_allreduce_gradients` sums after it.
+        overlap: sum during the last backward pass, through `DataParallel`. Otherwise Paddle's
+            `fused_allreduce_gradients` sums after it.
     """
 
     def __init__(
-        self, groups: Mapping[str, Sequence[Tensor]], precision: str, overlap: bool
+        self,
+        groups: Mapping[str, Sequence[Tensor]],
+        optimizers: Mapping[str, Any],
+        precision: str,
+        overlap: bool,
     ) -> None:
         self._groups = groups
-        is_accelerator = device.current().is_accelerator
-        # Gloo, which CPUs use, blocks the backward pass, and aborts in it if a peer is lost.
-        self._overlap = overlap and is_accelerator
+        self._optimizers = optimizers
+        self._overlap = overlap
         self._active: tuple[str, ...] = ()
         self._parallel: dict[tuple[str, ...], paddle.DataParallel] = {}  # by the active models
-        self._is_summed = False
-        is_scaled = precision == "fp16" and is_accelerator
+        self._has_begun_summing = False
+        self._summed: set[str] = set()  # the names of those that `DataParallel` has taken
+        is_scaled = precision == "fp16" and device.current().is_accelerator
         self.scaler = LossScaler(self._parameters_of(groups)) if is_scaled else None
 
+    def own_bytes(self) -> int:
+        """The size of the parameters that this rank updates."""
+        return _bytes_of(filter(ownership.is_updated_here, self._parameters_of(self._groups)))
+
+    def buffer_bytes(self) -> int:
+        """The size of the buffers in which Paddle sums."""
+        return self.own_bytes() if world_size() > 1 else 0
+
     def begin_step(self, active: Collection[str]) -> None:
-        """Set all gradients to zero. Only those of the models `active` will be summed."""
+        """Set all gradients to zero. Only those of the models `active` will be summed.
+
+        With no model active, this is a trial, and no rank waits for another until `finish`.
+        """
         self._clear()
         self._active = tuple(name for name in self._groups if name in active)
-        self._is_summed = world_size() == 1 or not self._active
-        if self._overlap and not self._is_summed and self._active not in self._parallel:
+        self._has_begun_summing = False
+        if self._overlap and self._active and self._active not in self._parallel:
+            parameters = self._parameters_of(self._active)
             with ranks.collective():
-                trained = _Trained(self._parameters_of(self._active))
-                self._parallel[self._active] = paddle.DataParallel(trained)
+                self._parallel[self._active] = paddle.DataParallel(_Trained(parameters))
+            for parameter in parameters:
+                note = functools.partial(self._summed.add, parameter.name)
+                parameter._register_backward_hook(note)
 
     def add(self, loss: Tensor, weight: float, is_last: bool) -> None:
         """Add the gradient of `weight * loss`. `is_last` says that this rank has no other loss."""
-        # Paddle divides the sum by the number of ranks.
-        weighted = loss.astype("float32") * (weight * world_size())
-        if self.scaler:
-            weighted = self.scaler.scaled(weighted)
-        if is_last and self._overlap and not self._is_summed:
-            weighted = self._summing(weighted)
-        weighted.backward()
+        weighted = loss.astype("float32") * (weight * self._divisor())
+        self._backward(self.scaler.scaled(weighted) if self.scaler else weighted, is_last)
 
     def finish(self, losses: Sequence[Tensor]) -> Totals:
         """Sum the gradients and this rank's `losses` over the ranks, and read the results."""
-        if not self._is_summed:
-            with ranks.collective():
-                self._sum_now()
+        with ranks.collective() if world_size() > 1 else nullcontext():
+            self._sum()
         with paddle.no_grad():
             totals = paddle.stack(list(losses))
             ranks.sum_in_place(totals)
             if self.scaler:
                 self.scaler.unscale()
-            norms = [_norm(self._groups[name]) for name in self._active]
-            numbers = paddle.concat([*norms, totals]).tolist()
-        count = len(norms)
+            numbers = paddle.concat([*map(self._norm, self._active), totals]).tolist()
+        count = len(self._active)
         return Totals(dict(zip(self._active, numbers[:count], strict=True)), numbers[count:])
 
     @paddle.no_grad()
@@ -106,33 +132,69 @@ class Gradients:
         """
         for name, norm in totals.norms.items():
             if norm > limit:
-                for parameter in self._groups[name]:
-                    parameter.grad.scale_(limit / norm)
+                for gradient in self._own_gradients(name):
+                    gradient.scale_(limit / norm)
+
+    def apply(self, rate: float) -> None:
+        """Let the optimizers of the active models step."""
+        for name in self._active:
+            self._optimizers[name].set_lr(rate)
+            self._step(name)
 
     @paddle.no_grad()
     def _clear(self) -> None:
         for parameter in self._parameters_of(self._groups):
-            if parameter.grad is None:
+            if not ownership.is_updated_here(parameter):
+                parameter.clear_gradient(False)
+            elif parameter.grad is None:
                 parameter.grad = paddle.zeros_like(parameter)
             else:  # After `clear_gradient`, a sparse embedding's gradient would stay sparse.
                 parameter.grad.zero_()
 
-    def _sum_now(self) -> None:
-        if self._overlap:  # This rank had no microbatch, so it joins with a loss of weight zero.
+    def _divisor(self) -> int:
+        """What the sum over the ranks is divided by."""
+        return world_size()
+
+    def _backward(self, loss: Tensor, is_last: bool) -> None:
+        if is_last and self._overlap and self._active:
+            loss = self._summing(loss)
+        loss.backward()
+
+    def _sum(self) -> None:
+        parameters = self._parameters_of(self._active)
+        if world_size() == 1 or not parameters:
+            return
+        if not self._overlap:
+            fused_allreduce_gradients(parameters, None)
+        elif not self._has_begun_summing:  # This rank joins with a loss of weight zero.
             self._summing(paddle.zeros([])).backward()
-        else:
-            fused_allreduce_gradients(self._parameters_of(self._active), None)
+        elif rest := [p for p in parameters if p.name not in self._summed]:  # It was cut short.
+            _DependOnAll.apply(paddle.zeros([]), *rest).backward()
 
     def _summing(self, loss: Tensor) -> Tensor:
         """`loss`, whose backward pass now also sums all gradients over the ranks."""
-        self._is_summed = True
-        return self._parallel[self._active](loss)
+        summing = self._parallel[self._active](loss)
+        self._has_begun_summing = True
+        self._summed.clear()
+        return summing
+
+    def _norm(self, name: str) -> Tensor:
+        """The norm of a model's gradient, as [1]."""
+        return self._sum_of_squares(name).sqrt().reshape([1])
+
+    def _sum_of_squares(self, name: str) -> Tensor:
+        squares = [each.square().sum().astype("float32") for each in self._own_gradients(name)]
+        return paddle.stack(squares).sum() if squares else paddle.zeros([])
+
+    def _step(self, name: str) -> None:
+        self._optimizers[name].step()
+
+    def _own_gradients(self, name: str) -> list[Tensor]:
+        return [p.grad for p in self._groups[name] if ownership.is_updated_here(p)]
 
     def _parameters_of(self, names: Collection[str]) -> list[Tensor]:
         return [parameter for name in names for parameter in self._groups[name]]
 
 
-def _norm(parameters: Sequence[Tensor]) -> Tensor:
-    """The norm of all of their gradients, as [1]."""
-    squares = [parameter.grad.square().sum().astype("float32") for parameter in parameters]
-    return paddle.stack(squares).sum().sqrt().reshape([1]) if squares else paddle.zeros([1])
+def _bytes_of(parameters: Iterable[Tensor]) -> int:
+    return sum(math.prod(parameter.shape) * parameter.element_size() for parameter in parameters)

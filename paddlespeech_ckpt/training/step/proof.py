@@ -9,11 +9,12 @@ import paddle
 from numpy.typing import ArrayLike
 
 from ...devices import device
-from ...distributed import ranks
+from ...distributed import ownership, ranks
 from ...errors import RunError
 from ...process.environment import rank, world_size
 from ..optimizers.settings import OptimizerSettings
-from .gradients import Gradients
+from .gradients import Summing
+from .sharding import gradients_for
 
 _SIGNS = np.array([[1, 1], [-1, 1]], np.float32)
 _NORM_OF_SIGNS = 2.0
@@ -21,7 +22,7 @@ _RATE = 0.5
 _TOLERANCE = 1e-2
 
 
-def prove_step(settings: OptimizerSettings, precision: str, overlap: bool) -> None:
+def prove_step(settings: OptimizerSettings, precision: str, summing: Summing) -> None:
     """Train four weights for one step, as a recipe does. Raises `RunError` for a wrong result.
 
     Rank r gives them the gradient 2 * (r + 1) * signs, in two halves. The sum is clipped to the
@@ -32,11 +33,10 @@ def prove_step(settings: OptimizerSettings, precision: str, overlap: bool) -> No
     name = paddle.utils.unique_name.generate("proof_of_step")  # The models' names stay the same.
     zeros = paddle.ParamAttr(name, paddle.nn.initializer.Constant(0))
     weights = paddle.create_parameter(_SIGNS.shape, "float32", attr=zeros)
-    gradients = Gradients({"proof": [weights]}, precision, overlap)
     # The decay chooses the kernel, and does nothing to zeros. Other keys would change the step.
     plain = type(settings)(name=settings.name, weight_decay=settings.weight_decay)
     optimizer = plain.build([weights], current.has_fused_adam())
-    optimizer.set_lr(_RATE)
+    gradients = gradients_for({"proof": [weights]}, {"proof": optimizer}, precision, summing)
 
     gradients.begin_step(["proof"])
     for is_last in (False, True):
@@ -45,8 +45,8 @@ def prove_step(settings: OptimizerSettings, precision: str, overlap: bool) -> No
         gradients.add(loss, rank() + 1, is_last)
     totals = gradients.finish([paddle.ones([])])
     gradients.clip(totals, _NORM_OF_SIGNS)
-    clipped = weights.grad.numpy()
-    optimizer.step()
+    clipped = weights.grad.numpy() if ownership.is_updated_here(weights) else _SIGNS
+    gradients.apply(_RATE)
 
     size = world_size()
     results: dict[str, tuple[ArrayLike, ArrayLike]] = {

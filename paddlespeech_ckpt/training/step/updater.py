@@ -1,5 +1,8 @@
 """The step of every recipe. It does the same arithmetic on any number of ranks."""
 
+import dataclasses
+import functools
+import gc
 import math
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -7,11 +10,13 @@ from typing import Any
 
 import paddle
 
+from ...data.batching.batch import Batch, count_of, split
 from ...data.batching.loader import Microbatch, Step, StepLoader
 from ...devices import device, randomness
+from ...devices.base import MEGABYTE
 from ...devices.spans import span
 from ...distributed import ranks
-from ...errors import InputError
+from ...errors import DoesNotFit, InputError
 from ...fault_points import Point, reach
 from ..guard import StepGuard
 from ..model_updater import ModelUpdater
@@ -20,7 +25,9 @@ from ..reporter import report
 from ..state import updater_state
 from .batch_norm import RunningStatistics
 from .freezing import freeze
-from .gradients import Gradients
+from .gradients import Summing
+from .sharding import gradients_for
+from .splitting import Splitting
 from .totals import Totals
 
 Losses = dict[str, paddle.Tensor]
@@ -32,8 +39,10 @@ class RecipeUpdater(ModelUpdater):
     `losses(batch)` returns the batch's mean losses, and "loss" is minimised. The step weights each
     batch by its number of utterances. `rate(step)` is the learning rate, and `active(step)` names
     the models to update. `before_optimizer` is called in every step, even a skipped one, before
-    anything changes a trained tensor. `overlap` lets an accelerator sum the gradients during the
-    backward pass, which must then visit each parameter only once.
+    anything changes a trained tensor. `averages` is the number of moving averages of the weights,
+    for which the dry run leaves room.
+
+    If any rank runs out of memory, all ranks compute the step again, in smaller parts.
     """
 
     def __init__(
@@ -48,7 +57,9 @@ class RecipeUpdater(ModelUpdater):
         frozen: Collection[paddle.Tensor] = (),
         seed: int,
         precision: str,
-        overlap: bool = False,
+        summing: Summing = Summing.AFTERWARDS,
+        splitting: Splitting | None = None,
+        averages: int = 0,
         max_skipped: int = 20,
         before_optimizer: Callable[[], None] = lambda: None,
     ) -> None:
@@ -65,9 +76,11 @@ class RecipeUpdater(ModelUpdater):
         self.optimizers = {
             name: optimizer.build(group, fused) for name, group in self._trained.items()
         }
-        self._gradients = Gradients(self._trained, precision, overlap)
+        self._gradients = gradients_for(self._trained, self.optimizers, precision, summing)
+        self.is_sharded = summing is Summing.SHARDED
+        self.splitting = splitting or Splitting()
         self._statistics = RunningStatistics(models.values())
-        self._state_tensors = optimizer.state_tensors
+        self._state_tensors = optimizer.state_tensors + averages
         self.loss_names: list[str] = []
         self._before_optimizer = before_optimizer
         self._losses = losses
@@ -79,20 +92,56 @@ class RecipeUpdater(ModelUpdater):
         self._stored_scaler: Mapping[str, Any] | None = None
 
     def dry_run(self, last_step: int) -> None:
-        """Try the batches that need most memory, changing nothing, so that a lack shows at once.
+        """Try the batches that need most memory, changing nothing, and split them until they fit.
 
         It also tells a rank that will get no microbatch what the losses are called.
         """
-        self._statistics.begin_step()
-        with _explaining_out_of_memory():
+        with self.reserving_state():
+            for batch in self._loader.most_demanding():
+                while part := self._first_that_fails(batch, last_step):
+                    self.splitting.parts = self.splitting.after_failure(part)
+
+    @contextmanager
+    def reserving_state(self) -> Iterator[None]:
+        """Hold the memory of the gradients, optimizers, averages and buffers of later steps."""
+        gradients = self._gradients
+        size = self._state_tensors * gradients.own_bytes() + gradients.buffer_bytes()
+        held = []
+
+        def reserve() -> None:
+            gradients.begin_step(active=())
+            held.append(paddle.empty([size], "uint8"))
+
+        if not _has_memory_for(reserve):
+            needed = (size + gradients.own_bytes()) / MEGABYTE
+            raise DoesNotFit(
+                f"out of memory before any batch: beside the weights, the gradients and the "
+                f"optimizer need {needed:,.0f} MB on {self._device}. {self.splitting.state_cure}"
+            )
+        try:
+            yield
+        finally:
+            held.clear()
+
+    def fits(self, batch: Batch, step: int) -> bool:
+        """Try a forward and a backward pass. It changes nothing, and waits for no other rank."""
+
+        def try_batch() -> None:
             self._gradients.begin_step(active=())
-        size = sum(math.prod(p.shape) for group in self._trained.values() for p in group)
-        with _explaining_out_of_memory():
-            room_for_optimizers = paddle.empty([self._state_tensors * size])
-        for batch in self._loader.most_demanding():
-            self.loss_names = list(self._backward(batch, last_step, 1.0, is_last=False))
-        del room_for_optimizers
+            self.loss_names = list(self._backward(batch, step, 1.0, is_last=False))
+
+        self._statistics.begin_step()
+        is_fitting = _has_memory_for(try_batch)
         self._statistics.end_microbatch(0)
+        return is_fitting
+
+    def _first_that_fails(self, batch: Batch, step: int) -> Batch | None:
+        parts = split(batch, self.splitting.parts)
+        return next((part for part in parts if not self.fits(part, step)), None)
+
+    def _agree_on_parts(self, wanted: int) -> None:
+        self.splitting.parts = int(ranks.highest([wanted])[0])
+        self.splitting.announce(self._statistics.has_any)
 
     @property
     def updates_per_epoch(self) -> int:
@@ -113,7 +162,9 @@ class RecipeUpdater(ModelUpdater):
 
     def read_batch(self) -> Step:
         # Begun here, since a checkpoint may have moved `state` on since the construction.
-        self._steps = self._steps or self._loader.steps(self.state.iteration)
+        if not self._steps:
+            self._steps = self._loader.steps(self.state.iteration)
+            self._agree_on_parts(self.splitting.parts)
         return next(self._steps)
 
     def _count_batch(self, batch: Step) -> None:
@@ -138,52 +189,66 @@ class RecipeUpdater(ModelUpdater):
         if self.guard.admits(totals.is_finite):
             self._statistics.apply()
             with span("optimizer"):
-                self._step(totals, rate)
+                self._gradients.clip(totals, self._clip_norm)
+                self._gradients.apply(rate)
         if self.guard.skipped:
             report("train/skipped", self.guard.skipped)
 
     def _totals(self, batch: Step, step: int) -> Totals:
-        self._statistics.begin_step()
-        self._gradients.begin_step(self._active(step))
-        # On CPUs the gradients travel over gloo, and a rank may have far less to do than another.
-        with nullcontext() if self._device.is_accelerator else ranks.keep_alive():
-            losses = self._accumulate(batch.microbatches, step)
-        reach(Point.REDUCE_GRADIENTS, step=step)
-        with span("reduce"):
-            return self._gradients.finish(list(losses.values()))
+        while True:
+            self._statistics.begin_step()
+            self._gradients.begin_step(self._active(step))
+            losses = {name: paddle.zeros([]) for name in self.loss_names}
+            # On CPUs the gradients travel over gloo, and a rank may have far less to do.
+            with nullcontext() if self._device.is_accelerator else ranks.keep_alive():
+                failed = self._accumulate(batch.microbatches, step, losses)
+            reach(Point.REDUCE_GRADIENTS, step=step)
+            with span("reduce"):
+                has_failed = paddle.full([], float(bool(failed)))
+                totals = self._gradients.finish([*losses.values(), has_failed])
+            *summed_losses, failures = totals.losses
+            if not failures:
+                return dataclasses.replace(totals, losses=summed_losses)
+            self._split_further(failed)
 
-    def _accumulate(self, microbatches: list[Microbatch], step: int) -> Losses:
-        totals = {name: paddle.zeros([]) for name in self.loss_names}
-        for microbatch in microbatches:
-            randomness.reseed(self._seed, step, microbatch.index)
-            is_last = microbatch is microbatches[-1]
-            losses = self._backward(microbatch.batch, step, microbatch.share, is_last)
-            self._statistics.end_microbatch(microbatch.share)
+    def _split_further(self, failed: Batch | None) -> None:
+        splitting = self.splitting
+        self._agree_on_parts(ranks.each(lambda: splitting.after_failure(failed) if failed else 1))
+
+    def _accumulate(
+        self, microbatches: list[Microbatch], step: int, totals: Losses
+    ) -> Batch | None:
+        """Add to the gradients and to `totals`. Returns the part that has not fitted, if any."""
+
+        def add(part: Batch, share: float, is_last: bool) -> None:
+            losses = self._backward(part, step, share, is_last)
             if not losses.keys() <= totals.keys():
                 raise InputError(
                     f"loss() must return the same names on every step: {list(totals)}."
                 )
             for name, loss in losses.items():
-                totals[name] += loss * microbatch.share
-        return totals
+                totals[name] += loss * share
 
-    def _backward(
-        self, batch: Mapping[str, Any], step: int, weight: float, is_last: bool
-    ) -> Losses:
-        with _explaining_out_of_memory():
-            with span("forward"), self._device.autocast(self._precision):
-                tensors = {name: device.upload(value) for name, value in batch.items()}
-                losses = self._losses(tensors | {"step": step})
-            reach(Point.BACKWARD, step=step, losses=losses)
-            with span("backward"):
-                self._gradients.add(losses["loss"], weight, is_last)
+        for microbatch in microbatches:
+            randomness.reseed(self._seed, step, microbatch.index)
+            parts = split(microbatch.batch, self.splitting.parts)
+            for part in parts:
+                share = microbatch.share * (count_of(part) / count_of(microbatch.batch))
+                is_last = microbatch is microbatches[-1] and part is parts[-1]
+                is_added = _has_memory_for(functools.partial(add, part, share, is_last))
+                self._statistics.end_microbatch(share)
+                if not is_added:
+                    return part
+        return None
+
+    def _backward(self, batch: Batch, step: int, weight: float, is_last: bool) -> Losses:
+        with span("forward"), self._device.autocast(self._precision):
+            tensors = {name: device.upload(value) for name, value in batch.items()}
+            losses = self._losses(tensors | {"step": step})
+        reach(Point.BACKWARD, step=step, losses=losses)
+        with span("backward"):
+            self._gradients.add(losses["loss"], weight, is_last)
         return {name: loss.detach().astype("float32").reshape([]) for name, loss in losses.items()}
-
-    def _step(self, totals: Totals, rate: float) -> None:
-        self._gradients.clip(totals, self._clip_norm)
-        for name in totals.norms:
-            self.optimizers[name].set_lr(rate)
-            self.optimizers[name].step()
 
     def tell(self) -> dict[str, Any]:
         """Nothing: the data and the random numbers follow from the step."""
@@ -194,25 +259,27 @@ class RecipeUpdater(ModelUpdater):
         scaler = self._gradients.scaler
         if scaler or self._stored_scaler:  # A CPU keeps it for the run's next accelerator.
             state["loss_scaler"] = scaler.state_dict() if scaler else self._stored_scaler
+        if self.splitting.parts > 1:
+            state["splitting"] = self.splitting.state_dict()
         return state
 
     @updater_state.built_in
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         super().set_state_dict(state_dict)
+        self.splitting.set_state_dict(state_dict.get("splitting", {}))
         self._stored_scaler = state_dict.get("loss_scaler")
         if self._gradients.scaler and self._stored_scaler:
             self._gradients.scaler.set_state_dict(self._stored_scaler)
 
 
-@contextmanager
-def _explaining_out_of_memory() -> Iterator[None]:
+def _has_memory_for(work: Callable[[], None]) -> bool:
+    """Do `work`. If it runs out of memory, free what it held, and return False."""
     try:
-        yield
+        work()
     except (MemoryError, RuntimeError, OSError) as error:
         if not device.current().is_out_of_memory(error):
             raise
-        raise InputError(
-            "out of memory on one microbatch. Lower data.batch_seconds, and raise "
-            "train.microbatches to keep the size of a step. A run with checkpoints goes on from "
-            "the same place with the new values."
-        ) from error
+    else:
+        return True
+    gc.collect()
+    return False

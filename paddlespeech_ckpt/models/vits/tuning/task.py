@@ -20,7 +20,7 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from ....assets import Assets
-from ....data.batching.batch import Batch, Example
+from ....data.batching.batch import Batch, Example, length_ratio
 from ....data.utterance import Utterance
 from ....errors import abridge
 from ....modules.masks import zero_padding
@@ -145,6 +145,7 @@ class TuningTask(VitsTask):
         own = self._own_speech(network, batch)
         posterior = self.posterior(network, own, None)
         loss = negative_log_likelihood(own["latents"], posterior, own["latents_lengths"])
+        loss = loss * length_ratio(batch, "tokens")  # about that of the frames
         return {"loss": loss, "encoder": loss}
 
     def posterior(self, network: nn.Layer, batch: Batch, speaker: Tensor | None) -> Gaussian:
@@ -163,9 +164,8 @@ class TuningTask(VitsTask):
         generated = network.decoder(chosen, None if speaker is None else _take(speaker, rows))
         losses = self.gan_losses(real, generated, batch.get("step"))
         excess = self._excess_above_band(real, generated)
-        return losses | {
-            "loss": losses["loss"] + self._gan.mel_weight * _EMPTY_BAND_WEIGHT * excess
-        }
+        losses["loss"] = losses["loss"] + self._gan.mel_weight * _EMPTY_BAND_WEIGHT * excess
+        return {name: loss * length_ratio(batch, "segment_frames") for name, loss in losses.items()}
 
     def _excess_above_band(self, real: Tensor, generated: Tensor) -> Tensor:
         """By how much, in log units, the band without a loss is louder than the one below it."""
@@ -191,6 +191,7 @@ class TuningTask(VitsTask):
         by_token = zero_padding(errors.unsqueeze(2), lengths).sum() / lengths.sum().astype(
             drawn.dtype
         )
+        by_token = by_token * length_ratio(batch, "tokens")
         # That error is least at a token's median, which is too short. So the sum has a loss too.
         return by_token + (rounded.sum(1).log() - found.sum(1).log()).abs().mean()
 
