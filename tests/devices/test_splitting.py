@@ -2,13 +2,13 @@
 
 import re
 import signal
+from contextlib import suppress
 
 import numpy as np
 import paddle
 import pytest
 
 from paddlespeech_ckpt.data.batching.batch import collate, split
-from paddlespeech_ckpt.devices import device
 from paddlespeech_ckpt.models.table import MODELS
 from paddlespeech_ckpt.training.step.updater import RecipeUpdater
 from tests.devices.test_every_model import COMMON, OWN, TINY
@@ -18,9 +18,9 @@ from tests.support.faults import Signal, at_step
 
 LARGE = (
     *OWN["deepspeech2"],
-    "model.channels=128",
+    "model.channels=16",
     "data.mel_bins=80",
-    "data.batch_seconds=40",
+    "data.batch_seconds=70",
     "train.stop=4 steps",
     "train.log_every=1 step",
     "checkpoint.every=100 steps",
@@ -30,6 +30,14 @@ SPLIT = r"a microbatch is split into (\d+) parts"
 
 def peak_of(run):
     return runs.read_jsonl(run / "metrics.jsonl")[-1]["memory/max_mem_allocated"]
+
+
+@pytest.fixture(scope="module")
+def recipe(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("recipe")
+    recipe = runs.write_recipe(folder)
+    runs.write_jsonl(folder / "train.jsonl", runs.sample_rows("train", 48))
+    return recipe
 
 
 @pytest.fixture(scope="module")
@@ -53,9 +61,12 @@ class TakeMemory:
         self.megabytes = megabytes
 
     def __call__(self):
-        here = device.current()
-        size = here.total_memory() - here.allocated_memory() - int(self.megabytes * 2**20)
-        self.held = [paddle.empty([1 << 18], "uint8") for _ in range(size >> 18)]
+        room = paddle.empty([int(self.megabytes * 2**20)], "uint8")
+        self.held = []
+        with suppress(OSError):
+            while True:
+                self.held.append(paddle.empty([1 << 16], "uint8"))
+        del room
 
 
 @pytest.mark.simulated
@@ -76,13 +87,14 @@ def test_a_lack_on_one_rank_in_mid_run_is_shared_and_remembered(recipe, roomy, o
 @pytest.mark.simulated
 @pytest.mark.slow
 def test_an_utterance_that_does_not_fit_is_named_and_nothing_is_lost(recipe, roomy, out):
-    faults = {1: [at_step(3, TakeMemory(1))]}
+    faults = {1: [at_step(3, TakeMemory(0.25))]}
     size = {"ranks": 2, "megabytes": int(3 * peak_of(roomy))}
     ended = simulated.train(recipe, out, *LARGE, "train.shard=true", faults=faults, **size)
     message = simulated.expect(ended, 2).stderr
     assert re.search(r"train.jsonl:\d+: out of memory on the utterance '\w+' alone", message)
-    assert runs.saved_steps(out) == [2]
-    simulated.expect(simulated.train(recipe, out, *LARGE))
+    assert runs.saved_steps(out) == [1, 2]
+    resumed = simulated.train(recipe, out, *LARGE, "train.shard=true", **size)
+    assert not re.search(SPLIT, simulated.expect(resumed).stderr)
     assert_same_numbers(out, roomy, 1e-3)
 
 

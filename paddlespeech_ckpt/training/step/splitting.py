@@ -28,10 +28,13 @@ class Splitting:
     parts: int = 1
     _announced: int = 1
 
-    def after_failure(self, part: Batch) -> int:
-        """The number of parts to try next. Raises `DoesNotFit` if `part` cannot be split."""
-        if count_of(part) > 1:
-            return math.ceil(_GROWTH * self.parts)
+    def after_failure(self, part: Batch | None, parts: int) -> int:
+        """The number of parts to try after `parts`. Raises `DoesNotFit` if that cannot help.
+
+        `part` is the one that has not fitted. It is None if that was on another rank.
+        """
+        if part is None or count_of(part) > 1:
+            return math.ceil(_GROWTH * parts)
         (utterance,) = part["utterances"]
         raise DoesNotFit(
             f"{utterance.place}: out of memory on the utterance '{utterance.id}' alone, which has "

@@ -99,7 +99,7 @@ class RecipeUpdater(ModelUpdater):
         with self.reserving_state():
             for batch in self._loader.most_demanding():
                 while part := self._first_that_fails(batch, last_step):
-                    self.splitting.parts = self.splitting.after_failure(part)
+                    self.splitting.parts = self.splitting.after_failure(part, self.splitting.parts)
 
     @contextmanager
     def reserving_state(self) -> Iterator[None]:
@@ -139,8 +139,8 @@ class RecipeUpdater(ModelUpdater):
         parts = split(batch, self.splitting.parts)
         return next((part for part in parts if not self.fits(part, step)), None)
 
-    def _agree_on_parts(self, wanted: int) -> None:
-        self.splitting.parts = int(ranks.highest([wanted])[0])
+    def _use_parts(self, parts: int) -> None:
+        self.splitting.parts = parts
         self.splitting.announce(self._statistics.has_any)
 
     @property
@@ -164,7 +164,7 @@ class RecipeUpdater(ModelUpdater):
         # Begun here, since a checkpoint may have moved `state` on since the construction.
         if not self._steps:
             self._steps = self._loader.steps(self.state.iteration)
-            self._agree_on_parts(self.splitting.parts)
+            self._use_parts(int(ranks.highest([self.splitting.parts])[0]))
         return next(self._steps)
 
     def _count_batch(self, batch: Step) -> None:
@@ -195,28 +195,31 @@ class RecipeUpdater(ModelUpdater):
             report("train/skipped", self.guard.skipped)
 
     def _totals(self, batch: Step, step: int) -> Totals:
+        parts = self.splitting.parts
         while True:
-            self._statistics.begin_step()
-            self._gradients.begin_step(self._active(step))
-            losses = {name: paddle.zeros([]) for name in self.loss_names}
-            # On CPUs the gradients travel over gloo, and a rank may have far less to do.
-            with nullcontext() if self._device.is_accelerator else ranks.keep_alive():
-                failed = self._accumulate(batch.microbatches, step, losses)
-            reach(Point.REDUCE_GRADIENTS, step=step)
-            with span("reduce"):
-                has_failed = paddle.full([], float(bool(failed)))
-                totals = self._gradients.finish([*losses.values(), has_failed])
-            *summed_losses, failures = totals.losses
-            if not failures:
-                return dataclasses.replace(totals, losses=summed_losses)
-            self._split_further(failed)
+            totals, failed = self._attempt(batch, step, parts)
+            if totals:
+                self._use_parts(parts)
+                return totals
+            parts = ranks.each(functools.partial(self.splitting.after_failure, failed, parts))
 
-    def _split_further(self, failed: Batch | None) -> None:
-        splitting = self.splitting
-        self._agree_on_parts(ranks.each(lambda: splitting.after_failure(failed) if failed else 1))
+    def _attempt(self, batch: Step, step: int, parts: int) -> tuple[Totals | None, Batch | None]:
+        """The totals, unless any rank has run out of memory; and the part on which this one has."""
+        self._statistics.begin_step()
+        self._gradients.begin_step(self._active(step))
+        losses = {name: paddle.zeros([]) for name in self.loss_names}
+        # On CPUs the gradients travel over gloo, and a rank may have far less to do than another.
+        with nullcontext() if self._device.is_accelerator else ranks.keep_alive():
+            failed = self._accumulate(batch.microbatches, step, parts, losses)
+        reach(Point.REDUCE_GRADIENTS, step=step)
+        with span("reduce"):
+            has_failed = paddle.full([], float(bool(failed)))
+            totals = self._gradients.finish([*losses.values(), has_failed])
+        *summed, failures = totals.losses
+        return None if failures else dataclasses.replace(totals, losses=summed), failed
 
     def _accumulate(
-        self, microbatches: list[Microbatch], step: int, totals: Losses
+        self, microbatches: list[Microbatch], step: int, part_count: int, totals: Losses
     ) -> Batch | None:
         """Add to the gradients and to `totals`. Returns the part that has not fitted, if any."""
 
@@ -231,7 +234,7 @@ class RecipeUpdater(ModelUpdater):
 
         for microbatch in microbatches:
             randomness.reseed(self._seed, step, microbatch.index)
-            parts = split(microbatch.batch, self.splitting.parts)
+            parts = split(microbatch.batch, part_count)
             for part in parts:
                 share = microbatch.share * (count_of(part) / count_of(microbatch.batch))
                 is_last = microbatch is microbatches[-1] and part is parts[-1]
