@@ -8,6 +8,9 @@ import numpy as np
 from ..errors import InputError
 from . import folder, lora
 from .folder import Checkpoint, Record
+from .lazy_array import Array, LazyArray, is_float, widen_bfloat16
+
+_MOST_OPEN = 100  # checkpoints. A process may have only so many open files.
 
 
 def read_weights(path: Path) -> Checkpoint:
@@ -26,42 +29,49 @@ def read_weights(path: Path) -> Checkpoint:
 def average(paths: Sequence[Path]) -> Checkpoint:
     """Return a checkpoint with the mean weights of the checkpoints at `paths`.
 
-    Only one checkpoint and the sums are in memory at a time. Integer tensors, the step number and
-    the files come from the last path.
+    Each mean is computed when it is used. Integer tensors, the step number and the files come from
+    the last path.
     """
-    sums: dict[str, np.ndarray] = {}
-    for path in paths:
-        last = None  # Free the previous checkpoint before reading the next one.
+    terms: dict[str, list[Array]] = {}
+    for number, path in enumerate(paths, 1):
         last = read_weights(path)
-        floats = {name: array for name, array in last.arrays.items() if _is_float(array)}
-        if not sums:
-            sums = {name: np.zeros(array.shape) for name, array in floats.items()}
-        if _shapes(floats) != _shapes(sums):
+        floats = {name: array for name, array in last.arrays.items() if is_float(array)}
+        if number == 1:
+            shapes = _shapes(floats)
+        if _shapes(floats) != shapes:
             raise InputError(f"{path} and {paths[0]} hold different models.")
-        for name in sums:
-            sums[name] += _widen(floats.pop(name))
-    assert last
-    for name, total in sums.items():
-        last.arrays[name] = _narrow(total / len(paths), last.arrays[name].dtype)
+        for name, array in floats.items():
+            terms.setdefault(name, []).append(array)
+        if number % _MOST_OPEN == 0:
+            terms = {name: [_sum(arrays)] for name, arrays in terms.items()}
+    for name, arrays in terms.items():
+        last.arrays[name] = _mean(arrays, len(paths), last.arrays[name].dtype)
     # Drop the metrics, because they were not measured on the averaged weights.
     last.record = Record(last.record.iteration, last.record.epoch)
     return last
 
 
-def _shapes(arrays: dict[str, np.ndarray]) -> dict[str, tuple[int, ...]]:
+def _shapes(arrays: dict[str, Array]) -> dict[str, tuple[int, ...]]:
     return {name: array.shape for name, array in arrays.items()}
 
 
-# Paddle stores bfloat16 in uint16 arrays. Each value is the upper half of a float32.
-def _is_float(array: np.ndarray) -> bool:
-    return array.dtype.kind == "f" or array.dtype == np.uint16
+def _sum(arrays: Sequence[Array]) -> np.ndarray:
+    total = np.zeros(arrays[0].shape)
+    for array in arrays:
+        total += widen_bfloat16(array)
+    return total
 
 
-def _widen(array: np.ndarray) -> np.ndarray:
-    return (array.astype(np.uint32) << 16).view(np.float32) if array.dtype == np.uint16 else array
+def _mean(arrays: Sequence[Array], count: int, dtype: np.dtype) -> LazyArray:
+    def compute() -> np.ndarray:
+        total = _sum(arrays)
+        total /= count
+        return _narrow(total, dtype)
+
+    return LazyArray(arrays[0].shape, dtype, compute)
 
 
 def _narrow(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    if dtype == np.uint16:
+    if dtype == np.uint16:  # bfloat16
         array = (np.asarray(array, np.float32).view(np.uint32) + 0x8000) >> 16
     return np.asarray(array, dtype)

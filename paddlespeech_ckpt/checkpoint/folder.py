@@ -14,7 +14,6 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
 import xxhash
 
 from ..errors import DamageError, InputError
@@ -31,8 +30,9 @@ from ..files import (
 )
 from . import foreign_files, tensor_file, tree
 from .frozen import FrozenWeights
+from .lazy_array import Array
 from .live import noticing_removal
-from .reading import read_with_checksum
+from .open_file import OpenFile
 
 FORMAT_VERSION = 2  # Version 2 adds frozen weights. A folder without them is still version 1.
 MANIFEST = "manifest.json"
@@ -71,7 +71,7 @@ class Record:
 class Checkpoint:
     record: Record
     skeleton: dict[str, Any]  # the state, as `tree.split` gives it
-    arrays: dict[str, np.ndarray]
+    arrays: dict[str, Any]  # Those that `read` gives are lazy.
     files: dict[str, bytes] = field(default_factory=dict)
     frozen: FrozenWeights | None = None  # When it is written, these are not among the `arrays`.
 
@@ -116,7 +116,7 @@ class Checkpoint:
         names = _tensor_names(weights) if is_weights(key) else None
         return bool(names) and names == _tensor_names(self.skeleton.get(key, weights))
 
-    def models(self) -> list[dict[str, np.ndarray]]:
+    def models(self) -> list[dict[str, Any]]:
         """Return each model's trained arrays by path. The first is the main model."""
         models = [tensors for key, tensors in self.state().items() if is_weights(key)]
         return [{name: tensor.value for name, tensor in tensors.items()} for tensors in models]
@@ -166,8 +166,8 @@ def write(
         _swap_in(partial, destination)
 
 
-def _write_tensors(folder: Path, arrays: Mapping[str, np.ndarray], destination: Path) -> None:
-    groups: dict[str, dict[str, np.ndarray]] = {WEIGHTS: {}}
+def _write_tensors(folder: Path, arrays: Mapping[str, Array], destination: Path) -> None:
+    groups: dict[str, dict[str, Array]] = {WEIGHTS: {}}
     for path, array in arrays.items():
         name = WEIGHTS if any(map(is_weights, path.split("/"))) else OTHER_TENSORS
         groups.setdefault(name, {})[path] = array
@@ -293,16 +293,14 @@ def record_of(manifest: Mapping[str, Any]) -> Record:
     return Record(**{f.name: manifest[f.name] for f in fields(Record) if f.name in manifest})
 
 
-def check_file(path: Path, expected: Mapping[str, Any], found: str | None = None) -> None:
-    """Raise `DamageError` unless a file fits its entry in a manifest.
-
-    `found` is the file's checksum, if the caller has read it already.
-    """
-    size = path.stat().st_size
-    if size != expected["size"]:
-        raise DamageError(f"{path} has {size} bytes instead of {expected['size']}")
-    if (found or checksum(path)) != expected["xxh3"]:
+def check_file(path: Path, expected: Mapping[str, Any]) -> OpenFile:
+    """Open a file. Raises `DamageError` unless it fits its entry in a manifest."""
+    file = OpenFile(path)
+    if file.size != expected["size"]:
+        raise DamageError(f"{path} has {file.size} bytes instead of {expected['size']}")
+    if file.checksum() != expected["xxh3"]:
         raise DamageError(f"{path} does not match its checksum")
+    return file
 
 
 def is_sound(path: Path, expected: Mapping[str, Any]) -> bool:
@@ -339,7 +337,7 @@ def verify(folder: Path, weights_only: bool = False) -> dict[str, Any]:
 
 @noticing_removal
 def read(folder: Path, weights_only: bool = False) -> Checkpoint:
-    """Verify and load a folder.
+    """Verify and open a folder. Its arrays are read when they are used, even if it is pruned.
 
     With `weights_only`, the optimizer's files are not looked at, so they may be damaged. Ask the
     result for `weights()` then, and not for `state()`.
@@ -348,13 +346,9 @@ def read(folder: Path, weights_only: bool = False) -> Checkpoint:
     checkpoint = Checkpoint(record_of(manifest), manifest["state"], {})
     for name, path, expected in _files_to_read(folder, manifest, weights_only):
         with _reading(path):
-            if name == PDZ:
-                check_file(path, expected)
-                continue
-            content, found = read_with_checksum(path)
-            check_file(path, expected, found)
+            file = check_file(path, expected)
             if name in (WEIGHTS, OTHER_TENSORS):
-                checkpoint.arrays |= tensor_file.views_of(content)
-            else:
-                checkpoint.files[name] = content.tobytes()
+                checkpoint.arrays |= tensor_file.arrays_in(file)
+            elif name != PDZ:
+                checkpoint.files[name] = file.read(0, file.size)
     return checkpoint

@@ -1,20 +1,28 @@
 """Frozen weights, which a run stores once, in a file beside its checkpoints."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ..files import checksum, fsync, partial_path
+from ..files import fsync, partial_path
 from . import tensor_file
+from .lazy_array import Array, LazyArray
+from .open_file import OpenFile
 
 
 class FrozenWeights:
-    """The arrays that no step changes, by their paths in a checkpoint's state."""
+    """The arrays that no step changes, by their paths in a checkpoint's state.
 
-    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+    Whenever the file has been written, `on_stored` gets the same arrays as that holds them.
+    """
+
+    def __init__(
+        self,
+        arrays: Mapping[str, Array],
+        on_stored: Callable[[Mapping[str, LazyArray]], None] = lambda stored: None,
+    ) -> None:
         self.arrays = arrays
+        self._on_stored = on_stored
         self._entry: dict[str, Any] = {}
         self._written: tuple[Path, int] | None = None  # the file, and its modification time
 
@@ -29,11 +37,14 @@ class FrozenWeights:
             try:
                 tensor_file.write(partial, self.arrays)
                 fsync(partial)
-                digest = checksum(partial)
+                file = OpenFile(partial)
+                digest = file.checksum()
                 path = partial.replace(folder / f"frozen_{digest}.safetensors")
             finally:
                 partial.unlink(missing_ok=True)
             fsync(folder)
+            file.path = path
+            self._on_stored(tensor_file.arrays_in(file))
             status = path.stat()
             self._entry = {"name": path.name, "size": status.st_size, "xxh3": digest}
             self._written = path, status.st_mtime_ns

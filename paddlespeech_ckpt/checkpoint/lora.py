@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
+from .lazy_array import Array, LazyArray
 from .tree import Tensor
 
 DOWN = "lora_down"
@@ -16,5 +19,10 @@ def merged(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
     for layer in layers:
         down, up, scale = (result.pop(layer + name).value for name in (DOWN, UP, SCALE))
         weight = result[f"{layer}weight"]
-        result[f"{layer}weight"] = Tensor(weight.name, weight.value + (down * scale) @ up)
+        result[f"{layer}weight"] = Tensor(weight.name, _sum(weight.value, down, up, scale))
     return result
+
+
+def _sum(weight: Array, down: Array, up: Array, scale: Array) -> LazyArray:
+    dtype = np.result_type(weight.dtype, down.dtype)
+    return LazyArray(weight.shape, dtype, lambda: weight + (down * scale) @ up)

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from ..errors import DamageError, InputError
+from .lazy_array import LazyArray
 from .tree import Tensor, transform
 
 
@@ -94,8 +95,8 @@ def _finish(value: Any) -> Any:
 class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         # NumPy 2 would name numpy._core, which the NumPy 1 beside PaddleSpeech may lack.
-        if isinstance(value, np.ndarray):
-            return np.ndarray, ((0,),), value.__reduce__()[2]
+        if isinstance(value, np.ndarray | LazyArray):
+            return np.ndarray, ((0,),), np.asarray(value).__reduce__()[2]
         return NotImplemented
 
 

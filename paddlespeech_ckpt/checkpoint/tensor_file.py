@@ -1,46 +1,104 @@
-"""Named arrays as a safetensors file."""
+"""Named arrays as a safetensors file, written and read one at a time.
+
+The library's writer needs all arrays at once, and its readers map the file or copy all of it.
+"""
 
 import json
-import os
-import re
+import math
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import save_file
+
+from .lazy_array import Array, LazyArray, widen_bfloat16
+from .open_file import OpenFile
 
 _LENGTH_BYTES = 8
+_LONGEST_HEADER = 100_000_000  # bytes, as in the library
+_METADATA = "__metadata__"
+# In the library's order. The widest come first, so that each array is aligned.
+_TYPES = {
+    "U64": np.dtype("<u8"),
+    "I64": np.dtype("<i8"),
+    "F64": np.dtype("<f8"),
+    "F32": np.dtype("<f4"),
+    "U32": np.dtype("<u4"),
+    "I32": np.dtype("<i4"),
+    "F16": np.dtype("<f2"),
+    "U16": np.dtype("<u2"),
+    "I16": np.dtype("<i2"),
+    "I8": np.dtype("i1"),
+    "U8": np.dtype("u1"),
+    "BOOL": np.dtype(bool),
+}
+_CODES = {dtype: code for code, dtype in _TYPES.items()}
 
 
-def write(
-    path: Path, arrays: Mapping[str, np.ndarray], metadata: dict[str, str] | None = None
-) -> None:
+def write(path: Path, arrays: Mapping[str, Array], metadata: dict[str, str] | None = None) -> None:
+    """Write the same bytes as the library would."""
+    dtypes = {name: array.dtype.newbyteorder("<") for name, array in arrays.items()}
+    places = {dtype: place for place, dtype in enumerate(_CODES)}
+    names = sorted(arrays, key=lambda name: (places[dtypes[name]], name))
+    header: dict[str, Any] = {_METADATA: metadata} if metadata else {}
+    end = 0
+    for name in names:
+        shape = arrays[name].shape
+        start = end
+        end += math.prod(shape) * dtypes[name].itemsize
+        header[name] = {"dtype": _CODES[dtypes[name]], "shape": shape, "data_offsets": [start, end]}
+    text = json.dumps(header, ensure_ascii=False, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % _LENGTH_BYTES)
+    with path.open("wb") as file:
+        file.write(len(text).to_bytes(_LENGTH_BYTES, "little") + text)
+        for name in names:
+            file.write(np.ascontiguousarray(arrays[name], dtypes[name]).reshape(-1).data)
+
+
+class StoredArray(LazyArray):
+    """An array in an open file."""
+
+    def __init__(self, file: OpenFile, start: int, shape: list[int], dtype: np.dtype) -> None:
+        def read() -> np.ndarray:  # It does not refer to `self`, so the file closes promptly.
+            array = np.empty(shape, dtype)
+            file.read_into(array, start)
+            return array
+
+        super().__init__(shape, dtype, read)
+        self._file = file
+        self._start = start
+
+    def read_into(self, target: np.ndarray) -> None:
+        is_same_size = target.size == math.prod(self.shape)
+        if is_same_size and target.dtype == self.dtype and target.flags.c_contiguous:
+            self._file.read_into(target, self._start)
+        else:
+            super().read_into(target)
+
+
+def arrays_in(file: OpenFile) -> dict[str, LazyArray]:
+    """A file's arrays, with bfloat16 as fp32. Raises `ValueError` unless its header fits it."""
+    length = int.from_bytes(file.read(0, min(file.size, _LENGTH_BYTES)), "little")
+    start = _LENGTH_BYTES + length
+    if start > file.size or length > _LONGEST_HEADER:
+        raise ValueError("its header is not whole")
     try:
-        contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-        save_file(contiguous, path, metadata)
-    except SafetensorError as error:
-        # The library has one type of error, and gives the system's code only in the message.
-        if code := re.search(r"(?:os error|code:) (\d+)", str(error)):
-            raise OSError(int(code[1]), os.strerror(int(code[1]))) from None
-        raise OSError(str(error)) from None
-    # safetensors makes its files private; colleagues read runs as the umask allows.
-    path.chmod(path.parent.stat().st_mode & 0o666)
+        header = json.loads(file.read(_LENGTH_BYTES, length))
+        header.pop(_METADATA, None)
+        return {name: _array(file, start, name, entry) for name, entry in header.items()}
+    except (LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise ValueError(f"its header is not understood: {error!r}") from None
 
 
-def views_of(content: np.ndarray) -> dict[str, np.ndarray]:
-    """The arrays inside a file's bytes. The library's own readers would copy each of them."""
-    start = _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES].tobytes(), "little")
-    header = json.loads(content[_LENGTH_BYTES:start].tobytes())
-    header.pop("__metadata__", None)
-    arrays = {}
-    for name, entry in header.items():
-        first, last = entry["data_offsets"]
-        data = content[start:][first:last]
-        arrays[name] = data.view(_dtype(entry["dtype"])).reshape(entry["shape"])
-    return arrays
-
-
-def _dtype(code: str) -> np.dtype:
-    """From a code such as F32, I64 or U8."""
-    return np.dtype(bool if code == "BOOL" else f"<{code[0].lower()}{int(code[1:]) // 8}")
+def _array(file: OpenFile, start: int, name: str, entry: Mapping[str, Any]) -> LazyArray:
+    is_bfloat16 = entry["dtype"] == "BF16"
+    dtype = _TYPES["U16" if is_bfloat16 else entry["dtype"]]
+    shape = entry["shape"]
+    first, last = entry["data_offsets"]
+    are_counts = all(isinstance(number, int) and number >= 0 for number in (first, *shape))
+    if not are_counts or last - first != math.prod(shape) * dtype.itemsize:
+        raise ValueError(f"the size of {name} does not fit its shape")
+    if start + last > file.size:
+        raise ValueError(f"{name} is not whole")
+    stored = StoredArray(file, start + first, shape, dtype)
+    return LazyArray(shape, np.float32, lambda: widen_bfloat16(stored)) if is_bfloat16 else stored

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import InputError
+from .lazy_array import LazyArray
 
 _STORABLE_KINDS = "biuf"
 
@@ -43,79 +44,86 @@ def split(
             leaves[path] = value
         return paths[id(value)]
 
-    def encode(value: Any, path: str) -> Any:
-        def encode_child(key: object, item: Any) -> Any:
-            return encode(item, f"{path}/{key}" if path else str(key))
+    return _encode(state, prefix, add_leaf), leaves
 
-        if isinstance(value, Tensor):
-            return {"$tensor": add_leaf(value.value, path), "name": value.name}
-        if isinstance(value, np.ndarray) and value.dtype.kind in _STORABLE_KINDS:
-            return {"$array": add_leaf(value, path)}
-        if isinstance(value, np.number | np.bool_):
-            return {"$scalar": encode(value.item(), path), "dtype": value.dtype.name}
-        if isinstance(value, float) and not math.isfinite(value):
-            return {"$float": str(value)}
-        if value is None or isinstance(value, bool | int | float | str):
-            return value
-        if isinstance(value, bytes):
-            return {"$bytes": base64.b64encode(value).decode()}
-        if isinstance(value, Path):
-            return {"$path": str(value)}
-        if isinstance(value, Mapping):
-            if all(isinstance(key, str) and not key.startswith("$") for key in value):
-                return {key: encode_child(key, item) for key, item in value.items()}
-            return {
-                "$pairs": [
-                    [encode(key, path), encode_child(key, item)] for key, item in value.items()
-                ]
-            }
-        if isinstance(value, list | tuple | set | deque):
-            items = [encode_child(number, item) for number, item in enumerate(value)]
-            if isinstance(value, deque):
-                return {"$deque": items, "maxlen": value.maxlen}
-            if isinstance(value, list):
-                return items
-            return {"$tuple" if isinstance(value, tuple) else "$set": items}
-        raise InputError(
-            f"cannot save '{path}', a {type(value).__name__}: checkpoints hold no pickles. Make "
-            "state_dict() return tensors, arrays, numbers, text, and lists and dicts of them."
-        )
 
-    return encode(state, prefix), leaves
+# An inner function that calls itself is a cycle. It would keep the arrays and their files alive.
+def _encode(value: Any, path: str, add_leaf: Callable[[Any, str], str]) -> Any:
+    def encode_child(key: object, item: Any) -> Any:
+        return _encode(item, f"{path}/{key}" if path else str(key), add_leaf)
+
+    if isinstance(value, Tensor):
+        return {"$tensor": add_leaf(value.value, path), "name": value.name}
+    if isinstance(value, np.ndarray) and value.dtype.kind in _STORABLE_KINDS:
+        return {"$array": add_leaf(value, path)}
+    if isinstance(value, np.number | np.bool_):
+        return {"$scalar": _encode(value.item(), path, add_leaf), "dtype": value.dtype.name}
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"$float": str(value)}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, bytes):
+        return {"$bytes": base64.b64encode(value).decode()}
+    if isinstance(value, Path):
+        return {"$path": str(value)}
+    if isinstance(value, Mapping):
+        if all(isinstance(key, str) and not key.startswith("$") for key in value):
+            return {key: encode_child(key, item) for key, item in value.items()}
+        return {
+            "$pairs": [
+                [_encode(key, path, add_leaf), encode_child(key, item)]
+                for key, item in value.items()
+            ]
+        }
+    if isinstance(value, list | tuple | set | deque):
+        items = [encode_child(number, item) for number, item in enumerate(value)]
+        if isinstance(value, deque):
+            return {"$deque": items, "maxlen": value.maxlen}
+        if isinstance(value, list):
+            return items
+        return {"$tuple" if isinstance(value, tuple) else "$set": items}
+    raise InputError(
+        f"cannot save '{path}', a {type(value).__name__}: checkpoints hold no pickles. Make "
+        "state_dict() return tensors, arrays, numbers, text, and lists and dicts of them."
+    )
 
 
 def join(skeleton: Any, arrays: Mapping[str, Any]) -> Any:
-    """Rebuild a state from its skeleton and its arrays. This is the inverse of `split`."""
+    """Rebuild a state from its skeleton and its arrays. This is the inverse of `split`.
+
+    Only the value of a `Tensor` stays lazy.
+    """
 
     def decode(node: Any) -> Any:
-        match node:
-            case list():
-                return [decode(item) for item in node]
-            case {"$tensor": path, "name": name}:
-                return Tensor(name, arrays[path])
-            case {"$array": path}:
-                return arrays[path]
-            case {"$scalar": value, "dtype": dtype}:
-                return np.dtype(dtype).type(decode(value))
-            case {"$float": text}:
-                return float(text)
-            case {"$bytes": text}:
-                return base64.b64decode(text)
-            case {"$path": text}:
-                return Path(text)
-            case {"$pairs": pairs}:
-                return dict(decode(pairs))
-            case {"$tuple": items}:
-                return tuple(decode(items))
-            case {"$set": items}:
-                return set(decode(items))
-            case {"$deque": items, "maxlen": maxlen}:
-                return deque(decode(items), maxlen)
-            case dict():
-                return {key: decode(item) for key, item in node.items()}
-        return node
+        return join(node, arrays)
 
-    return decode(skeleton)
+    match skeleton:
+        case list():
+            return [decode(item) for item in skeleton]
+        case {"$tensor": path, "name": name}:
+            return Tensor(name, arrays[path])
+        case {"$array": path}:
+            array = arrays[path]
+            return np.asarray(array) if isinstance(array, LazyArray) else array
+        case {"$scalar": value, "dtype": dtype}:
+            return np.dtype(dtype).type(decode(value))
+        case {"$float": text}:
+            return float(text)
+        case {"$bytes": text}:
+            return base64.b64decode(text)
+        case {"$path": text}:
+            return Path(text)
+        case {"$pairs": pairs}:
+            return dict(decode(pairs))
+        case {"$tuple": items}:
+            return tuple(decode(items))
+        case {"$set": items}:
+            return set(decode(items))
+        case {"$deque": items, "maxlen": maxlen}:
+            return deque(decode(items), maxlen)
+        case dict():
+            return {key: decode(item) for key, item in skeleton.items()}
+    return skeleton
 
 
 def transform(state: Any, change: Callable[[Any], Any]) -> Any:

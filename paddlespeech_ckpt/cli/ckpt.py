@@ -147,9 +147,15 @@ def run_average(arguments: argparse.Namespace) -> None:
     refuse_to_overwrite(arguments.out)
     if arguments.best and not ranking.metric:
         raise InputError(f"{store.run} was trained without a metric. Pass --metric.")
-    steps, mean = retrying(_mean_of)(store, ranking, arguments.best, arguments.last)
-    with tidy_on_signal():
+
+    @retrying
+    def write() -> list[int]:
+        steps, mean = _mean_of(store, ranking, arguments.best, arguments.last)
         folder.write(arguments.out, mean)
+        return steps
+
+    with tidy_on_signal():
+        steps = write()
     if arguments.json:
         print_json({"path": str(arguments.out), "steps": steps})
     else:

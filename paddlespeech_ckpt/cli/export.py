@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..checkpoint import folder
+from ..checkpoint.live import retrying
 from ..checkpoint.maintenance import refuse_to_overwrite
 from ..checkpoint.paddlespeech import dump_checkpoint
 from ..errors import InputError
@@ -43,7 +44,7 @@ def run(arguments: argparse.Namespace) -> None:
     refuse_to_overwrite(arguments.out)
     options = {"is_int8": True} if arguments.int8 else {}
     with tidy_on_signal():
-        _FORMATS[arguments.format](arguments.model, arguments.out, **options)
+        retrying(_FORMATS[arguments.format])(arguments.model, arguments.out, **options)
     for path in sorted(arguments.out.rglob("*")) or [arguments.out]:
         say(path)
 

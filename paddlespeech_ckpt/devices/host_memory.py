@@ -47,6 +47,15 @@ def view(tensor: paddle.Tensor) -> np.ndarray:
     return np.asarray(_Memory(tensor)) if tensor.data_ptr() else tensor.numpy()
 
 
+def as_tensor(array: np.ndarray) -> paddle.Tensor:
+    """A tensor in a contiguous array's own memory.
+
+    A copy for each of many arrays would waste their size: Paddle asks for aligned blocks, and glibc
+    often cannot reuse a freed one for the next of the same size.
+    """
+    return paddle.Tensor(value=array, place=paddle.CPUPlace(), zero_copy=True)
+
+
 def address(tensor: paddle.Tensor) -> int:
     """Where a tensor's numbers begin. Raises `TypeError` unless it is one that `can_view`."""
     if not can_view(tensor):

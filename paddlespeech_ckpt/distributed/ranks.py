@@ -15,6 +15,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 import paddle.distributed as dist
 
+from ..devices import host_memory
 from ..devices.device import host_tensor
 from ..errors import InputError, OtherRankError, ReadError, RunError
 from ..process.environment import rank, world_size
@@ -195,11 +196,9 @@ def fill_from_rank_zero(array: np.ndarray) -> None:
     _before_collective()
     data = array.reshape(-1).view(np.uint8)
     for start in range(0, len(data), _CHUNK_BYTES):
-        piece = host_tensor(data[start : start + _CHUNK_BYTES])
+        piece = host_memory.as_tensor(data[start : start + _CHUNK_BYTES])
         with collective():
             dist.broadcast(piece, 0, host_group())
-        if rank() != 0:
-            data[start : start + _CHUNK_BYTES] = piece.numpy()
 
 
 @contextmanager

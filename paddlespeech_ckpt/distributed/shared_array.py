@@ -14,15 +14,18 @@ class SharedArray:
     `np.asarray` then fetches them. That is a collective, which every rank has to call.
     """
 
-    def __init__(self, array: np.ndarray) -> None:
+    local: Any = None  # On rank zero, the array itself, which may be lazy.
+
+    def __init__(self, array: Any) -> None:
         self.shape = array.shape
         self.dtype = array.dtype
-        self._array = array
+        self.local = array
 
     def __getstate__(self) -> dict[str, Any]:
         return {"shape": self.shape, "dtype": self.dtype}
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
-        array = self._array if rank() == 0 else np.empty(self.shape, self.dtype)
+        is_source = rank() == 0
+        array = np.asarray(self.local, order="C") if is_source else np.empty(self.shape, self.dtype)
         ranks.fill_from_rank_zero(array)
         return array

@@ -1,6 +1,6 @@
 """The bundle: a model's weights, recipe, tokens and statistics, complete by itself."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,12 @@ from ..recipe.loading import CONFIG, stored_recipe, stored_task
 from ..tasks.base import Task
 from ..terminal import log
 from .onnx_folder import is_onnx_export
-from .pretrained_models import load_pretrained_weights, names_a_pretrained_model, untuned_task
+from .pretrained_models import (
+    leaves_fresh_weights,
+    load_pretrained_weights,
+    names_a_pretrained_model,
+    untuned_task,
+)
 
 
 @retrying
@@ -143,6 +148,7 @@ def load_into(model: Any, bundle: Checkpoint) -> None:
     load_weights(model, bundle.models()[0])
 
 
+@retrying
 def open_model(
     path: Path, device: str = "auto", dtype: str = "float32", overrides: Sequence[str] = ()
 ) -> tuple[Task, Any]:
@@ -150,7 +156,7 @@ def open_model(
     if not names_a_pretrained_model(path):
         return build_from(read_bundle(path), path, device, dtype, overrides)
     task = untuned_task(str(path), overrides)
-    model = _build(task, device, dtype)
+    model = _build(task, device, dtype, lambda: leaves_fresh_weights(task))
     load_pretrained_weights(task, model)
     return task, model
 
@@ -177,16 +183,20 @@ def task_of(bundle: Checkpoint, path: Path, overrides: Sequence[str] = ()) -> Ta
     return stored_task(stored_recipe(bundle.files, path, overrides), bundle.files)
 
 
-def _build(task: Task, device: str, dtype: str) -> Any:
+def _build(
+    task: Task, device: str, dtype: str, needs_fresh_weights: Callable[[], bool] = lambda: False
+) -> Any:
     import_paddle()
     from ..devices.device import activate, default_dtype
+    from ..devices.weights import build_for_loading, can_skip_drawing
 
     place = activate(device)
     dtypes = ("float32", "float64", *(("float16", "bfloat16") if place.is_accelerator else ()))
     if dtype not in dtypes:
         raise InputError(f"on {place}, dtype is one of {', '.join(dtypes)}, not '{dtype}'.")
     task.check()
+    is_drawn = not can_skip_drawing(task.build_model) or needs_fresh_weights()
     with default_dtype(dtype):  # Layer.to(dtype) fails on a GRU
-        model = task.build_model()
+        model = task.build_model() if is_drawn else build_for_loading(task.build_model)
     model.eval()
     return model

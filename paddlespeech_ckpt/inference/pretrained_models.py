@@ -14,7 +14,7 @@ from ..pretrained.hub.source import CONFIG, Source, is_hub_name
 from ..pretrained.hub.weights import read_weights
 from ..pretrained.paddlespeech.source import PaddleSpeechSource, is_paddlespeech_model
 from ..pretrained.piper.source import PiperSource, is_piper_voice
-from ..pretrained.settings import PREFIX, open_named, open_source
+from ..pretrained.settings import PREFIX, AnySource, open_named, open_source
 from ..recipe.loading import load_recipe
 from ..recipe.task_building import create_task
 from ..tasks.base import Task
@@ -46,20 +46,22 @@ def untuned_task(name: str, overrides: Sequence[str] = ()) -> Task:
     return create_task(recipe, assets)
 
 
+def leaves_fresh_weights(task: Task) -> bool:
+    """Whether any weight of the task's network may keep its fresh value, and so must be drawn."""
+    weights = _converted(task, open_source(task.recipe, task.assets.pretrained_files))
+    lacks_rows = any(name not in weights for name in task.named_rows)
+    return bool(lacks_rows or task.new_layers or _changed_tables(task))
+
+
 def load_pretrained_weights(task: Task, network: Any) -> None:
     """Give a fresh network the weights of `model.pretrained`. Every tensor is accounted for."""
     from ..devices.weights import load_weights, weights_of
-    from ..tasks.named_rows import changed_tables, follow_names
+    from ..tasks.named_rows import follow_names
 
     source = open_source(task.recipe, task.assets.pretrained_files)
     config = source.config_file.name
-    try:
-        weights = task.from_pretrained(read_weights(source))
-    except KeyError as error:
-        problem = f"{source.name} has no tensor {error}. Is its {config} the right one?"
-        raise task.recipe.error("model.pretrained", problem) from None
-    old = {name.removeprefix(PREFIX): data for name, data in task.assets.pretrained_files.items()}
-    follow_names(network, weights, task, changed_tables(old, task))
+    weights = _converted(task, source)
+    follow_names(network, weights, task, _changed_tables(task))
     live = weights_of(network)
     may_be_new = (*task.named_rows, *task.new_layers)
     new = [name for name in live if name.startswith(may_be_new) and name not in weights]
@@ -76,6 +78,22 @@ def load_pretrained_weights(task: Task, network: Any) -> None:
         log.info("As expected, the others are left new: %s.", abridge(new, 3))
     if not isinstance(source, Source):
         _load_auxiliary_networks(task, source)
+
+
+def _converted(task: Task, source: AnySource) -> dict[str, Any]:
+    try:
+        return task.from_pretrained(read_weights(source))
+    except KeyError as error:
+        config = source.config_file.name
+        problem = f"{source.name} has no tensor {error}. Is its {config} the right one?"
+        raise task.recipe.error("model.pretrained", problem) from None
+
+
+def _changed_tables(task: Task) -> dict[str, Any]:
+    from ..tasks.named_rows import changed_tables
+
+    old = {name.removeprefix(PREFIX): data for name, data in task.assets.pretrained_files.items()}
+    return changed_tables(old, task)
 
 
 def _load_auxiliary_networks(task: Task, source: PaddleSpeechSource | PiperSource) -> None:

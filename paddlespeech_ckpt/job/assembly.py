@@ -27,7 +27,7 @@ from ..training.step.updater import RecipeUpdater
 from ..training.trainer import Trainer
 from .dashboards import build_dashboards
 from .data_guard import DataGuard
-from .fine_tuning import prepare_for_training
+from .fine_tuning import halve_frozen, prepare_for_training
 from .first_weights import share_weights
 from .memory_settings import splitting_of, summing_of
 from .parameter_groups import apply_groups
@@ -58,6 +58,7 @@ class Assembly:
         frozen = prepare_for_training(self.model, task)
         self._group_factors = apply_groups(models, recipe, frozen)
         share_weights(models)
+        halve_frozen(self.model, frozen, recipe)
         summing = summing_of(recipe)
         prove_step(recipe.optimizer, recipe.train.precision, summing)
         self.updater = RecipeUpdater(

@@ -10,11 +10,14 @@ import paddle
 from ..checkpoint.folder import Checkpoint
 from ..config.document import flatten
 from ..config.rules import OnInitFrom, rule_for
-from ..devices import randomness
-from ..devices.weights import load_weights
+from ..devices import device, randomness
+from ..devices.base import HALF_TYPES
+from ..devices.weights import halve, load_weights
 from ..errors import InputError, abridge
+from ..modules.layers import Linear
 from ..modules.lora import add_adapter
 from ..modules.recompute import recompute_blocks
+from ..process.environment import rank
 from ..recipe.loading import CONFIG, stored_values
 from ..schema import LoraSettings, Recipe
 from ..tasks.base import Task
@@ -84,6 +87,29 @@ def prepare_for_training(network: Any, task: Task) -> list[Any]:
         problem = "the model has no list of layers named 'blocks' to recompute. Set it to false."
         raise recipe.error("train.recompute", problem)
     return [parameter for path, parameter in network.named_parameters() if path in frozen]
+
+
+def halve_frozen(network: Any, frozen: Sequence[Any], recipe: Recipe) -> None:
+    """Keep the frozen matrices of the network's blocks in the precision that they are used in.
+
+    Mixed precision would round them in every pass, and hold that copy too, so no result changes.
+    A user's task is scored in fp32, and so keeps its weights as they are.
+    """
+    precision = recipe.train.precision
+    is_mixed = precision in HALF_TYPES and device.current().computes_in(precision)
+    if recipe.has_own_task or not is_mixed:
+        return
+    identities = {id(parameter) for parameter in frozen}
+    matrices = [
+        layer.weight
+        for path, layer in network.named_sublayers()
+        if isinstance(layer, Linear) and "blocks" in path.split(".")
+        if id(layer.weight) in identities
+    ]
+    for matrix in matrices:
+        halve(matrix, HALF_TYPES[precision], is_saved=rank() == 0)
+    if matrices:
+        log.info("The device holds %d frozen matrices in %s.", len(matrices), precision)
 
 
 def matching_paths(paths: Sequence[str], pattern: str) -> set[str]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..checkpoint import folder
@@ -12,6 +12,7 @@ from ..checkpoint.folder import Checkpoint
 from ..checkpoint.maintenance import examine
 from ..checkpoint.retention import Retention, badness, trusted
 from ..checkpoint.run_folder import CONFIG, RunFolder
+from ..checkpoint.store import step_of
 from ..distributed import ranks
 from ..inference import bundle
 from ..tasks import evaluation
@@ -19,6 +20,7 @@ from ..tasks.base import Task
 from ..tasks.evaluation import ScoredExamples
 from ..terminal import describe_scores, format_score, log
 from ..text.significance import BY_UTTERANCE
+from ..training.state.open_run import for_sharing
 from .preparation import DATA
 from .run_state import RunState
 from .setup import Setup
@@ -28,15 +30,19 @@ _MOST_AVERAGED = 10
 
 def ship(run: RunFolder, model: Any, setup: Setup, state: RunState) -> dict[str, Any]:
     """Write the bundle, and return which steps it is made of and its dev and test scores."""
-    steps, product = _choose(run, model, setup.examples["dev"], state.retention())
-    product.files = {
+    steps = _choose(run, model, setup.examples["dev"], state.retention())
+    files = {
         **setup.files,
         **setup.decoding_files,
         CONFIG: state.recipe.as_yaml().encode(),
         DATA: json.dumps(setup.data_identity).encode(),
     }
-    ranks.from_rank_zero(lambda: folder.write(run.bundle, product))
-    bundle.load_into(model, product)
+
+    def write() -> None:
+        folder.write(run.bundle, dataclasses.replace(_weights_of(run, steps), files=files))
+
+    ranks.from_rank_zero(write)
+    _load(model, lambda: folder.read(run.bundle))
     results: dict[str, Any] = {"model": {"steps": steps}}
     for name in ("dev", "test"):
         if name in setup.examples:
@@ -90,32 +96,39 @@ def warn_if_worse_than_untuned(task: Task, results: Mapping[str, Any]) -> None:
             break
 
 
-def _choose(
-    run: RunFolder, model: Any, dev: ScoredExamples, ranking: Retention
-) -> tuple[list[int], Checkpoint]:
-    """The mean of the best checkpoints if it beats the very best on dev, and else that one."""
-
+def _choose(run: RunFolder, model: Any, dev: ScoredExamples, ranking: Retention) -> list[int]:
+    """The steps of the best checkpoints if their mean beats the very best on dev, else that one."""
     metric = ranking.metric or ""
 
-    def read_candidates() -> list[tuple[list[int], Checkpoint]]:
+    def find_candidates() -> list[list[int]]:
         path, why = bundle.best_or_latest(run.store, ranking)
-        single = bundle.main_weights(read_weights(path))
         log.info("%s is the %s.", path.name, why)
         best = ranking.best_of(trusted(run.store.records()))[:_MOST_AVERAGED]
-        paths = sorted((record.iteration, run.store.path / record.name) for record in best)
-        sound = [(step, path) for step, path in paths if not examine(path).problem]
-        candidates = [([single.record.iteration], single)]
+        sound = [r.iteration for r in best if not examine(run.store.path / r.name).problem]
+        candidates = [[step_of(path)]]
         if len(sound) > 1 and metric.startswith("dev/"):
-            mean = bundle.main_weights(average([path for _, path in sound]))
-            candidates.append(([step for step, _ in sound], mean))
+            candidates.append(sorted(sound))
         return candidates
 
-    def dev_badness(candidate: tuple[list[int], Checkpoint]) -> tuple[float, float]:
-        bundle.load_into(model, candidate[1])
+    def dev_badness(steps: list[int]) -> tuple[float, float]:
+        _load(model, lambda: _weights_of(run, steps))
         scores = evaluation.validate(model, dev)
         value = scores[metric.removeprefix("dev/")]
-        log.info("Steps %s give %s = %.4f.", candidate[0], ranking.metric, value)
+        log.info("Steps %s give %s = %.4f.", steps, ranking.metric, value)
         return badness(value, ranking.mode), scores.get("loss", 0)
 
-    candidates = ranks.from_rank_zero(read_candidates)
+    candidates = ranks.from_rank_zero(find_candidates)
     return min(candidates, key=dev_badness) if len(candidates) > 1 else candidates[0]
+
+
+def _weights_of(run: RunFolder, steps: list[int]) -> Checkpoint:
+    """The model of one step, or the mean of several."""
+    paths = [path for path in run.store.folders() if step_of(path) in steps]
+    return bundle.main_weights(average(paths) if len(paths) > 1 else read_weights(paths[0]))
+
+
+def _load(model: Any, read: Callable[[], Checkpoint]) -> None:
+    """Rank zero reads the weights, and every rank gets them one tensor at a time."""
+    weights = ranks.from_rank_zero(lambda: for_sharing(read()))
+    assert weights
+    bundle.load_into(model, weights)

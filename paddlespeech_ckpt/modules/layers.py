@@ -7,23 +7,30 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
+from ..devices.weights import is_halved
 from ..training.step.freezing import layer_norm
 from . import kernels
 from .convolutions import convolve
 from .kernels import cpu, onednn
 from .masks import real_frames
-from .precision import at_least_fp32, cast
+from .precision import at_least_fp32, cast, matmul_dtype
 
 _LARGEST_EPSILON = 1e-3  # that Paddle's LayerNorm takes
 
 
 class Linear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
+        weight = self.weight_for(x)
         if self.bias is None:
-            return paddle.matmul(x, self.weight)
+            return paddle.matmul(x, weight)
         if kernels.on_cpu(x):
-            return cpu.linear(x, self.weight, self.bias)
-        return F.linear(x, self.weight, self.bias)
+            return cpu.linear(x, weight, self.bias)
+        return F.linear(x, weight, self.bias)
+
+    def weight_for(self, x: Tensor) -> Tensor:
+        """The matrix to multiply `x` by. A frozen one in half precision is widened for fp32."""
+        weight = self.weight
+        return cast(weight, matmul_dtype(x)) if is_halved(weight) else weight
 
 
 class LayerNorm(nn.LayerNorm):

@@ -132,7 +132,7 @@ def test_a_checkpoint_that_is_pruned_under_a_reader_is_no_damage(out, caplog, re
         if len(calls) == at_check:
             store.commit(checkpoint(3))
             store.prune(Retention(1))
-        check(*arguments)
+        return check(*arguments)
 
     with mock.patch.object(folder, "check_file", train_on_meanwhile):
         if reader == "verify":

@@ -1,8 +1,7 @@
 """A rank other than zero restores its tensors one by one, and never holds the checkpoint."""
 
-import ctypes
-import platform
 import re
+import sys
 from pathlib import Path
 
 import paddle
@@ -13,7 +12,6 @@ from paddlespeech_ckpt.fault_points import Point, listen
 from tests.support import runs
 from tests.support.processes import command, on_ranks
 
-_M_MMAP_THRESHOLD, _M_MMAP_MAX = -3, -4
 WIDTH = 512  # so that a layer has 1 MB
 RECIPE = """\
 data: {train: train.jsonl, dev: dev.jsonl, mel_bins: 12}
@@ -46,9 +44,6 @@ class PrintsPeak:
     """Prints at each step how far the process's memory has risen at most."""
 
     def install(self):
-        # Count what the rank holds. Holes in glibc's heap would add up to one copy, by chance.
-        for option, value in ((_M_MMAP_MAX, 1 << 16), (_M_MMAP_THRESHOLD, 1 << 17)):
-            ctypes.CDLL(None).mallopt(option, value)
         listen(Point.STEP, self._print)
         self._before = megabytes("VmRSS")
 
@@ -56,7 +51,7 @@ class PrintsPeak:
         print("peak", megabytes("VmHWM") - self._before, flush=True)
 
 
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="tunes glibc's allocator")
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.slow
 def test_a_resume_needs_little_more_than_the_ranks_own_tensors(tmp_path):
     def peak_of_rank_one(task):

@@ -10,7 +10,7 @@ from importlib import import_module
 from paddlespeech_ckpt.process.environment import import_paddle
 
 _MODULES = ("numpy.ma", "visualdl", "paddlespeech_ckpt.cli", "paddlespeech_ckpt.job.train")
-_OPTIONAL_MODULES = ("ml_dtypes", "tokenizers")
+_OPTIONAL_MODULES = ("tokenizers",)
 
 
 def _preload() -> None:

@@ -51,10 +51,6 @@ def _layer(ours: str, theirs: str, has_bias: bool = True) -> Iterator[tuple[str,
         yield f"{ours}.{part}", f"{theirs}.{part}"
 
 
-def _reversed_axes(array: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(array.T)
-
-
 def _norm_of_each_tap(weight: np.ndarray) -> np.ndarray:
     squares = np.square(weight).sum(axis=(0, 1), keepdims=True, dtype=np.float64)
     return np.sqrt(squares).astype(weight.dtype)
@@ -66,7 +62,7 @@ def body_from_transformers(shape: Architecture, foreign: Mapping[str, np.ndarray
     What only pre-training needs, such as the quantizer, is left behind.
     """
     body = {name.removeprefix(_BODY): array for name, array in foreign.items()}
-    weights = {ours: _reversed_axes(body[theirs]) for ours, theirs in _names(shape)}
+    weights = {ours: body[theirs].T for ours, theirs in _names(shape)}
     is_old = f"{_THEIR_POSITIONS}.{_WEIGHT_NORM[0]}" in body
     length, direction = (
         body[f"{_THEIR_POSITIONS}.{part}"] for part in (_WEIGHT_NORM if is_old else _PARAMETRIZED)
@@ -80,11 +76,11 @@ def body_from_transformers(shape: Architecture, foreign: Mapping[str, np.ndarray
 
 def to_transformers(shape: Architecture, weights: Mapping[str, np.ndarray]) -> Weights:
     """The tensors of a `Wav2Vec2ForCTC` that computes what a network with `weights` does."""
-    body = {theirs: _reversed_axes(weights[ours]) for ours, theirs in _names(shape)}
+    body = {theirs: weights[ours].T for ours, theirs in _names(shape)}
     positions = weights[f"{_POSITIONS}.weight"]
     for part, array in zip(_WEIGHT_NORM, (_norm_of_each_tap(positions), positions), strict=True):
         body[f"{_THEIR_POSITIONS}.{part}"] = array
     if shape.mask_time_prob or shape.mask_feature_prob:  # Otherwise it has no such tensor.
         body[_THEIR_MASK] = weights[_MASK]
-    head = {f"lm_head.{p}": _reversed_axes(weights[f"output.{p}"]) for p in ("weight", "bias")}
+    head = {f"lm_head.{p}": weights[f"output.{p}"].T for p in ("weight", "bias")}
     return {_BODY + name: array for name, array in body.items()} | head

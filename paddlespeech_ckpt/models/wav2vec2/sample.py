@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors.numpy import save_file
 
+from ...checkpoint import tensor_file
 from ...pretrained.hub.source import CONFIG
 from ...pretrained.hub.weights import WEIGHTS
 from .architecture import CTC_CLASS, VOCABULARY, Architecture
@@ -45,6 +45,6 @@ def write_sample(folder: Path, **changes: Any) -> None:
             weights[name] = rng.normal(0, 0.1, fresh.shape)
     weights = {name: array.astype(np.float32) for name, array in weights.items()}
     folder.mkdir(parents=True, exist_ok=True)
-    save_file(to_transformers(shape, weights), folder / WEIGHTS, {"format": "pt"})
+    tensor_file.write(folder / WEIGHTS, to_transformers(shape, weights), {"format": "pt"})
     (folder / CONFIG).write_text(json.dumps(config))
     (folder / VOCABULARY).write_text(json.dumps({token: n for n, token in enumerate(_TOKENS)}))

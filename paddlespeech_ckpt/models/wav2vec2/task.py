@@ -8,6 +8,7 @@ from paddle import nn
 
 from ...data.batching.batch import Batch, Example
 from ...data.utterance import Utterance
+from ...devices.weights import declares_weights
 from ...pretrained.hub.source import CONFIG
 from ...schema import Recipe
 from ...tasks.graph import MAIN_GRAPH, Graph
@@ -33,6 +34,7 @@ class Wav2Vec2Task(CtcTask):
         self._settings = recipe.section("model", Wav2Vec2Settings)
         self._shape = self.assets.frontend.architecture
 
+    @declares_weights
     def build_model(self) -> nn.Layer:
         return Wav2Vec2(self._shape, len(self._tokenizer), self._settings.dropout)
 
@@ -82,9 +84,9 @@ class Wav2Vec2Task(CtcTask):
                     f"its output layer is {list(found)}, and its {CONFIG} describes "
                     f"{list(expected)}. Download it again, or name another model.",
                 )
-        for token, row in self._tokenizer.rows_in(pretrained).items():
-            weight[token] = foreign["lm_head.weight"][row]
-            bias[token] = foreign["lm_head.bias"][row]
+            rows = self._tokenizer.rows_in(pretrained)
+            weight[list(rows)] = foreign["lm_head.weight"][list(rows.values())]
+            bias[list(rows)] = foreign["lm_head.bias"][list(rows.values())]
         return {"output.weight": np.ascontiguousarray(weight.T), "output.bias": bias}
 
     def to_pretrained(self, weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

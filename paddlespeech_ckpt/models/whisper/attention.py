@@ -77,7 +77,7 @@ class CrossAttention(Attention):
 
     def folded_cache(self, audio: Tensor) -> LayerCache:
         """`audio` is [windows, 1, positions, width], and serves all heads as keys and values."""
-        keys, values = (self._by_head(layer.weight) for layer in (self.key, self.value))
+        keys, values = (self._by_head(layer.weight_for(audio)) for layer in (self.key, self.value))
         return LayerCache((audio, audio), (keys, values))
 
     def listen(self, x: Tensor, cache: LayerCache, bias: Tensor | None) -> Tensor:

@@ -72,7 +72,7 @@ def to_transformers(
 ) -> dict[str, np.ndarray]:
     """The tensors of a `WhisperForConditionalGeneration`."""
     return {
-        _PREFIX + theirs: np.ascontiguousarray(weights[ours].T if is_transposed else weights[ours])
+        _PREFIX + theirs: weights[ours].T if is_transposed else weights[ours]
         for ours, theirs, is_transposed in tensor_names(shape)
     }
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors.numpy import save_file
 
+from ...checkpoint import tensor_file
 from ...pretrained.hub.source import CONFIG
 from ...pretrained.hub.weights import WEIGHTS
 from .architecture import Architecture
@@ -57,7 +57,7 @@ def write_sample(folder: Path, is_multilingual: bool = True, **sizes: int) -> No
     )
     embedding[end] *= 1.5
     positions[_LONGEST_TEXT:] += 20 * embedding[end]
-    save_file(weights, folder / WEIGHTS, metadata={"format": "pt"})
+    tensor_file.write(folder / WEIGHTS, weights, metadata={"format": "pt"})
 
 
 def _write_tokenizer(path: Path) -> dict[str, int]:

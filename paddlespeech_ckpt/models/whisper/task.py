@@ -12,6 +12,7 @@ from ...data.batching.batch import Batch, Example
 from ...data.utterance import Utterance
 from ...decoding.attention_search import SearchRules
 from ...devices.device import upload
+from ...devices.weights import declares_weights
 from ...modules.layers import cross_entropy, text_cross_entropy
 from ...modules.precision import is_half, matmul_dtype
 from ...schema import Recipe
@@ -36,6 +37,7 @@ class WhisperTask(AsrTask):
         self.decode_settings = recipe.section("decode", WhisperDecodeSettings)
         self.architecture = Architecture.read(self.assets.pretrained_files)
 
+    @declares_weights
     def build_model(self) -> nn.Layer:
         return Whisper(self.architecture, self.settings.dropout)
 

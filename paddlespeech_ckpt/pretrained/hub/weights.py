@@ -2,12 +2,13 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
 
+from ...checkpoint import tensor_file
+from ...checkpoint.open_file import OpenFile
 from ...errors import InputError
-from ...extras import import_extra
 from ..settings import AnySource
 from .source import Source
 
@@ -15,11 +16,13 @@ WEIGHTS = "model.safetensors"
 _INDEX = "model.safetensors.index.json"
 
 
-def read_weights(source: AnySource) -> dict[str, np.ndarray]:
-    """Every tensor by its name in the files. Those of a floating-point type are given in fp32."""
+def read_weights(source: AnySource) -> dict[str, Any]:
+    """Every tensor by its name in the files. Those of a floating-point type are given in fp32.
+
+    Those in safetensors files are lazy arrays.
+    """
     if not isinstance(source, Source):
         return source.read_weights()
-    import_extra("ml_dtypes", "pretrained", f"reading {source.name}")  # It gives NumPy bfloat16.
     return {name: array for path in _files(source) for name, array in _read(path).items()}
 
 
@@ -39,16 +42,11 @@ def _files(source: Source) -> list[Path]:
     return [source.require(shard) for shard in shards]
 
 
-def _read(path: Path) -> dict[str, np.ndarray]:
+def _read(path: Path) -> dict[str, Any]:
     try:
-        with safe_open(path, "numpy") as file:
-            names = file.keys()
-            return {name: _widened(file.get_tensor(name)) for name in names}
-    except SafetensorError as error:
+        arrays = tensor_file.arrays_in(OpenFile(path))
+    except ValueError as error:
         raise InputError(
             f"{path.resolve()} is cut off or damaged ({error}). Delete it, and download it again."
         ) from None
-
-
-def _widened(array: np.ndarray) -> np.ndarray:
-    return array if array.dtype.kind in "biu" else array.astype(np.float32, copy=False)
+    return {n: a.astype(np.float32) if a.dtype.kind == "f" else a for n, a in arrays.items()}

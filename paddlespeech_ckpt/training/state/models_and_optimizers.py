@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ...checkpoint.lazy_array import LazyArray
 from ...checkpoint.tree import transform
 from ...devices.weights import assign, load_weights, weights_of
 from ...distributed import ownership
@@ -38,6 +39,10 @@ def restore(
         _load_optimizer(name, optimizer, state[f"{name}_optimizer"])
 
 
+def _fetched(value: Any) -> Any:
+    return np.asarray(value) if isinstance(value, LazyArray | SharedArray) else value
+
+
 def _load_optimizer(name: str, optimizer: Any, saved: Mapping[str, Any]) -> None:
     slots = slot_tensors(optimizer)
     # A key that is still a path has matched no live tensor.
@@ -52,7 +57,7 @@ def _load_optimizer(name: str, optimizer: Any, saved: Mapping[str, Any]) -> None
     if not slots:  # The optimizer has no tensors yet, and the state uses Paddle's own names.
         rate = rate_of(optimizer)
         fresh = {"LR_Scheduler": rate.state_dict()} if hasattr(rate, "state_dict") else {}
-        fetched = transform(saved, lambda v: np.asarray(v) if isinstance(v, SharedArray) else v)
+        fetched = transform(saved, _fetched)
         optimizer.set_state_dict(fresh | fetched)
         return
     ownership.restore([(tensor, saved[key]) for key, tensor in slots.items()])

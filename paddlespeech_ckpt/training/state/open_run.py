@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ...checkpoint import tree
 from ...checkpoint.folder import Checkpoint, Record
 from ...checkpoint.mirror.background import Mirror
@@ -32,7 +34,7 @@ class OpenRun:
 
     def find_healthy(self) -> None:
         """Choose the newest checkpoint, or the last healthy one if the newest is suspect."""
-        self.checkpoint = ranks.from_rank_zero(lambda: _for_sharing(self._read_healthy()))
+        self.checkpoint = ranks.from_rank_zero(lambda: for_sharing(self._read_healthy()))
 
     def steps(self) -> list[int]:
         """The steps that have a checkpoint, oldest first."""
@@ -40,7 +42,7 @@ class OpenRun:
 
     def find_step(self, step: int) -> None:
         """Choose the checkpoint of a step. Step 0 is a fresh start."""
-        self.checkpoint = ranks.from_rank_zero(lambda: _for_sharing(self._read_step(step)))
+        self.checkpoint = ranks.from_rank_zero(lambda: for_sharing(self._read_step(step)))
 
     def take_checkpoint(self) -> Checkpoint | None:
         """Hand over the resume point, so that its memory is freed once it has been restored."""
@@ -113,14 +115,19 @@ class OpenRun:
         return self.store.resume_point(at_most=step) if step else None
 
 
-def _for_sharing(checkpoint: Checkpoint | None) -> Checkpoint | None:
+def for_sharing(checkpoint: Checkpoint | None) -> Checkpoint | None:
+    """What rank zero can send to the others: the checkpoint with `SharedArray`s as its tensors."""
     if not checkpoint or world_size() == 1:
         return checkpoint
-    arrays: dict[str, Any] = dict(checkpoint.arrays)
+    tensors = set()
 
-    def share(value: Any) -> None:
+    def note(value: Any) -> None:
         if isinstance(value, tree.Tensor):
-            arrays[value.value] = SharedArray(checkpoint.arrays[value.value])
+            tensors.add(value.value)
 
-    tree.transform(tree.join(checkpoint.skeleton, {path: path for path in arrays}), share)
+    tree.transform(tree.join(checkpoint.skeleton, {path: path for path in checkpoint.arrays}), note)
+    arrays = {
+        path: SharedArray(array) if path in tensors else np.asarray(array)
+        for path, array in checkpoint.arrays.items()
+    }
     return replace(checkpoint, arrays=arrays)

@@ -82,7 +82,7 @@ def as_tensors(state: Any) -> Any:
 
 
 def as_arrays(state: Any) -> Any:
-    """Turn each stored `Tensor` in `state` into what it holds: an array or a `SharedArray`."""
+    """Turn each stored `Tensor` in `state` into what it holds: an array, maybe lazy or shared."""
     return transform(state, lambda v: v.value if isinstance(v, Tensor) else v)
 
 
