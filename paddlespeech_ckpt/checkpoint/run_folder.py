@@ -27,8 +27,9 @@ def _is_well_formed(results: Any) -> bool:
 
 
 class RunFolder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, is_read_only: bool = False) -> None:
         self.path = path
+        self.is_read_only = is_read_only  # as for a dry run
         self.store = Store(path)
         self.config = path / CONFIG
         self.dropped = path / "dropped.jsonl"

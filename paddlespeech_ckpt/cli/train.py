@@ -3,7 +3,9 @@
 import argparse
 import signal
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from ..errors import ReadError, Stopped
 from ..process import signals
@@ -19,6 +21,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--corpus", metavar="DIR", help="where the recipe's corpus lies")
     add_overrides(parser)
+    parser.add_argument(
+        "--dry-run",
+        action="store_true",
+        help="try the hardest batches, print what the job will need, and write no run",
+    )
     parser.add_argument(
         "--init-from",
         type=Path,
@@ -69,6 +76,8 @@ def run(arguments: argparse.Namespace) -> None:
         recipe = load_recipe(arguments.recipe, arguments.overrides, arguments.corpus)
         ProfilerOptions.parse(arguments.profiler_options or "")
         import_paddle()
+        from ..job.forecast.measuring import forecast
+        from ..job.forecast.wording import describe
         from ..job.train import Job, Options
 
     def stop_at_once(number: signal.Signals) -> None:
@@ -90,18 +99,28 @@ def run(arguments: argparse.Namespace) -> None:
             arguments.take_over_mirror,
         )
         try:
-            results = Job(recipe, options).execute()
+            if arguments.dry_run:
+                lines = list(describe(forecast(recipe, options)).items())
+            else:
+                results = Job(recipe, options).execute()
+                lines = list(_describe_results(arguments.out, results))
         except ReadError as error:  # before the first step, so there is nothing to save
             log.error("%s. Run the same command again when it can be read.", error)
             raise Stopped(str(error)) from None
     if rank() == 0:
-        say(f"{arguments.out}: finished at step {results['step']}")
-        for name in ("dev", "test"):
-            if untuned := results.get("untuned", {}).get(name):
-                say(f"{name}, untuned: {describe_scores(untuned)}")
-            if name in results:
-                say(f"{name}: {describe_scores(results[name])}")
-                if recordings := results[name].get("recordings"):
-                    say(f"{name}, the judge on the recordings: {describe_scores(recordings)}")
-                for set_name, scores in results[name].get("sets", {}).items():
-                    say(f"{name}/{set_name}: {describe_scores(scores)}")
+        for heading, text in lines:
+            say(f"{heading}: {text}")
+
+
+def _describe_results(out: Path, results: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Each line's heading and text."""
+    yield str(out), f"finished at step {results['step']}"
+    for name in ("dev", "test"):
+        if untuned := results.get("untuned", {}).get(name):
+            yield f"{name}, untuned", describe_scores(untuned)
+        if name in results:
+            yield name, describe_scores(results[name])
+            if recordings := results[name].get("recordings"):
+                yield f"{name}, the judge on the recordings", describe_scores(recordings)
+            for set_name, scores in results[name].get("sets", {}).items():
+                yield f"{name}/{set_name}", describe_scores(scores)

@@ -177,6 +177,10 @@ class SplitFeatures:
         )
         self._caches = [self._fill_cache(split.name, one) for one in by_speed if self.is_cached]
 
+    def cached_bytes(self) -> int:
+        """The disk that the cache takes for these features."""
+        return sum(cache.stored_bytes() for cache in self._caches)
+
     def with_audio(self, batches: Sequence[Sequence[Request]]) -> list[list[Request]]:
         """Fetch what these batches need from shards, all together. Raises ReadError."""
         utterances = [request.utterance for batch in batches for request in batch]

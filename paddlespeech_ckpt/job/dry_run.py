@@ -17,7 +17,7 @@ from ..tasks import evaluation
 from ..tasks.evaluation import ScoredExamples
 from ..training.step.updater import RecipeUpdater
 
-_LATE_STEP = 2**31  # for a run whose last step is not known yet
+LATE_STEP = 2**31  # for a run whose last step is not known yet
 
 
 def dry_run(
@@ -31,7 +31,7 @@ def dry_run(
     task = dev.task
     if last_step:
         task.check_stop(last_step)
-    updater.dry_run(last_step or _LATE_STEP)
+    updater.dry_run(last_step or LATE_STEP)
     reported = [f"dev/{name}" for name in evaluation.score_names(model, dev)]
     reported += [f"train/{name}" for name in updater.loss_names]
     metric = task.recipe.metric

@@ -113,7 +113,7 @@ def read_splits(recipe: Recipe, run: RunFolder, stored: Mapping[str, bytes] | No
             split.refuse_if_depleted(task.data.max_dropped)
     except InputError as error:
         _write_dropped(run, splits)
-        raise InputError(f"{error} All are listed in {run.dropped}.") from None
+        raise InputError(f"{error} All are listed {_where_listed(run)}.") from None
     is_dev_cut = "dev" not in splits
     if is_dev_cut:
         splits["dev"] = set_dev_aside(task, splits["train"])
@@ -202,7 +202,11 @@ def _log_split(split: Split, run: RunFolder, mixture: Mixture | None) -> None:
     for dropped in split.dropped[:_NAMED_IN_LOG]:
         log.warning("dropped %s", dropped)
     if (more := len(split.dropped) - _NAMED_IN_LOG) > 0:
-        log.warning("dropped %d more; all are listed in %s.", more, run.dropped)
+        log.warning("dropped %d more; all are listed %s.", more, _where_listed(run))
+
+
+def _where_listed(run: RunFolder) -> str:
+    return "by 'paddlespeech-ckpt data check'" if run.is_read_only else f"in {run.dropped}"
 
 
 def _read_dropped(run: RunFolder) -> set[tuple[str, str]]:
@@ -213,7 +217,7 @@ def _read_dropped(run: RunFolder) -> set[tuple[str, str]]:
 
 
 def _write_dropped(run: RunFolder, splits: dict[str, Split]) -> None:
-    if rank() == 0:
+    if rank() == 0 and not run.is_read_only:
         rows = [{"split": name} | d.to_json() for name, s in splits.items() for d in s.dropped]
         with replacing(run.dropped) as file:
             jsonlines.Writer(file, dumps=json.dumps).write_all(rows)

@@ -60,7 +60,7 @@ class Job:
         options = self._options
         with ExitStack() as stack:
             try:
-                _connect(self._given.train)
+                connect(self._given.train)
                 opened = stack.enter_context(closing(OpenRun(options.out)))
                 mirroring = Mirroring(
                     self._given, opened, options.init_from, options.take_over_mirror
@@ -142,7 +142,7 @@ class Job:
         ranks.from_rank_zero(lambda: self._begin_writing(setup))
         log.info(
             "Training %s parameters on %s: %d rank(s) of %d thread(s), %d steps an epoch.",
-            _describe_size(assembly),
+            describe_size(assembly),
             device.current(),
             world_size(),
             threads(),
@@ -207,7 +207,8 @@ class Job:
             webhook.announce(self._run.store, step, event)
 
 
-def _connect(settings: TrainSettings) -> None:
+def connect(settings: TrainSettings) -> None:
+    """Choose the device, and meet the other ranks."""
     if settings.tensorboard:
         import_events()  # A missing extra is reported before the data is prepared.
     chosen = device.activate(settings.device)
@@ -216,7 +217,7 @@ def _connect(settings: TrainSettings) -> None:
     rendezvous.connect(settings.startup_timeout.seconds)
 
 
-def _describe_size(assembly: Assembly) -> str:
+def describe_size(assembly: Assembly) -> str:
     """The number of parameters that are trained, and of all if some are frozen."""
     total = sum(math.prod(parameter.shape) for parameter in assembly.model.parameters())
     frozen = sum(math.prod(parameter.shape) for parameter in assembly.updater.frozen_parameters)

@@ -86,6 +86,12 @@ class CachedArrays:
                 self._record_use()
             return self._read([number])[0]
 
+    def stored_bytes(self) -> int:
+        """The size of these matrices in the cache."""
+        row_bytes = np.array([*(shard.width * shard.dtype.itemsize for shard in self._shards), 0])
+        rows = self._entries["end"] - self._entries["start"]
+        return int((rows * row_bytes[self._shard_numbers]).sum())  # `_ABSENT` picks the zero.
+
     def first_rows(self) -> np.ndarray:
         """Return every matrix's first row. Each shard is opened only once."""
         order = np.argsort(self._shard_numbers, kind="stable")

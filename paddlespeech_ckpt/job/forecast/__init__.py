@@ -1,0 +1,1 @@
+"""`train --dry-run`: what a job will need. It writes no run."""
