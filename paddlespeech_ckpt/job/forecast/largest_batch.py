@@ -16,6 +16,7 @@ from ..setup import Setup
 _MOST_GROWTH = 32  # times the recipe's value
 _CLOSE_ENOUGH = 1.1  # the ratio between a value that fits and one that does not
 _GROWTH_ON_CPU = 4
+_USABLE_ON_CPU = 2 / 3  # Batches of many shapes leave holes in the heap.
 
 
 class Basis(Enum):
@@ -80,7 +81,7 @@ class BatchTrials:
         seconds = min(self._least, wanted)
         with self._updater.reserving_state():  # Of this, only the gradients become resident.
             before = device.current().allocated_memory()
-            room = memory_for_this_rank() - before - later_bytes
+            room = _USABLE_ON_CPU * (memory_for_this_rank() - before - later_bytes)
             while True:
                 self._fits(seconds)
                 growth = max(1, peak_resident() - before)

@@ -169,7 +169,7 @@ def _try_cpu(
 
 
 def _too_large_for_cpu(largest: LargestBatch, trials: BatchTrials) -> str:
-    problem = "the host's memory is too small for these batches, and the system would end the run"
+    problem = "these batches would fill the host's memory, and the system might end the run"
     if largest.seconds < trials.most_audio(largest.seconds or 0.1):
         fewer_ranks = ", or start fewer ranks on each node" if world_size() > 1 else ""
         return (
