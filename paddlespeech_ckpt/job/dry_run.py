@@ -3,7 +3,8 @@
 import functools
 import json
 import pickle
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import paddle
@@ -11,9 +12,10 @@ import paddle
 from ..checkpoint.direction import direction_of
 from ..data.batching.batch import Batch
 from ..devices import device
-from ..errors import suggest
+from ..errors import DoesNotFit, suggest
 from ..inference.usable import for_inference
 from ..tasks import evaluation
+from ..tasks.base import Task
 from ..tasks.evaluation import ScoredExamples
 from ..training.step.updater import RecipeUpdater
 
@@ -32,8 +34,30 @@ def dry_run(
     if last_step:
         task.check_stop(last_step)
     updater.dry_run(last_step or LATE_STEP)
-    reported = [f"dev/{name}" for name in evaluation.score_names(model, dev)]
-    reported += [f"train/{name}" for name in updater.loss_names]
+    with updater.reserving_state():
+        reported = [f"dev/{name}" for name in evaluation.score_names(model, dev)]
+        _check_metric(task, [*reported, *(f"train/{name}" for name in updater.loss_names)])
+        if task.recipe.has_own_task:
+            _try_late_hooks(model, dev)
+        if device.current().is_accelerator:  # A CPU's lack of memory is no error to learn from.
+            try_scoring(model, examples)
+
+
+@contextmanager
+def refusing_too_large_model() -> Iterator[None]:
+    """The block that builds the networks. Neither splitting nor sharding divides the weights."""
+    try:
+        yield
+    except (MemoryError, RuntimeError, OSError) as error:
+        if not device.current().is_out_of_memory(error):
+            raise
+        raise DoesNotFit(
+            f"out of memory on the model's weights alone, which {device.current()} has to hold "
+            "whole. End other programs on the device, or take a smaller model."
+        ) from error
+
+
+def _check_metric(task: Task, reported: list[str]) -> None:
     metric = task.recipe.metric
     if metric not in reported:
         problem = f"nothing reports '{metric}'. {suggest(metric, reported)}"
@@ -44,10 +68,6 @@ def dry_run(
             "Set checkpoint.mode to min or max."
         )
         raise task.error("checkpoint.metric", problem)
-    if task.recipe.has_own_task:
-        _try_late_hooks(model, dev)
-    if device.current().is_accelerator:  # On a CPU, a lack of memory is no error to learn from.
-        try_scoring(model, examples)
 
 
 def try_scoring(model: Any, examples: Mapping[str, ScoredExamples]) -> None:

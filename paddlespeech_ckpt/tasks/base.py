@@ -169,8 +169,8 @@ class Task:
         """What `results.json` and `evaluate` report, from each batch's result of `test`."""
         return mean_scores(results)
 
-    def key_to_save_memory(self, seconds: float) -> str | None:
-        """The key to lower if one recording of this length cannot be decoded, if there is one."""
+    def key_to_save_memory(self, seconds: float, is_final: bool = True) -> str | None:
+        """Any key to lower if `score`, or `test` if `is_final`, has no room for so many seconds."""
         return None
 
     def bytes_for_longest_texts(self, batch: Batch, is_final: bool) -> int:

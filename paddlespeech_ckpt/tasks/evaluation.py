@@ -123,20 +123,21 @@ def in_parts(
 ) -> list[T]:
     """The result of one batch, or of each of its parts if it does not fit into memory."""
     utterances = examples.utterances
+    is_final = splitter is not examples.validation_splitter
     return splitter.map(
         lambda part: on_batch(model, examples, part, work),
         numbers,
         seconds_of=lambda number: utterances[number].seconds,
-        explain=lambda number: _explain_too_large(examples.task, utterances[number]),
+        explain=lambda number: _explain_too_large(examples.task, utterances[number], is_final),
     )
 
 
-def _explain_too_large(task: Task, utterance: Utterance) -> str:
+def _explain_too_large(task: Task, utterance: Utterance, is_final: bool) -> str:
     """Name an utterance that cannot be scored even by itself, and what helps most."""
     recipe = task.recipe
     can_be_half = device.current().is_accelerator and not recipe.has_own_task
     cure = "Cut it into shorter utterances, or leave it out."
-    if key := task.key_to_save_memory(utterance.seconds):
+    if key := task.key_to_save_memory(utterance.seconds, is_final):
         cure = f"Lower {key}."
     elif can_be_half and recipe.train.precision == "fp32":
         cure = "Set train.precision to bf16 or fp16, or cut it into shorter utterances."

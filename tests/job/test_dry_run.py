@@ -19,8 +19,15 @@ from tests.support.faults import Signal, at_step
 from tests.support.processes import ROOT, Launcher, cli
 
 UNITS = {"kB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30}
-# Large enough for its tensors to outweigh all else in a checkpoint.
-WIDE = ("model.hidden=32", "model.channels=1024", "train.stop=2 epochs")
+# Its tensors outweigh all else in a checkpoint. A second of audio takes megabytes, and little time.
+HUNGRY = """\
+extends: asr/conformer_small
+data: {train: train.jsonl, dev: dev.jsonl, mel_bins: 12, batch_seconds: 5}
+model: {width: 8, planes: 2, layers: 1, feed_forward: 8192, kernel: 3, dropout: 0}
+schedule: {warmup: 1 step}
+train: {stop: 2 steps, device: cpu}
+checkpoint: {every: 2 steps, keep_latest: 2, keep_best: 1}
+"""
 SPLIT = "a microbatch is split"
 
 
@@ -48,18 +55,21 @@ def peak_of(run, name):
     return max(row[f"memory/{name}"] for row in runs.read_jsonl(run / "metrics.jsonl")) * 2**20
 
 
-@pytest.mark.parametrize("key", ["train.ema=0.9", "train.freeze=[grus]"])
-def test_steps_parameters_disk_and_memory_are_those_of_the_real_run(recipe, out, tmp_path, key):
-    keys = (*WIDE, key, f"data.cache={tmp_path / 'cache'}")
+@pytest.mark.slow
+def test_steps_parameters_disk_and_memory_are_those_of_the_real_run(out, tmp_path):
+    recipe = runs.write_recipe(tmp_path / "recipe", HUNGRY)
+    keys = ("train.stop=2 epochs", "train.ema=0.9", "train.freeze=['*.before']")
+    keys += (f"data.cache={tmp_path / 'cache'}",)
     plan = plan_of(recipe, out, *keys)
     assert not out.exists()
     stderr = runs.train(recipe, out, *keys).expect(0).stderr
 
-    assert plan["Steps"] == f"{runs.saved_steps(out)[-1]}, with 5 in an epoch"
+    last = runs.saved_steps(out)[-1]
+    assert plan["Steps"] == f"{last}, with {last // 2} in an epoch"
     assert f"Training {plan['Parameters'].partition(' trained')[0]} parameters" in stderr
-    total, checkpoint, *frozen, bundle, _ = sizes(plan["Disk for the run"])
+    total, checkpoint, frozen, bundle, _ = sizes(plan["Disk for the run"])
     assert checkpoint == pytest.approx(size_of(runs.checkpoints(out)[-1]), rel=0.05)
-    assert sum(frozen) == pytest.approx(size_of(out, "frozen_*"), rel=0.05)
+    assert frozen == pytest.approx(size_of(out, "frozen_*"), rel=0.05)
     assert bundle == pytest.approx(size_of(out / "model"), rel=0.05)
     # Its best checkpoint may be among the latest, and no save is under way.
     assert size_of(out) < total < size_of(out) + 2.1 * checkpoint
@@ -88,10 +98,8 @@ def test_a_live_run_its_mirror_and_its_webhook_notice_nothing(recipe, out, tmp_p
 
 @pytest.fixture(scope="module")
 def hungry(tmp_path_factory):
-    """A recipe whose batches take megabytes for each second, and little time."""
-    text = runs.TINY.replace("channels: 8", "channels: 2048").replace("12 steps", "2 steps")
-    recipe = runs.write_recipe(tmp_path_factory.mktemp("hungry"), text)
-    runs.write_jsonl(recipe.parent / "train.jsonl", runs.sample_rows("train", 60))
+    recipe = runs.write_recipe(tmp_path_factory.mktemp("hungry"), HUNGRY)
+    runs.write_jsonl(recipe.parent / "train.jsonl", runs.sample_rows("train", 40))
     return recipe
 
 
@@ -118,7 +126,7 @@ class HostWith:
 @pytest.mark.slow
 def test_a_cpu_finds_the_largest_batch_without_running_out_of_memory(hungry, out):
     small = [HostWith(200)]
-    refusal = dry_run(hungry, out, "data.batch_seconds=150", faults=small).refusal()
+    refusal = dry_run(hungry, out, "data.batch_seconds=70", faults=small).refusal()
     seconds = float(re.search(r"About ([\d.]+) fits", refusal)[1])
     assert seconds > 10
     runs.train(hungry, out, f"data.batch_seconds={seconds}", faults=small).expect(0)
@@ -127,9 +135,11 @@ def test_a_cpu_finds_the_largest_batch_without_running_out_of_memory(hungry, out
 @pytest.mark.slow
 @pytest.mark.simulated
 def test_a_device_holds_what_was_forecast_and_no_larger_batch(hungry, tmp_path):
-    keys = ("train.device=auto",)
-    megabytes = 30
-    plan = plan_of(hungry, tmp_path / "run", *keys, env=device.environment(megabytes=megabytes))
+    keys = ("train.device=auto", "decode.beam_size=1")
+    megabytes = 60
+    env = device.environment(megabytes=megabytes)
+    assert "Lower decode.beam_size" in dry_run(hungry, tmp_path / "run", keys[0], env=env).refusal()
+    plan = plan_of(hungry, tmp_path / "run", *keys, env=env)
     largest = float(plan["Largest data.batch_seconds"].partition(";")[0])
 
     def train(name, *more):
@@ -151,3 +161,11 @@ def test_under_the_launcher_rank_zero_prints_one_plan(recipe, out, tmp_path):
     assert output.count("Steps: 12, ") == 1
     assert "on each other rank" in lines_of(output)["Host memory"]
     assert not out.exists()
+
+
+@pytest.mark.simulated
+@pytest.mark.parametrize("flags", [(), ("--dry-run",)])
+def test_weights_that_do_not_fit_get_one_message(hungry, out, flags):
+    arguments = runs.train_arguments(hungry, out, "train.device=auto", "model.feed_forward=500000")
+    ended = cli(*arguments, *flags, env=device.environment(megabytes=8))
+    assert "out of memory on the model's weights alone" in ended.refusal()

@@ -42,6 +42,7 @@ def print_scored_batches():
         task=SimpleNamespace(
             data=SimpleNamespace(batch_seconds=1.5), recipe=load_recipe("sample/asr")
         ),
+        validation_splitter=None,
         batch=lambda numbers: {"numbers": [int(number) for number in numbers]},
     )
     print(json.dumps(over_batches(paddle.nn.Identity(), examples, lambda batch: batch["numbers"])))

@@ -37,19 +37,17 @@ def sizes_of(assembly: Assembly, setup: Setup) -> Sizes:
     weights = [tensor for model in models for tensor in weights_of(model).values()]
     trained = _bytes_of(tensor for tensor in weights if not tensor.stop_gradient)
     frozen = _bytes_of(assembly.updater.frozen_parameters)
-    optimizers = recipe.optimizer.state_tensors * trained
-    copies = 2 if recipe.train.ema else 1  # The moving average is stored as a whole model.
+    state = (recipe.optimizer.state_tensors + bool(recipe.train.ema)) * trained
     files = sum(map(len, setup.files.values()))
-    checkpoint = copies * (_bytes_of(weights) - frozen) + optimizers
+    decoding_files = sum(map(len, setup.decoding_files.values()))
+    checkpoint = _bytes_of(weights) - frozen + state
     if recipe.checkpoint.pdz:
-        checkpoint += checkpoint + copies * frozen
+        checkpoint += checkpoint + frozen
     return Sizes(
-        state=optimizers + (copies - 1) * trained,
+        state=state,
         checkpoint=checkpoint + files,
-        frozen=copies * frozen,
-        bundle=_bytes_of(weights_of(assembly.model).values())
-        + files
-        + sum(map(len, setup.decoding_files.values())),
+        frozen=frozen,
+        bundle=_bytes_of(weights_of(assembly.model).values()) + files + decoding_files,
     )
 
 

@@ -90,6 +90,11 @@ class CtcTask(AsrTask):
                 transcripts.append(Transcript(self.tokens.decode(tokens)))
         return transcripts
 
+    def key_to_save_memory(self, seconds: float, is_final: bool = True) -> str | None:
+        """An attention decoder rescores all hypotheses of the beam at once."""
+        is_rescored = is_final and "attention_weight" in self.search.weights_in_use()
+        return "decode.beam_size" if is_rescored else None
+
     def output_frame_seconds(self, inputs: int, outputs: int) -> float:
         """The time from one output frame to the next, given an utterance's two lengths."""
         return inputs * self.assets.frontend.frame_seconds / outputs

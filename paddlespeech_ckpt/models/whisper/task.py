@@ -118,10 +118,10 @@ class WhisperTask(AsrTask):
     def recognise(self, network: nn.Layer, batch: Batch, with_times: bool) -> list[Transcript]:
         return self.decoder(network, batch, with_times)
 
-    def key_to_save_memory(self, seconds: float) -> str | None:
+    def key_to_save_memory(self, seconds: float, is_final: bool = True) -> str | None:
         if seconds > WINDOW_SECONDS and self.decode_settings.batch_size > 1:
             return "decode.batch_size"
-        return "decode.beam_size" if self.decoder.rules.beam_size > 1 else None
+        return "decode.beam_size" if is_final and self.decoder.rules.beam_size > 1 else None
 
     def bytes_for_longest_texts(self, batch: Batch, is_final: bool) -> int:
         """Each hypothesis has a key and a value for each token in each layer."""
