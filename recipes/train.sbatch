@@ -3,6 +3,7 @@
 #
 # Trains on every GPU of every node. For CPU nodes, delete the line that asks for GPUs.
 # A requeued job may get other nodes, so put RUN on a shared disk or set checkpoint.mirror.
+# The memory is enough for whisper-large-v3. With --dry-run, the job prints what it would need.
 #
 # The job is requeued after the time limit's warning, a preemption or a lost node, at most
 # MAX_REQUEUES times. It is never requeued after scancel, wrong input or an error in training.
@@ -10,7 +11,7 @@
 #SBATCH --ntasks-per-node=1
 #SBATCH --gpus-per-node=4
 #SBATCH --cpus-per-task=16
-#SBATCH --mem=64G
+#SBATCH --mem=96G
 #SBATCH --time=04:00:00
 #SBATCH --signal=B:USR1@120
 #SBATCH --requeue

@@ -6,6 +6,7 @@ import pytest
 import soundfile
 
 from paddlespeech_ckpt.audio.io import read_audio
+from paddlespeech_ckpt.models.table import MODELS
 from tests.support import runs
 from tests.support.faults import kill_at_step
 from tests.support.processes import cli, command, on_ranks
@@ -156,6 +157,15 @@ def test_a_corpus_recipe_trains_on_its_published_layout(tmp_path, out, recipe, s
     cli(*runs.train_arguments(recipe, out, *overrides), "--corpus", tmp_path / "corpus").expect(0)
     assert (out / "dropped.jsonl").read_text() == ""
     assert token is None or token in (out / "model/tokens.txt").read_text(encoding="utf-8").split()
+
+
+def test_the_recipe_for_whisper_large_trains_a_small_whisper(tmp_path, out):
+    write_corpus("aishell", tmp_path / "corpus/unpacked")
+    MODELS["whisper"].write_sample_to(tmp_path / "whisper")
+    overrides = (f"model.pretrained={tmp_path / 'whisper'}", "train.stop=2 steps")
+    arguments = runs.train_arguments("aishell/whisper", out, *overrides)
+    cli(*arguments, "--corpus", tmp_path / "corpus").expect(0)
+    assert "dev/cer" in runs.history(out)[-1]
 
 
 def test_a_bundle_works_after_it_is_moved_and_its_run_deleted(trained, tmp_path):
