@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 import paddle
 
-from ..data.batching.batch import Batch
+from ..data.batching.batch import Batch, part_of
 from ..data.batching.examples import Examples
 from ..data.batching.plan import ordered_batches
 from ..data.features import SplitFeatures
@@ -122,13 +122,22 @@ def in_parts(
     splitter: BatchSplitter,
 ) -> list[T]:
     """The result of one batch, or of each of its parts if it does not fit into memory."""
-    utterances = examples.utterances
+    utterances = [examples.utterances[number] for number in numbers]
     is_final = splitter is not examples.validation_splitter
+    randomness.reseed("evaluation", numbers[0])
+    whole = examples.batch(numbers)
+
+    def on_part(rows: Sequence[int]) -> T:
+        if len(rows) == len(numbers):
+            return on_batch(model, examples.task, whole, work)
+        randomness.reseed("evaluation", numbers[rows[0]])
+        return on_batch(model, examples.task, part_of(whole, rows), work)
+
     return splitter.map(
-        lambda part: on_batch(model, examples, part, work),
-        numbers,
-        seconds_of=lambda number: utterances[number].seconds,
-        explain=lambda number: _explain_too_large(examples.task, utterances[number], is_final),
+        on_part,
+        range(len(numbers)),
+        seconds_of=lambda row: utterances[row].seconds,
+        explain=lambda row: _explain_too_large(examples.task, utterances[row], is_final),
     )
 
 
@@ -147,15 +156,9 @@ def _explain_too_large(task: Task, utterance: Utterance, is_final: bool) -> str:
     )
 
 
-def on_batch(
-    model: paddle.nn.Layer,
-    examples: ScoredExamples,
-    numbers: Sequence[int],
-    work: Callable[[Batch], T],
-) -> T:
-    randomness.reseed("evaluation", numbers[0])
-    batch = {name: device.upload(value) for name, value in examples.batch(numbers).items()}
-    recipe = examples.task.recipe
+def on_batch(model: paddle.nn.Layer, task: Task, arrays: Batch, work: Callable[[Batch], T]) -> T:
+    batch = {name: device.upload(value) for name, value in arrays.items()}
+    recipe = task.recipe
     # A user's hook may call `numpy()`, which would turn bf16 into integers without an error.
     precision = "fp32" if recipe.has_own_task else recipe.train.precision
     with evaluating(model), device.current().autocast(precision):

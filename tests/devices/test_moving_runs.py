@@ -40,12 +40,12 @@ class NotesPrecision:
     def install(self):
         on_batch = evaluation.on_batch
 
-        def noting(model, examples, numbers, work):
+        def noting(model, task, arrays, work):
             def note(batch):
                 print("product in", paddle.matmul(paddle.ones([2, 2]), paddle.ones([2, 2])).dtype)
                 return work(batch)
 
-            return on_batch(model, examples, numbers, note)
+            return on_batch(model, task, arrays, note)
 
         evaluation.on_batch = noting
 

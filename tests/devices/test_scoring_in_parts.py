@@ -9,6 +9,7 @@ from paddlespeech_ckpt.devices.device import current
 from paddlespeech_ckpt.errors import InputError
 from paddlespeech_ckpt.models.whisper.architecture import Architecture
 from paddlespeech_ckpt.models.whisper.network import Whisper
+from paddlespeech_ckpt.tasks import evaluation
 from paddlespeech_ckpt.tasks.batch_splitter import BatchSplitter
 from tests.support import device, runs, simulated
 from tests.support.processes import cli
@@ -45,6 +46,29 @@ def test_the_member_that_does_not_fit_is_named_and_other_errors_pass():
         split(splitter, [1, 1, 10, 1], 9, [])
     with pytest.raises(ZeroDivisionError):
         splitter.map(lambda part: 1 / 0, [1, 2], float, str)
+
+
+class FitsOneUtterance:
+    """Scoring runs out of memory on any larger batch."""
+
+    def install(self):
+        on_batch = evaluation.on_batch
+
+        def limited(model, task, arrays, work):
+            if len(arrays["utterances"]) > 1:
+                raise MemoryError
+            return on_batch(model, task, arrays, work)
+
+        evaluation.on_batch = limited
+
+
+def test_a_voices_losses_stay_means_over_the_whole_batch(trained):
+    recipe, run = trained("tts")
+    arguments = ("evaluate", run, recipe.parent / "dev.jsonl", "--set=data.batch_seconds=30")
+    whole = cli(*arguments, "--json").expect(0)
+    parts = cli(*arguments, "--json", faults=[FitsOneUtterance()]).expect(0)
+    assert SPLIT in parts.stderr
+    assert json.loads(parts.stdout) == pytest.approx(json.loads(whole.stdout), rel=1e-4)
 
 
 @pytest.fixture(scope="module")

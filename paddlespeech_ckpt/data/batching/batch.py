@@ -41,7 +41,7 @@ def split(batch: Batch, parts: int) -> list[Batch]:
     count = count_of(batch)
     if min(parts, count) == 1:
         return [batch]
-    return [_part(batch, rows) for rows in np.array_split(np.arange(count), min(parts, count))]
+    return [part_of(batch, rows) for rows in np.array_split(np.arange(count), min(parts, count))]
 
 
 def length_ratio(batch: Batch, name: str) -> float:
@@ -53,7 +53,8 @@ def length_ratio(batch: Batch, name: str) -> float:
     return batch[_LENGTH_RATIOS][name] if _LENGTH_RATIOS in batch else 1.0
 
 
-def _part(batch: Batch, rows: np.ndarray) -> Batch:
+def part_of(batch: Batch, rows: Sequence[int] | np.ndarray) -> Batch:
+    """The neighbouring `rows` of a batch, as `split` gives them."""
     part = {name: values[rows[0] : rows[-1] + 1] for name, values in batch.items()}
     ratios = {}
     for name in batch:

@@ -82,7 +82,7 @@ def forecast(given: Recipe, options: Options) -> Forecast:
     updater = assembly.updater
     last_step = triggers.last_iteration(assembly.limit, updater)
     sizes = sizes_of(assembly, setup)
-    copy_for_saving = sizes.host_copy if rank() == 0 else 0
+    copy_for_saving = sizes.checkpoint if rank() == 0 else 0
 
     if device.current().is_accelerator:
         largest, device_memory = _try_accelerator(assembly, setup, last_step)

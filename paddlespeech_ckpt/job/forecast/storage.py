@@ -24,11 +24,6 @@ class Sizes:
     frozen: int  # stored once for the run
     bundle: int
 
-    @property
-    def host_copy(self) -> int:
-        """What rank zero holds for saving."""
-        return self.checkpoint + self.frozen
-
 
 def sizes_of(assembly: Assembly, setup: Setup) -> Sizes:
     """The sizes for the networks of `assembly`. Checkpoints and bundles hold fp32."""
