@@ -22,6 +22,8 @@ def identity_of(split: Split, with_columns: bool = False) -> dict[str, Any]:
         digests["texts"].update(ascii((u.text, phone_columns(u.extra))).encode())
         if u.language:
             digests["texts"].update(ascii(u.language).encode())
+        if u.phrases:
+            digests["texts"].update(ascii([tuple(phrase) for phrase in u.phrases]).encode())
         digests["speakers"].update(ascii(u.speaker).encode())
     identity: dict[str, Any] = {}
     if split.parts and split.name != "train":

@@ -6,6 +6,7 @@ from ..errors import InputError
 from ..terminal import log
 from ..text.normal_form import as_written, normalise
 from ..text.normaliser import normalise_text
+from ..text.time_marks import marked_phrases
 from .extra import extra_of
 from .settings import DataSettings
 from .utterance import Utterance
@@ -25,16 +26,28 @@ def normalise_listing(data: DataSettings, name: str, listing: Sequence[Utterance
 
 
 def normalise_utterance(data: DataSettings, utterance: Utterance) -> bool:
-    """Apply `data.normalise` to one text, in place. Returns whether that has emptied it."""
+    """Take the marks of time out of one text, and apply `data.normalise`, in place.
+
+    Returns whether that has emptied it.
+    """
     if data.unicode_form == "NFKC":  # Readers and shards give NFC.
         _to_nfkc(utterance)
-    if not (data.normalise and utterance.text):
+    marked = marked_phrases(utterance.text)
+    if marked is None and not (data.normalise and utterance.text):
         return False
-    try:
-        language = utterance.language or data.language
-        utterance.text = normalise_text(utterance.text, data.normalise, language)
-    except InputError as error:
-        raise InputError(f"{utterance.place}: {error}") from None
+
+    def normalised(text: str) -> str:
+        try:
+            return normalise_text(text, data.normalise, utterance.language or data.language)
+        except InputError as error:
+            raise InputError(f"{utterance.place}: {error}") from None
+
+    if marked is None:
+        utterance.text = normalised(utterance.text)
+    else:
+        phrases = (phrase._replace(text=normalised(phrase.text)) for phrase in marked)
+        utterance.phrases = tuple(phrase for phrase in phrases if phrase.text)
+        utterance.text = " ".join(phrase.text for phrase in utterance.phrases)
     return not utterance.text
 
 

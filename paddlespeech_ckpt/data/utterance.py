@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ..errors import InputError
 from ..storage import Location
+from ..text.time_marks import Phrase
 from .column_names import EXTRA, may_have_role
 from .extra import NO_EXTRA, PHONE_COLUMNS
 
@@ -47,6 +48,8 @@ class Utterance:
     language: str | None = field(default=None, kw_only=True)
     # The channel of the file to listen to, from 0. None mixes all channels down.
     channel: int | None = field(default=None, kw_only=True)
+    # Its text in parts, if the listed text has marks of time. Known after screening.
+    phrases: tuple[Phrase, ...] = field(default=(), kw_only=True)
     packed: Packed | None = field(default=None, kw_only=True)
     # Set if the whole listing has no text: what to tell the user if the task needs text.
     textless_error: str | None = field(default=None, kw_only=True, compare=False, repr=False)

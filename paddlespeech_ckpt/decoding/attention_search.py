@@ -7,6 +7,8 @@ from typing import Protocol
 
 import numpy as np
 
+from .hotwords import TokenHotwords
+
 # People repeat themselves too, so a loop has to be both frequent and long.
 _LOOP_REPEATS = 4
 _LOOP_TOKENS = 32
@@ -46,6 +48,7 @@ class SearchRules:
     beam_size: int = 1
     stops_loops: bool = True
     temperature: float = 0.0  # Above zero, tokens are sampled.
+    hotwords: TokenHotwords | None = None
 
 
 class _Beam:
@@ -99,6 +102,9 @@ class _Beam:
 
     def _log_probabilities(self, logits: np.ndarray) -> np.ndarray:
         scores = logits.copy()
+        if self.rules.hotwords:
+            for row, hypothesis in zip(scores, self.alive, strict=True):
+                self.rules.hotwords.favour(row, hypothesis.tokens)
         scores[:, self.rules.suppressed] = -np.inf
         if not self.alive[0].tokens:
             scores[:, self.rules.suppressed_at_first] = -np.inf

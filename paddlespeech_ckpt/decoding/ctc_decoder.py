@@ -1,22 +1,19 @@
 """The search that the keys under `decode:` describe."""
 
 import copy
-import json
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 
 from ..errors import InputError, abridge
 from ..schema import Recipe
-from ..text.normal_form import normalise
 from ..text.scoring import words
 from ..tokenizers.table import Tokenizer
-from . import ctc_search, lm_files
+from . import ctc_search, lm_files, stored_lists
 from .ctc_search import Hypothesis
 from .hotwords import Hotwords
 from .ngram import NGram
-from .settings import LISTS, SOURCES, DecodeSettings
+from .settings import DecodeSettings
 from .word_scorer import UnknownCost, WordScorer
 
 
@@ -85,14 +82,11 @@ class Search:
         has_word_tokens = all(text.startswith(" ") for text in self._spellings if text)
         return not (self._vocabulary or has_word_tokens)
 
-    def _is_stored(self, key: str) -> bool:
-        sources = json.loads(self._files.get(SOURCES, b"{}"))
-        return sources.get(key) == self._settings.source_of(key)
-
     def _read_model(self) -> NGram | None:
         if not self._is_used("lm"):
             return None
-        model = lm_files.load(self._files_of("lm"), str(self._settings.lm), self._form)
+        files = stored_lists.files_of("lm", self._recipe, self._files)
+        model = lm_files.load(files, str(self._settings.lm), self._form)
         self._check_words("lm", model.vocabulary)
         return model
 
@@ -128,24 +122,4 @@ class Search:
         return not self._settings.is_greedy and bool(getattr(self._settings, key))
 
     def _lines(self, key: str) -> list[str]:
-        """Return the entries of the word list or of the hotwords, in the model's normal form."""
-        if not self._is_used(key):
-            return []
-        lines = getattr(self._settings, key)
-        if not isinstance(lines, tuple):
-            lines = self._files_of(key)[LISTS[key]].decode().splitlines()
-        return [text for line in lines if (text := normalise(line, self._form))]
-
-    def _files_of(self, key: str) -> Mapping[str, bytes]:
-        """Return the stored files if they are what `key` names, and else read the named file."""
-        # A file that the user names now may have been edited since it was stored.
-        is_file = isinstance(getattr(self._settings, key), Path)
-        is_reread = is_file and self._recipe.is_set_by_user(f"decode.{key}")
-        if self._is_stored(key) and not is_reread:
-            return self._files
-        if not is_file:
-            raise InputError(
-                f"decode.{key} asks for the training text, which this model does not carry in that "
-                "form. Name a file or null, or run 'train' again with the setting."
-            )
-        return self._settings.files_of(key, (), self._form)
+        return stored_lists.lines_of(key, self._recipe, self._files) if self._is_used(key) else []

@@ -1,11 +1,16 @@
-"""Follows the words and phrases that a beam search should favour, letter by letter."""
+"""Follows the words and phrases that a beam search should favour."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 from ..text.scoring import words
 
 # The starts of phrases that a hypothesis ends in, the longest first. A space ends each word.
 Matches = tuple[str, ...]
+
+_CONTINUING = 2  # times the bonus. A phrase that has begun is seldom a false alarm.
 
 
 class Hotwords:
@@ -28,3 +33,26 @@ class Hotwords:
 
     def _worth(self, match: str) -> float:
         return self._bonus * (len(match) - match.count(" "))
+
+
+class TokenHotwords:
+    """For a search over subwords: gives `bonus` to each token that begins or continues a phrase.
+
+    Args:
+        phrases: Each as its tokens.
+    """
+
+    def __init__(self, phrases: Iterable[Sequence[int]], bonus: float) -> None:
+        self._following: dict[tuple[int, ...], set[int]] = defaultdict(set)
+        for phrase in phrases:
+            for count, token in enumerate(phrase):
+                self._following[tuple(phrase[:count])].add(token)
+        self._longest = max(map(len, self._following), default=0)
+        self._bonus = bonus
+
+    def favour(self, logits: np.ndarray, tokens: tuple[int, ...]) -> None:
+        """Add the bonuses to the `logits` of the token after `tokens`."""
+        ends = (tokens[-count:] for count in range(1, min(len(tokens), self._longest) + 1))
+        continuing = {token for end in ends for token in self._following.get(end, ())}
+        logits[list(self._following.get((), set()) - continuing)] += self._bonus
+        logits[list(continuing)] += _CONTINUING * self._bonus

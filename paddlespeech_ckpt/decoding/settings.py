@@ -31,7 +31,30 @@ class SegmentKeys(Section):
         return {}
 
 
-class DecodeSettings(SegmentKeys, CheckedSection):
+class HotwordKeys(SegmentKeys):
+    """The keys of a recogniser that takes hotwords, and how its lists get into a bundle."""
+
+    hotwords: tuple[str, ...] | Path | None = None
+    """Words or phrases to favour: a list, or a file with one on each line."""
+
+    def decoding_files(self, texts: Sequence[str], form: UnicodeForm) -> dict[str, bytes]:
+        sources = {key: source for key in ("lm", *LISTS) if (source := self.source_of(key))}
+        files = {SOURCES: json.dumps(sources).encode()} if sources else {}
+        for key in sources:
+            files |= self.files_of(key, texts, form)
+        return files
+
+    def files_of(self, key: str, texts: Sequence[str], form: UnicodeForm) -> dict[str, bytes]:
+        """Return the files for one `key`, from the file that it names or the training `texts`."""
+        return {LISTS[key]: "".join(read_lines(getattr(self, key))).encode()}
+
+    def source_of(self, key: str) -> str | None:
+        """Where the file for `key` comes from, in a form that can be stored. None without one."""
+        value = getattr(self, key, None)
+        return str(value) if isinstance(value, str | Path) else None
+
+
+class DecodeSettings(HotwordKeys, CheckedSection):
     method: Literal["auto", "greedy", "beam", "rescore"] = "auto"
     """`auto` is `beam` with a word list, a language model or hotwords, and `greedy` without."""
     beam_size: PositiveInt = 16
@@ -48,8 +71,6 @@ class DecodeSettings(SegmentKeys, CheckedSection):
     """Added for each word, to offset the language model's preference for short texts."""
     unknown_weight: NonNegativeFloat = 2.0
     """An unknown word of average length costs this many times the model's rarest word."""
-    hotwords: tuple[str, ...] | Path | None = None
-    """Words or phrases to favour: a list, or a file with one on each line."""
     hotword_bonus: NonNegativeFloat = 1.0
     """Added for each letter of a hotword."""
     attention_weight: float = Field(0.5, ge=0, le=1)
@@ -61,15 +82,7 @@ class DecodeSettings(SegmentKeys, CheckedSection):
                 "decode.method", "only a Conformer has a decoder to rescore. Use beam."
             )
 
-    def decoding_files(self, texts: Sequence[str], form: UnicodeForm) -> dict[str, bytes]:
-        sources = {key: source for key in ("lm", *LISTS) if (source := self.source_of(key))}
-        files = {SOURCES: json.dumps(sources).encode()} if sources else {}
-        for key in sources:
-            files |= self.files_of(key, texts, form)
-        return files
-
     def files_of(self, key: str, texts: Sequence[str], form: UnicodeForm) -> dict[str, bytes]:
-        """Return the files for one `key`, from the file that it names or the training `texts`."""
         source = getattr(self, key)
         if key == "lm" and source == "train":
             return {lm_files.ARPA: ngram.estimate(map(words, texts), self.lm_order).encode()}
@@ -78,7 +91,7 @@ class DecodeSettings(SegmentKeys, CheckedSection):
         if source == "train":
             vocabulary = sorted({word for text in texts for word in words(text)})
             return {LISTS[key]: "".join(f"{word}\n" for word in vocabulary).encode()}
-        return {LISTS[key]: "".join(read_lines(source)).encode()}
+        return super().files_of(key, texts, form)
 
     @property
     def is_greedy(self) -> bool:
@@ -86,11 +99,9 @@ class DecodeSettings(SegmentKeys, CheckedSection):
         return self.method == "greedy" or (self.method == "auto" and not needs_beam)
 
     def source_of(self, key: str) -> str | None:
-        """Where the file for `key` comes from, in a form that can be stored. None without one."""
-        value = getattr(self, key)
-        if key == "lm" and value == "train":
+        if key == "lm" and self.lm == "train":
             return f"train, order {self.lm_order}"
-        return str(value) if isinstance(value, str | Path) else None
+        return super().source_of(key)
 
 
 class RescoringDecodeSettings(DecodeSettings):

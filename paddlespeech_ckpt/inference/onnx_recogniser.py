@@ -40,7 +40,9 @@ def onnx_recogniser(recipe: Recipe, assets: Assets, graphs: Mapping[str, Session
             return Transcript(assets.tokenizer.decode(tokens))
         return timed_transcript(assets.tokenizer, tokens, scores, frame_seconds)
 
-    def decode(features: Sequence[np.ndarray], with_words: bool) -> list[Transcript]:
+    def decode(
+        features: Sequence[np.ndarray], languages: Sequence[str | None], with_words: bool
+    ) -> list[Transcript]:
         # On a CPU, a batch would only add padding.
         return [decode_one(matrix, with_words) for matrix in features]
 

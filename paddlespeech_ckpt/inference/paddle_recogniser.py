@@ -6,7 +6,7 @@ import numpy as np
 import paddle
 from paddle import nn
 
-from ..data.batching.batch import collate
+from ..data.batching.batch import Batch, collate
 from ..decoding.settings import SegmentKeys
 from ..devices.device import current, input_for
 from ..models.ctc.task import CtcTask
@@ -20,9 +20,13 @@ def paddle_recogniser(task: AsrTask, network: nn.Layer) -> Recogniser:
     """Return the recogniser that decodes with `task`, and streams if the network can."""
 
     @paddle.no_grad()
-    def decode(features: Sequence[np.ndarray], with_words: bool) -> list[Transcript]:
+    def decode(
+        features: Sequence[np.ndarray], languages: Sequence[str | None], with_words: bool
+    ) -> list[Transcript]:
         arrays = collate([{"features": task.normalise(matrix)} for matrix in features])
-        batch = {name: input_for(network, array) for name, array in arrays.items()}
+        batch: Batch = {name: input_for(network, array) for name, array in arrays.items()}
+        if task.language_choice:
+            batch["languages"] = languages
         return task.transcripts(network, batch, with_times=with_words)
 
     streaming = None
@@ -38,4 +42,5 @@ def paddle_recogniser(task: AsrTask, network: nn.Layer) -> Recogniser:
         streaming,
         current().is_out_of_memory,
         task.key_to_save_memory,
+        task.language_choice,
     )

@@ -19,11 +19,13 @@ from ..decoding.settings import SegmentKeys
 from ..errors import InputError
 from ..schema import Recipe
 from ..tasks.batch_splitter import BatchSplitter
+from ..text.languages import LanguageRule
 from ..text.transcript import Transcript
 from .stream import Stream, StreamingModel
 
-# The extracted features of a batch of segments, and whether to time words -> their transcripts.
-BatchDecoder = Callable[[Sequence[np.ndarray], bool], list[Transcript]]
+# The extracted features of a batch of segments, their languages as far as they are known, and
+# whether to time words -> their transcripts.
+BatchDecoder = Callable[[Sequence[np.ndarray], Sequence[str | None], bool], list[Transcript]]
 
 ENDPOINT_SECONDS = 1.0
 _SORTED_BATCHES = 8  # how many batches of audio are held at once, to be sorted by length
@@ -53,12 +55,14 @@ class Recogniser:
         streaming: StreamingModel | None = None,
         is_out_of_memory: Callable[[BaseException], bool] = lambda error: False,
         key_to_save_memory: Callable[[float], str | None] = lambda seconds: None,
+        language_choice: LanguageRule | None = None,
     ) -> None:
         self.model = model
         self.frontend = frontend
         self.sample_rate = recipe.data.sample_rate
         self._decoder = decoder
         self._streaming = streaming
+        self._language_choice = language_choice
         self._splitter = BatchSplitter(is_out_of_memory)
         self._key_to_save_memory = key_to_save_memory
         self._settings = decode = recipe.section("decode", SegmentKeys)
@@ -82,6 +86,7 @@ class Recogniser:
         channel: int | None = None,
         sample_rate: int | None = None,
         with_words: bool = True,
+        languages: Sequence[str | None] | None = None,
     ) -> list[Transcript]:
         """Return each recording's text and timed words. The recordings share batches.
 
@@ -90,13 +95,19 @@ class Recogniser:
             channel: the channel to hear, from 0. Without it the channels are averaged.
             sample_rate: that of the arrays. Default: the model's.
             with_words: False leaves `words` empty, which saves the time to place them.
+            languages: each recording's, as in the rows of a listing. Only Whisper reads them.
         """
         if isinstance(files, str | bytes | os.PathLike | io.IOBase):
             raise InputError("transcribe_all takes a list of recordings. Put this one in a list.")
         recordings = list(files)
         transcripts = [Transcript() for _ in recordings]
+        choice = self._language_choice
+        named = languages or [None] * len(recordings)
+        if len(named) != len(recordings):
+            raise InputError("transcribe_all needs as many languages as recordings.")
+        known = [choice.of_row(language) if choice else None for language in named]
         for group in self._groups_of_segments(recordings, channel, sample_rate):
-            for segment, part in zip(group, self._decode(group, with_words), strict=True):
+            for segment, part in zip(group, self._decode(group, known, with_words), strict=True):
                 whole = transcripts[segment.recording]
                 transcripts[segment.recording] = whole.followed_by(part, segment.start)
         return transcripts
@@ -118,9 +129,31 @@ class Recogniser:
         rate = self.sample_rate if sample_rate is None else sample_rate
         return Stream(self._streaming, rate, endpoint_seconds)
 
-    def _decode(self, group: list[_Segment], with_words: bool) -> list[Transcript]:
+    def _decode(
+        self, group: list[_Segment], languages: list[str | None], with_words: bool
+    ) -> list[Transcript]:
+        """A recording whose entry in `languages` is None gets that of its longest segment."""
+        detects_once = self._language_choice and not self._language_choice.is_for_each_piece
+        decoded: dict[int, Transcript] = {}
+        while len(decoded) < len(group):
+            waiting = [number for number in range(len(group)) if number not in decoded]
+            ready = (
+                _not_waiting_for_language(group, waiting, languages) if detects_once else waiting
+            )
+            transcripts = self._in_batches([group[n] for n in ready], languages, with_words)
+            for number, transcript in zip(ready, transcripts, strict=True):
+                decoded[number] = transcript
+                recording = group[number].recording
+                if detects_once and not languages[recording]:
+                    languages[recording] = getattr(transcript, "language", None)
+        return [decoded[number] for number in range(len(group))]
+
+    def _in_batches(
+        self, group: list[_Segment], languages: list[str | None], with_words: bool
+    ) -> list[Transcript]:
         def decode(part: Sequence[_Segment]) -> list[Transcript]:
-            return self._decoder([segment.features for segment in part], with_words)
+            features = [segment.features for segment in part]
+            return self._decoder(features, [languages[s.recording] for s in part], with_words)
 
         decoded: dict[int, Transcript] = {}
         for numbers in ordered_batches([s.seconds for s in group], self._batch_seconds):
@@ -162,3 +195,12 @@ class Recogniser:
                     group = []
                     held_seconds = 0.0
         yield group
+
+
+def _not_waiting_for_language(
+    group: list[_Segment], waiting: list[int], languages: list[str | None]
+) -> list[int]:
+    """The segments whose language is known, and the longest one of each other recording."""
+    by_length = sorted(waiting, key=lambda number: group[number].seconds)
+    longest = {group[number].recording: number for number in by_length}
+    return [n for n in waiting if languages[group[n].recording] or longest[group[n].recording] == n]

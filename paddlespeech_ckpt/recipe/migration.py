@@ -20,6 +20,9 @@ def migrate(values: dict[str, Any], is_stored: bool) -> dict[str, Any]:
         data.setdefault("unicode_form", _FORM_OF_READING[data.pop("reading")])
     elif is_stored:
         data.setdefault("unicode_form", _FORM_OF_READING[1])  # It is older than both keys.
+    model = values.get("model")
+    if is_stored and isinstance(model, dict) and model.get("name") == "whisper":
+        data.setdefault("joined_share", 0.0)
     return values
 
 
@@ -35,5 +38,7 @@ def migrate_keys(
     values = dict(values)
     if "data.reading" in values:
         values["data.unicode_form"] = _FORM_OF_READING.get(values.pop("data.reading"))
+    if values.get("model.name") == "whisper":
+        values.setdefault("data.joined_share", 0.0)
     renamed = ["data.unicode_form" if key == "data.reading" else key for key in set_by_user]
     return values, renamed

@@ -9,6 +9,7 @@ from ..data.frontends.filterbank import FbankData
 from ..data.utterance import Utterance
 from ..errors import InputError
 from ..text import scoring
+from ..text.languages import LanguageRule
 from ..text.normal_form import normalise
 from ..text.normaliser import normalise_text
 from ..text.transcript import Transcript
@@ -35,6 +36,7 @@ class AsrTask(Task):
     Data = CtcData
     Model = None
     metric = "dev/wer"
+    language_choice: LanguageRule | None = None
 
     @classmethod
     def has_own_decode(cls) -> bool:

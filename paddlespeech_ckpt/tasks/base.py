@@ -117,6 +117,15 @@ class Task:
             example["tokens"] = np.array(self.tokens.encode(utterance.text), int)
         return example
 
+    def combine(
+        self, examples: list[tuple[Utterance, Example]], rng: np.random.Generator | None
+    ) -> list[tuple[Utterance, Example]]:
+        """The rows of a training batch, which may mix or join its examples.
+
+        `rng` is None in the dry run, which asks for the form that takes most memory.
+        """
+        return examples
+
     # Training.
 
     def build_model(self) -> Any:

@@ -2,7 +2,7 @@
 
 import re
 
-from .settings import base_language
+from .languages import base_language
 
 _DOTTED_CAPITAL = "\u0130"
 _DOTLESS_SMALL = "\u0131"

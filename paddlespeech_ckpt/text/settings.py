@@ -19,8 +19,3 @@ class TextKeys(Section):
         if isinstance(value, str) and not re.fullmatch(r"[A-Za-z]{2,3}([-_]\w+)*", value):
             raise ValueError("write a language code, such as en, tr or pt-BR")
         return value
-
-
-def base_language(language: str) -> str:
-    """Return a language code without its region or script: `pt` for `pt-BR`."""
-    return re.split("[-_]", language.lower())[0]

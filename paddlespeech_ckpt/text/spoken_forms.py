@@ -12,7 +12,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..extras import import_extra
-from .settings import base_language
+from .languages import base_language
 
 _FRACTIONS = "\u00bc-\u00be\u2150-\u215e"
 _HAS_NUMBER = re.compile(rf"[\d{_FRACTIONS}]")

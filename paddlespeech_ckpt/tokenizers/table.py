@@ -8,6 +8,7 @@ from ..schema import Recipe
 from ..text.pronunciation import SPACE, characters, characters_and_tags
 from ..text.tags import TAG
 
+LANGUAGES = "languages.txt"  # those on which a multilingual model was tuned
 TOKENS = "tokens.txt"
 UNKNOWN = "<unk>"
 _FIRST = ("<blank>", UNKNOWN)

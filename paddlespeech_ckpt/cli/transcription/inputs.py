@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from ...audio.io import SUFFIXES, is_pipe, open_audio
 from ...audio.recordings import Excerpt, Recording, open_recording
@@ -40,6 +39,7 @@ class Item:
     path: str
     id: str | None = None  # from a listing
     is_named: bool = False  # by an argument of its own
+    language: str | None = None  # from a listing
 
 
 def is_listing(name: str) -> bool:
@@ -78,7 +78,7 @@ def _read_listing(name: str, data: DataSettings, channel: int | None) -> list[It
     folder = Path(name).absolute()
     for utterance in read_new_source(as_source(name), data):
         if utterance.packed:
-            items.append(Item(utterance, utterance.id, utterance.id))
+            items.append(Item(utterance, utterance.id, utterance.id, language=utterance.language))
             continue
         excerpt = Excerpt(utterance.audio, utterance.start, utterance.duration, utterance.channel)
         try:
@@ -91,7 +91,7 @@ def _read_listing(name: str, data: DataSettings, channel: int | None) -> list[It
         if Path(utterance.source) == folder and audio.is_relative_to(folder):  # It has no listing.
             items.append(Item(excerpt, str(name / audio.relative_to(folder))))
         else:
-            items.append(Item(excerpt, utterance.audio, utterance.id))
+            items.append(Item(excerpt, utterance.audio, utterance.id, language=utterance.language))
     if not items:
         raise InputError(f"{name}: none of its recordings can be read. See the warnings above.")
     return items
@@ -117,13 +117,14 @@ def fetched(items: Sequence[Item], data: DataSettings) -> list[Item]:
 
 
 def transcribed(
-    items: Sequence[Item], transcribe_all: Callable[[list[Any]], list[Transcript]]
+    items: Sequence[Item], transcribe_all: Callable[..., list[Transcript]]
 ) -> Iterator[tuple[Item, Transcript]]:
     """Yield each item with its transcript. A listed one that fails to decode gets a warning."""
     for is_named, neighbours in itertools.groupby(items, lambda item: item.is_named):
         group = list(neighbours)
         try:
-            transcripts = transcribe_all([item.recording for item in group])
+            recordings = [item.recording for item in group]
+            transcripts = transcribe_all(recordings, languages=[item.language for item in group])
         except InputError as error:
             if is_named:
                 raise

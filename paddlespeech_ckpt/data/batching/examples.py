@@ -31,6 +31,10 @@ class ExampleRules(Protocol):
         self, utterance: Utterance, features: np.ndarray, rng: np.random.Generator | None
     ) -> Example: ...
 
+    def combine(
+        self, examples: list[tuple[Utterance, Example]], rng: np.random.Generator | None
+    ) -> list[tuple[Utterance, Example]]: ...
+
 
 class BatchingPeriod(NamedTuple):
     """Batches of one epoch whose audio is read together."""
@@ -76,20 +80,21 @@ class Examples:
     def batch(self, numbers: Sequence[int]) -> Batch:
         """A batch for evaluation, without augmentation."""
         (requests,) = self.features.with_audio([[Request(self.utterances[n], n) for n in numbers]])
-        return self._collate(requests, self.features.extract(requests))
+        return _collate(self._examples(requests, self.features.extract(requests)))
 
     def training_batch(self, rows: np.ndarray, epoch: int) -> Batch:
-        """An augmented batch. It is empty if none of its utterances can be used.
-
-        Its random draws depend only on seed, epoch and utterance.
-        """
+        """An augmented batch, in its largest form. It is empty if no utterance can be used."""
         (fetched,) = self._fetch(BatchingPeriod(epoch, [rows]))
-        return self._collate(fetched.usable, self.features.extract(fetched.usable))
+        examples = self._examples(fetched.usable, self.features.extract(fetched.usable))
+        return _collate(self.task.combine(examples, None)) if examples else {}
 
     def training_batches(
         self, periods: Iterable[BatchingPeriod]
     ) -> Generator[tuple[Batch, list[str]], None, None]:
-        """Yield each batch to come, and what it skipped. Audio and features are made ahead."""
+        """Yield each batch to come, and what it skipped. Audio and features are made ahead.
+
+        The random draws depend only on seed, epoch and utterance.
+        """
         fetched: Iterable[list[_Fetched]] = map(self._fetch, periods)
         if self.features.has_shards:  # The next period is read while this one is used.
             fetched = in_threads(self._fetch, periods, 2)
@@ -103,7 +108,7 @@ class Examples:
         with closing(self.features.extract_ahead(requests)) as extracted:
             for features in extracted:
                 batch = under_way.popleft()
-                yield self._collate(batch.usable, features), batch.skipped
+                yield self._drawn_batch(batch.usable, features), batch.skipped
 
     @functools.cached_property
     def _durations(self) -> np.ndarray:
@@ -140,13 +145,27 @@ class Examples:
             return DAMAGED
         return self.task.reject(request.utterance, self.features.speeds[request.speed_index])
 
-    def _collate(self, requests: Sequence[Request], features: Sequence[np.ndarray]) -> Batch:
+    def _drawn_batch(self, requests: Sequence[Request], features: Sequence[np.ndarray]) -> Batch:
         if not requests:
             return {}
+        rng = np.random.default_rng([*(requests[0].seed or ()), len(requests)])
+        return _collate(self.task.combine(self._examples(requests, features), rng))
+
+    def _examples(
+        self, requests: Sequence[Request], features: Sequence[np.ndarray]
+    ) -> list[tuple[Utterance, Example]]:
         examples = []
         for request, matrix in zip(requests, features, strict=True):
-            with naming_in_errors(request.utterance):
-                reach(Point.LOAD_EXAMPLE, utterance=request.utterance.id)
+            utterance = request.utterance
+            with naming_in_errors(utterance):
+                reach(Point.LOAD_EXAMPLE, utterance=utterance.id)
                 rng = np.random.default_rng(request.seed) if request.seed else None
-                examples.append(self.task.example(request.utterance, matrix, rng))
-        return collate(examples) | {"utterances": [request.utterance for request in requests]}
+                examples.append((utterance, self.task.example(utterance, matrix, rng)))
+        return examples
+
+
+def _collate(examples: Sequence[tuple[Utterance, Example]]) -> Batch:
+    if not examples:
+        return {}
+    utterances = [utterance for utterance, _ in examples]
+    return collate([example for _, example in examples]) | {"utterances": utterances}

@@ -17,6 +17,7 @@ from .download import Archive, fetch, mirror
 from .festvox_ru import read_festvox_ru
 from .fsdd import read_fsdd
 from .large import Splits, read_csmsc, read_librispeech, read_ljspeech
+from .speechocean762 import read_speechocean762
 
 Reader = Callable[[Path, Rules], Splits]  # (the corpus's folder, how to read it) -> its splits
 
@@ -36,6 +37,7 @@ CORPORA = {
     "sample": Corpus(_read_sample, "train.jsonl"),
     "fsdd": Corpus(lambda folder, rules: read_fsdd(folder), "recordings", published.FSDD),
     "an4": Corpus(read_an4, "etc/an4_train.fileids", published.AN4),
+    "speechocean762": Corpus(read_speechocean762, "train/spk2age"),
     "festvox_ru": Corpus(read_festvox_ru, "etc/txt.done.data"),
     "asterisk_en": Corpus(asterisk_en.read_asterisk_en, asterisk_en.LISTING),
     "ljspeech": Corpus(read_ljspeech, "metadata.csv", published.LJSPEECH),

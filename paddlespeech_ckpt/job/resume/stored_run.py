@@ -16,7 +16,7 @@ from ...recipe.task_lookup import find_task
 from ...schema import Recipe
 from ...terminal import log
 from ...tokenizers.phonemes import LEXICON
-from ...tokenizers.table import TOKENS, read_table
+from ...tokenizers.table import LANGUAGES, TOKENS, read_table
 from ..preparation import DATA, Splits, batching_of
 from ..time_budget import in_steps
 from .history import HISTORY, RunHistory
@@ -141,8 +141,8 @@ class StoredRun:
         return changed
 
     def check_tables(self, files: Mapping[str, bytes]) -> None:
-        """Raise if the `files` of new data hold a token or a speaker that the model lacks."""
-        for name in {TOKENS, SPEAKERS} & files.keys():
+        """Raise if the `files` of new data hold a token, speaker or language that the model lacks."""
+        for name in {TOKENS, SPEAKERS, LANGUAGES} & files.keys() & self.files.keys():
             known = set(read_table(self.files[name]))
             if new := [repr(s) for s in read_table(files[name]) if s not in known]:
                 raise InputError(

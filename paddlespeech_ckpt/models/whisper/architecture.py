@@ -16,6 +16,7 @@ FRAMES_PER_SECOND = 100  # of the features; the encoder halves it
 WINDOW_FRAMES = WINDOW_SECONDS * FRAMES_PER_SECOND
 MAX_TOKENS = 448  # in the decoder, with the prompt
 MAX_TEXT_TOKENS = MAX_TOKENS - 4  # The longest prompt has four tokens.
+MAX_PROMPT_TOKENS = MAX_TOKENS // 2 - 1  # of an earlier text, as in pretraining
 
 
 class Architecture(BaseModel, frozen=True):

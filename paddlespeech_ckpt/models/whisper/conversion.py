@@ -81,7 +81,7 @@ def transformers_files(
     stored: Mapping[str, bytes],
     shape: Architecture,
     tokenizer: WhisperTokenizer,
-    language: str | None,
+    language: int | None,
     suppressed: tuple[list[int], list[int]],
 ) -> dict[str, bytes]:
     """The pretrained model's files, changed so that `generate` decodes as we do.
@@ -90,7 +90,7 @@ def transformers_files(
         stored: those files, by their own names.
         shape: the model's architecture.
         tokenizer: its tokenizer.
-        language: the language to transcribe in, or None to detect it.
+        language: the token of the language to transcribe in, or None to detect it.
         suppressed: the tokens that are never chosen, and those that never come first.
     """
     generation: dict[str, Any] = {
@@ -101,7 +101,7 @@ def transformers_files(
         "max_length": shape.max_target_positions,
         **tokenizer.generation,
         "is_multilingual": bool(tokenizer.languages),
-        "suppress_tokens": suppressed[0],
+        "suppress_tokens": [token for token in suppressed[0] if token <= tokenizer.no_timestamps],
         "begin_suppress_tokens": suppressed[1] or None,
         "return_timestamps": False,
     }
@@ -112,11 +112,10 @@ def transformers_files(
         generation |= {
             "lang_to_id": {tokenizer.symbols[n]: n for n in tokenizer.languages.values()},
             "task_to_id": {t: tokenizer.ids[f"<|{t}|>"] for t in ("transcribe", "translate")},
-            "task": "transcribe",
+            "task": tokenizer.task,
         }
-    token = tokenizer.language_token(language)
-    if token is not None:
-        generation["language"] = tokenizer.symbols[token]
+    if language:
+        generation["language"] = tokenizer.symbols[language]
 
     config = json.loads(stored[CONFIG]) | {"architectures": ["WhisperForConditionalGeneration"]}
     config |= dict.fromkeys(("forced_decoder_ids", "suppress_tokens", "begin_suppress_tokens"))

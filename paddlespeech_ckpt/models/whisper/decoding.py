@@ -17,11 +17,10 @@ from . import guards, timing
 from .architecture import FRAMES_PER_SECOND, MAX_TEXT_TOKENS, WINDOW_FRAMES
 from .attention import Cache
 from .frontend import split_at_pauses, to_window
+from .languages import UNKNOWN_LANGUAGE, LanguageChoice
 from .network import Whisper
 from .settings import WhisperDecodeSettings
 from .tokenizer import WhisperTokenizer
-
-UNKNOWN_LANGUAGE = -1  # in place of a language's token
 
 _RETRY_TEMPERATURES = (0.2, 0.4, 0.6, 0.8)
 _PROMPT_TOKENS = 4
@@ -82,14 +81,14 @@ class WhisperDecoder:
     """Decodes as `settings` say.
 
     A batch holds either bare clips, or a task's examples. Those are windows, and their
-    `clip_frames` say where each clip ends.
+    `clip_frames` say where each clip ends. Bare clips may come with their `languages`, as codes.
     """
 
     tokenizer: WhisperTokenizer
     settings: WhisperDecodeSettings
     rules: SearchRules
     is_full_window: bool
-    language: int | None  # a token, or UNKNOWN_LANGUAGE to detect it; None takes each clip's own
+    languages: LanguageChoice
     retries_loops: bool
 
     def __call__(self, network: Whisper, batch: Batch, with_times: bool) -> list[Transcript]:
@@ -99,22 +98,25 @@ class WhisperDecoder:
             whole.text = f"{whole.text} {self.tokenizer.decode(piece.tokens)}".strip()
             whole.words += piece.words
             if piece.tokens and not whole.language:
-                codes = {token: code for code, token in self.tokenizer.languages.items()}
-                whole.language = codes.get(piece.language, "en")
+                whole.language = self.tokenizer.code_of(piece.language)
         return list(transcripts)
 
     @paddle.no_grad()
     def decode(self, network: Whisper, batch: Batch, with_times: bool = False) -> list[Piece]:
         """The pieces of all clips in their order, each with its tokens."""
         pieces = self._pieces(batch)
+        detected: dict[int, int] = {}  # by clip
         for first in range(0, len(pieces), self.settings.batch_size):
-            self._fill_in(network, pieces[first : first + self.settings.batch_size], with_times)
+            together = pieces[first : first + self.settings.batch_size]
+            self._fill_in(network, together, detected, with_times)
         return pieces
 
-    def _fill_in(self, network: Whisper, pieces: Sequence[Piece], with_times: bool) -> None:
+    def _fill_in(
+        self, network: Whisper, pieces: Sequence[Piece], detected: dict[int, int], with_times: bool
+    ) -> None:
         """Decode pieces together. Their cache is freed before that of the next ones is made."""
         cache = self._start(network, pieces)
-        no_speech = self._detect(network, cache, pieces)
+        no_speech = self._detect(network, cache, pieces, detected)
         hypotheses = self._search(network, cache, pieces)
         for piece, best, probability in zip(pieces, hypotheses, no_speech, strict=True):
             is_invented = guards.is_invented(probability, best.mean_log_probability)
@@ -126,12 +128,14 @@ class WhisperDecoder:
     def _pieces(self, batch: Batch) -> list[Piece]:
         padded = _on_host(batch["features"])
         lengths = batch["clip_frames" if "clip_frames" in batch else "features_lengths"].tolist()
-        if self.language is None and "language" in batch:
-            languages = batch["language"].tolist()
+        if "languages" in batch:
+            codes = batch["languages"]
+        elif "utterances" in batch:
+            codes = [self.languages.of_row(row.language) for row in batch["utterances"]]
         else:
-            languages = [self.language or UNKNOWN_LANGUAGE] * len(lengths)
+            codes = [self.languages.of_row(None)] * len(lengths)
         return [
-            Piece(clip, start / FRAMES_PER_SECOND, features, languages[clip])
+            Piece(clip, start / FRAMES_PER_SECOND, features, self.languages.token(codes[clip]))
             for clip, length in enumerate(lengths)
             for start, features in split_at_pauses(padded[clip, :length])
         ]
@@ -153,21 +157,26 @@ class WhisperDecoder:
             return network.encoder(features, None)
         return map_large_members(lambda full: network.encoder(full, None)[0], features), None
 
-    def _detect(self, network: Whisper, cache: Cache, pieces: Sequence[Piece]) -> list[float]:
+    def _detect(
+        self, network: Whisper, cache: Cache, pieces: Sequence[Piece], detected: dict[int, int]
+    ) -> list[float]:
         """Fill in unknown languages, and return each piece's probability of holding no speech."""
         tokenizer = self.tokenizer
         logits = CachedScorer(network, cache, [[tokenizer.start]] * len(pieces)).first()
-        languages = list(tokenizer.languages.values())
         for piece, row in zip(pieces, logits, strict=True):
-            if languages and piece.language == UNKNOWN_LANGUAGE:
-                piece.language = languages[row[languages].argmax()]
+            if tokenizer.languages and piece.language == UNKNOWN_LANGUAGE:
+                if piece.clip not in detected or self.languages.is_for_each_piece:
+                    detected[piece.clip] = self.languages.detect(row)
+                piece.language = detected[piece.clip]
         weights = np.exp(logits - logits.max(axis=1, keepdims=True))
         return (weights[:, tokenizer.no_speech] / weights.sum(axis=1)).tolist()
 
     def _search(self, network: Whisper, cache: Cache, pieces: Sequence[Piece]) -> list[Hypothesis]:
+        earlier = self.tokenizer.earlier_text(self.settings.prompt)
+
         def attempt(numbers: Sequence[int], rules: SearchRules) -> list[Hypothesis]:
             chosen = [pieces[number] for number in numbers]
-            prompts = [self.tokenizer.prompt(piece.language) for piece in chosen]
+            prompts = [earlier + self.tokenizer.prompt(piece.language) for piece in chosen]
             scorer = CachedScorer(network, cache, prompts)
             if len(chosen) < len(pieces):
                 scorer.keep_windows(numbers)
@@ -175,7 +184,8 @@ class WhisperDecoder:
                 guards.token_limit(len(piece.features)) if rules.stops_loops else MAX_TEXT_TOKENS
                 for piece in chosen
             ]
-            return search(scorer, rules, limits)
+            room = MAX_TEXT_TOKENS - len(earlier)
+            return search(scorer, rules, [min(limit, room) for limit in limits])
 
         best = attempt(range(len(pieces)), self.rules)
         for temperature in _RETRY_TEMPERATURES if self.retries_loops else ():

@@ -68,13 +68,13 @@ class WhisperFrontend(Frontend):
 
     def __call__(self, features: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
         features = (features + 4) / 4
-        features = np.maximum(features, _silence_level(features))
+        features = np.maximum(features, silence_level(features))
         if rng and self.data.spec_augment:
             features = self.data.spec_augment(features, rng)
         return features
 
 
-def _silence_level(features: np.ndarray) -> float:
+def silence_level(features: np.ndarray) -> float:
     return max(float(features.max()) - _RANGE, _DIGITAL_SILENCE)
 
 
@@ -85,7 +85,7 @@ def to_window(features: np.ndarray, is_full: bool) -> np.ndarray:
     """
     short = len(features) + len(features) % 2 + _MARGIN_FRAMES
     frames = WINDOW_FRAMES if is_full else min(short, WINDOW_FRAMES)
-    window = np.full((frames, features.shape[1]), _silence_level(features), np.float32)
+    window = np.full((frames, features.shape[1]), silence_level(features), np.float32)
     window[: len(features)] = features[:frames]
     return window
 

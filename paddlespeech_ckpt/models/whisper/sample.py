@@ -18,6 +18,7 @@ _SPECIAL = (
     *("endoftext", "startoftranscript", "en", "de", "zh", "no", "translate", "transcribe"),
     *("startoflm", "startofprev", "nospeech", "notimestamps"),
 )
+_TIMESTAMPS = 1501
 _LONGEST_TEXT = 10  # tokens, with the prompt
 _SIZES = {
     "d_model": 16,
@@ -35,7 +36,7 @@ def write_sample(folder: Path, is_multilingual: bool = True, **sizes: int) -> No
     """Write the model as transformers would. `sizes` replace entries of its config.json."""
     folder.mkdir(parents=True, exist_ok=True)
     ids = _write_tokenizer(folder / TOKENIZER)
-    shape = Architecture.model_validate(_SIZES | sizes | {"vocab_size": len(ids)})
+    shape = Architecture.model_validate(_SIZES | sizes | {"vocab_size": len(ids) + _TIMESTAMPS})
     end = ids["<|endoftext|>"]
     tokens = dict.fromkeys(("bos_token_id", "eos_token_id", "pad_token_id"), end)
     tokens["decoder_start_token_id"] = ids["<|startoftranscript|>"]

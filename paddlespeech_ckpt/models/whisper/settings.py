@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator
 
 from ...audio.augment import SpecAugment
 from ...config.rules import OnResume
@@ -11,7 +11,7 @@ from ...config.section import CheckedSection
 from ...data.frontends.filterbank import Speed
 from ...data.settings import DataSettings
 from ...data.utterance import Utterance
-from ...decoding.settings import SegmentKeys
+from ...decoding.settings import HotwordKeys
 from ...modules.settings import Dropout
 from ...pretrained.settings import PretrainedFormat, PretrainedKeys
 from ...schema import Recipe
@@ -58,6 +58,8 @@ class WhisperData(DataSettings, CheckedSection):
     """Speed perturbation, such as `[0.9, 1.0, 1.1]`: each epoch hears an utterance at one."""
     spec_augment: Annotated[SpecAugment | None, OnResume.APPLY] = SpecAugment()
     """Warps and masks on training features; `null` turns them off."""
+    joined_share: Annotated[float, OnResume.APPLY] = Field(0.5, ge=0, le=1)
+    """The share of training batches whose clips are joined into windows of 30 s."""
 
     def check(self, recipe: Recipe) -> None:
         if self.sample_rate != SAMPLE_RATE:
@@ -65,7 +67,7 @@ class WhisperData(DataSettings, CheckedSection):
             raise recipe.error("data.sample_rate", problem)
 
 
-class WhisperDecodeSettings(SegmentKeys, LanguageKey):
+class WhisperDecodeSettings(HotwordKeys, LanguageKey):
     segment_seconds: float = Field(WINDOW_SECONDS, ge=1, le=WINDOW_SECONDS)
     """A longer recording is cut at its pauses into pieces of at most this length."""
     method: Literal["greedy", "beam"] = "greedy"
@@ -75,7 +77,11 @@ class WhisperDecodeSettings(SegmentKeys, LanguageKey):
     batch_size: PositiveInt = 16
     """The most windows that are decoded together. A device that lacks the memory takes fewer."""
     language: str | None = None
-    """The language to transcribe in, or `detect`. Default: as `model.language`."""
+    """The language to transcribe in; `detect` for each recording, or `mixed` for each piece."""
+    prompt: str | None = None
+    """A text that the model reads before each piece, and whose spelling and style it follows."""
+    hotword_bonus: NonNegativeFloat = 3.0
+    """Added to the score of a hotword's first token, and twice to each further one."""
     window: Literal["auto", "short", "full"] = "auto"
     """`auto` is `full` for an untuned model, and `model.window` after fine-tuning."""
     loop_guard: bool = True

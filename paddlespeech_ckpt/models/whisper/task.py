@@ -10,7 +10,9 @@ from paddle import Tensor, nn
 
 from ...data.batching.batch import Batch, Example
 from ...data.utterance import Utterance
+from ...decoding import stored_lists
 from ...decoding.attention_search import SearchRules
+from ...decoding.hotwords import TokenHotwords
 from ...devices.device import upload
 from ...devices.weights import declares_weights
 from ...modules.layers import cross_entropy, text_cross_entropy
@@ -18,17 +20,21 @@ from ...modules.precision import is_half, matmul_dtype
 from ...schema import Recipe
 from ...tasks.asr import AsrTask
 from ...tasks.base import Losses
+from ...terminal import log
 from ...text.transcript import Transcript
-from . import conversion, guards
+from . import conversion, guards, joining
 from .architecture import MAX_TEXT_TOKENS, WINDOW_FRAMES, WINDOW_SECONDS, Architecture
-from .decoding import UNKNOWN_LANGUAGE, WhisperDecoder
+from .decoding import WhisperDecoder
 from .frontend import to_window
+from .languages import UNKNOWN_LANGUAGE, LanguageChoice
 from .network import Whisper
 from .settings import WhisperDecodeSettings, WhisperSettings
-from .tokenizer import DETECT, WhisperTokenizer
+from .tokenizer import WhisperTokenizer
 
 
 class WhisperTask(AsrTask):
+    language_choice: LanguageChoice
+
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe)
         assert isinstance(self.assets.tokenizer, WhisperTokenizer)
@@ -36,6 +42,8 @@ class WhisperTask(AsrTask):
         self.settings = recipe.section("model", WhisperSettings)
         self.decode_settings = recipe.section("decode", WhisperDecodeSettings)
         self.architecture = Architecture.read(self.assets.pretrained_files)
+        self.language_choice = LanguageChoice.for_decoding(recipe, self.tokenizer)
+        self._in_training = LanguageChoice.for_training(recipe, self.tokenizer)
 
     @declares_weights
     def build_model(self) -> nn.Layer:
@@ -54,16 +62,27 @@ class WhisperTask(AsrTask):
         # Screening has dropped what is too long for training, but a dev set keeps everything. Its
         # loss covers the first window, and its text is decoded from all of the clip.
         text = self.tokenizer.encode(utterance.text)[:MAX_TEXT_TOKENS]
-        return {
+        example = {
             "features": window if rng or len(clip) <= WINDOW_FRAMES else clip,
             "clip_frames": len(clip),
             "language": self._language_of(utterance),
             "tokens": np.array([*text, self.tokenizer.end]),
         }
+        if rng and self.data.joined_share:
+            example["speech_start"], example["speech_end"] = joining.speech_frames(features)
+        return example
+
+    def combine(
+        self, examples: list[tuple[Utterance, Example]], rng: np.random.Generator | None
+    ) -> list[tuple[Utterance, Example]]:
+        draw = rng.random() if rng else 0
+        has_own_examples = type(self).example is not WhisperTask.example
+        if draw >= self.data.joined_share or has_own_examples:
+            return examples
+        return joining.joined(examples, self.tokenizer, rng or np.random.default_rng(0))
 
     def _language_of(self, utterance: Utterance) -> int:
-        language = self.settings.language or utterance.language
-        return self.tokenizer.language_token(language) or UNKNOWN_LANGUAGE
+        return self._in_training.token(self._in_training.of_row(utterance.language))
 
     def loss(self, network: nn.Layer, batch: Batch) -> Losses:
         """The cross-entropy of each utterance's language and text, summed over its tokens."""
@@ -79,6 +98,9 @@ class WhisperTask(AsrTask):
         if self.tokenizer.languages:
             languages = self._languages(network, batch, audio)
             prompt = paddle.concat([prompt[:, :1], languages.unsqueeze(1), prompt[:, 2:]], axis=1)
+        is_joined = "mode" in batch
+        if is_joined:
+            prompt = paddle.concat([prompt[:, :-1], batch["mode"].unsqueeze(1)], axis=1)
         states = network.decoder(paddle.concat([prompt, targets], axis=1)[:, :-1], *audio)
         predicting = states[:, prompt.shape[1] - 1 :]
         total = text_cross_entropy(
@@ -89,7 +111,18 @@ class WhisperTask(AsrTask):
             logits = network.decoder.logits(states[:, 0], self._language_tokens)
             choices = (languages.unsqueeze(1) == self._language_tokens).astype("float32")
             total = total + cross_entropy(logits, choices.argmax(axis=1)).sum()
-        return {"loss": total / count}
+        if is_joined and self.tokenizer.has_timestamps:
+            before_mode = states[:, prompt.shape[1] - 2]
+            total = total + self._first_timestamp_loss(network, before_mode, batch)
+        return {"loss": total / (batch["clips"].sum() if is_joined else count)}
+
+    def _first_timestamp_loss(self, network: nn.Layer, states: Tensor, batch: Batch) -> Tensor:
+        """Only against the other timestamps, since whether to give any is the user's choice."""
+        first = self.tokenizer.timestamp(0)
+        stamps = paddle.arange(first, self.tokenizer.timestamp(WINDOW_FRAMES) + 1)
+        logits = network.decoder.logits(states, stamps)
+        losses = cross_entropy(logits, (batch["mode"] - first).clip(min=0))
+        return (losses * (batch["mode"] >= first).astype(losses.dtype)).sum()
 
     @functools.cached_property
     def _language_tokens(self) -> Tensor:
@@ -105,8 +138,9 @@ class WhisperTask(AsrTask):
         with paddle.no_grad():
             starts = paddle.full_like(given, self.tokenizer.start).unsqueeze(1)
             states = network.decoder(starts, *audio)[:, 0]
-            best = network.decoder.logits(states, self._language_tokens).argmax(axis=1)
-        detected = paddle.gather(self._language_tokens, best)
+            candidates = upload(np.array(self._in_training.candidates))
+            best = network.decoder.logits(states, candidates).argmax(axis=1)
+        detected = paddle.gather(candidates, best)
         return paddle.where(given == UNKNOWN_LANGUAGE, detected, given)
 
     # Decoding.
@@ -153,11 +187,20 @@ class WhisperTask(AsrTask):
             np.array(at_first, int),
             beam_size=settings.beam_size if settings.method == "beam" and not is_quick else 1,
             stops_loops=settings.loop_guard,
+            hotwords=self._hotwords,
         )
-        language = settings.language or self.settings.language
-        token = UNKNOWN_LANGUAGE if language == DETECT else self.tokenizer.language_token(language)
         retries_loops = settings.loop_guard and not is_quick
-        return WhisperDecoder(self.tokenizer, settings, rules, is_full, token, retries_loops)
+        return WhisperDecoder(
+            self.tokenizer, settings, rules, is_full, self.language_choice, retries_loops
+        )
+
+    @functools.cached_property
+    def _hotwords(self) -> TokenHotwords | None:
+        """Each as it is written, and as it begins a sentence."""
+        phrases = stored_lists.lines_of("hotwords", self.recipe, self.assets.decoding_files)
+        forms = {form for phrase in phrases for form in (phrase, phrase[0].upper() + phrase[1:])}
+        bonus = self.decode_settings.hotword_bonus
+        return TokenHotwords(map(self.tokenizer.encode, forms), bonus) if forms else None
 
     def _suppressed_tokens(self) -> tuple[list[int], list[int]]:
         """The tokens that are never chosen, and those that do not begin a text.
@@ -192,11 +235,15 @@ class WhisperTask(AsrTask):
         return conversion.to_transformers(weights, self.architecture)
 
     def pretrained_files(self) -> dict[str, bytes]:
-        files = conversion.transformers_files(
+        if not (self.assets.is_untuned or self.data.joined_share):
+            log.warning(
+                "this model was tuned on single clips, so other programs will get unreliable "
+                "timestamps, and lose text after 30 s. Tune it again with data.joined_share: 0.5."
+            )
+        return conversion.transformers_files(
             super().pretrained_files(),
             self.architecture,
             self.tokenizer,
-            self.decode_settings.language or self.settings.language,
+            self.language_choice.default,
             self._suppressed_tokens(),
         )
-        return files if self.assets.is_untuned else files | self.tokenizer.files()

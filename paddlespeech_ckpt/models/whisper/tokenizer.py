@@ -1,9 +1,10 @@
 """Whisper's byte-level BPE, and the special tokens that prompt its decoder."""
 
+import copy
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, StrictInt, ValidationError
 
@@ -13,24 +14,18 @@ from ...extras import import_extra
 from ...pretrained.settings import PREFIX
 from ...schema import Recipe
 from ...terminal import log
-from ...tokenizers.table import Tokenizer
-from .architecture import Architecture
+from ...text.languages import base_language
+from ...tokenizers.table import LANGUAGES, Tokenizer, read_table, write_table
+from .architecture import MAX_PROMPT_TOKENS, WINDOW_FRAMES, Architecture
 from .settings import GENERATION, TOKENIZER, WhisperDecodeSettings, WhisperSettings
 
 DETECT = "detect"
-TIMESTAMPS_NOTE = "TIMESTAMPS.txt"
+MIXED = "mixed"
 
-_NOTE = """\
-This Whisper model was fine-tuned without timestamp tokens, so they are no longer reliable. Do not
-ask another program for them (return_timestamps in transformers), and cut a recording of more than
-30 seconds into pieces first.
-
-paddlespeech-ckpt does not use those tokens. It cuts long recordings at their pauses, and takes the
-times of words from the decoder's attention, which still works after fine-tuning.
-"""
+_TIMESTAMPS = WINDOW_FRAMES // 2 + 1  # the last tokens, for 0.00, 0.02, ... and 30.00 s
 _LANGUAGE_TOKEN = re.compile(r"<\|([a-z]{2,3})\|>")
 _ENGLISH_ONLY_TOKENS = 51864  # Those models have the language tokens, but never saw them.
-_USUAL_CODES = {"jv": "jw", "nb": "no", "fil": "tl", "cmn": "zh"}  # where Whisper's code is another
+_USUAL_CODES = {"jv": "jw", "nb": "no", "fil": "tl"}  # where Whisper's code is another
 
 
 class _Generation(BaseModel):
@@ -41,6 +36,9 @@ class _Generation(BaseModel):
     suppress_tokens: list[StrictInt] | None = None
     begin_suppress_tokens: list[StrictInt] | None = None
     alignment_heads: list[tuple[StrictInt, StrictInt]] | None = None
+    language: str | None = None
+    task: Literal["transcribe", "translate"] | None = None
+    forced_decoder_ids: list[tuple[StrictInt, StrictInt | None]] | None = None  # an older form
 
 
 def _read_generation(files: Mapping[str, bytes]) -> dict[str, Any]:
@@ -69,19 +67,30 @@ class WhisperTokenizer(Tokenizer):
             names = {int(number): symbol for symbol, number in ids.items()}
             self.end = special["<|endoftext|>"]
             self.start = special["<|startoftranscript|>"]
-            self._transcribe = special["<|transcribe|>"]
-            self._no_timestamps = special["<|notimestamps|>"]
+            self._before_prompt = special["<|startofprev|>"]
+            tasks = {name: special[f"<|{name}|>"] for name in ("transcribe", "translate")}
+            self.no_timestamps = special["<|notimestamps|>"]
         except (LookupError, TypeError, ValueError) as error:
             raise InputError(
                 f"the {TOKENIZER} of model.pretrained is not Whisper's: it lacks {error}. Copy "
                 "that file from the model that this one was tuned from."
             ) from None
-        self.no_speech = self._no_timestamps - 1  # Its name differs between the sizes.
+        self.no_speech = self.no_timestamps - 1  # Its name differs between the sizes.
         size = Architecture.read(files).vocab_size
         super().__init__([names.get(number, f"<|{number}|>") for number in range(size)])
         is_multilingual = self.generation.get("is_multilingual", size != _ENGLISH_ONLY_TOKENS)
         matches = map(_LANGUAGE_TOKEN.fullmatch, special if is_multilingual else ())
         self.languages = {match[1]: special[match[0]] for match in matches if match}
+        self.has_timestamps = size >= self.no_timestamps + 1 + _TIMESTAMPS
+        forced = dict(self.generation.get("forced_decoder_ids") or ())
+        is_translating = forced.get(2) == tasks["translate"]
+        self.task = self.generation.get("task") or ("translate" if is_translating else "transcribe")
+        self._task = tasks[self.task]
+        own = self.language_token(self.generation.get("language") or names.get(forced.get(1)))
+        # Those of the training data, else that of the pretrained model. Empty if unknown.
+        self.tuned_languages = [own] if own else []
+        if LANGUAGES in files:
+            self.tuned_languages = [self.languages[code] for code in read_table(files[LANGUAGES])]
         # Without the special tokens, so that a transcript which spells one stays plain text.
         plain: dict[str, Any] = {
             "added_tokens": [],
@@ -104,7 +113,7 @@ class WhisperTokenizer(Tokenizer):
             recipe, "model.language", recipe.section("model", WhisperSettings).language
         )
         language = recipe.section("decode", WhisperDecodeSettings).language
-        if language != DETECT:
+        if language not in (DETECT, MIXED):
             tokenizer._check(recipe, "decode.language", language)
         return tokenizer
 
@@ -116,12 +125,14 @@ class WhisperTokenizer(Tokenizer):
         if tokenizer.languages and not recipe.section("model", WhisperSettings).language:
             unknown = [u for u in utterances if tokenizer.language_token(u.language) is None]
             if unknown:
+                own = [tokenizer.code_of(token) for token in tokenizer.tuned_languages]
                 log.warning(
                     "%d training utterances, the first at %s, name no language that Whisper "
-                    "knows, so it is detected for each. It is safer to set model.language to "
-                    "their language, or to a related one.",
+                    "knows, so %s. It is safer to set model.language to their language, or to a "
+                    "related one.",
                     len(unknown),
                     unknown[0].place,
+                    f"they get the pretrained model's, {own[0]}" if own else "it is detected",
                 )
         return tokenizer
 
@@ -137,21 +148,42 @@ class WhisperTokenizer(Tokenizer):
             raise recipe.error(key, problem)
 
     def language_token(self, language: str | None) -> int | None:
-        """The token for a code such as `es` or `zh-CN`, or None if the model has none."""
+        """The token for `es`, `zh-CN`, `Spanish` or the like, or None if the model has none."""
         return self.languages.get(_code_of(language)) if language else None
+
+    def code_of(self, language_token: int) -> str:
+        return self.symbols[language_token].strip("<|>") if self.languages else "en"
 
     def prompt(self, language_token: int) -> list[int]:
         """The tokens before the text. An English-only model is told no language."""
         if not self.languages:
-            return [self.start, self._no_timestamps]
-        return [self.start, language_token, self._transcribe, self._no_timestamps]
+            return [self.start, self.no_timestamps]
+        return [self.start, language_token, self._task, self.no_timestamps]
+
+    def earlier_text(self, text: str | None) -> list[int]:
+        """The tokens that come before the prompt to say what was said before."""
+        return [self._before_prompt, *self.encode(text)[-MAX_PROMPT_TOKENS:]] if text else []
+
+    def timestamp(self, frame: int) -> int:
+        """The token for a time in a window."""
+        return self.no_timestamps + 1 + frame // 2
 
     def refit(self, utterances: Sequence[Utterance]) -> Tokenizer:
-        return self
+        """The table stays, but the model keeps the languages if all `utterances` have one."""
+        names = {utterance.language for utterance in utterances}
+        tokens = {self.language_token(name) for name in names}
+        known = sorted(token for token in tokens if token)
+        if len(known) < len(tokens) and not self.tuned_languages:
+            return self
+        fitted = copy.copy(self)
+        for_unnamed = self.tuned_languages if len(known) < len(tokens) else []
+        fitted.tuned_languages = sorted({*known, *for_unnamed})
+        return fitted
 
     def files(self) -> dict[str, bytes]:
-        """The table is among the pretrained model's files, so only a note is added."""
-        return {TIMESTAMPS_NOTE: _NOTE.encode()}
+        """The table is among the pretrained model's files."""
+        codes = [self.code_of(token) for token in self.tuned_languages]
+        return {LANGUAGES: write_table(codes)} if codes else {}
 
     def encode(self, text: str) -> list[int]:
         # Whisper was trained with a space before the first word.
@@ -172,5 +204,5 @@ class WhisperTokenizer(Tokenizer):
 
 
 def _code_of(language: str) -> str:
-    code = re.split("[-_]", language.lower())[0]
+    code = base_language(language.strip("<|>"))  # A model's settings may name the token.
     return _USUAL_CODES.get(code, code)
