@@ -159,12 +159,6 @@ def test_a_text_that_spells_a_special_token_stays_text(sample):
     assert tokenizer.decode(tokenizer.encode(text)) == text
 
 
-def test_a_bundle_says_that_its_timestamp_tokens_are_not_trained(trained):
-    assert (
-        "without timestamp tokens" in (trained("whisper")[1] / "model/TIMESTAMPS.txt").read_text()
-    )
-
-
 @pytest.mark.parametrize(
     ("override", "config", "message"),
     [

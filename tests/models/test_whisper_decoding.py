@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.data.batching.batch import collate
 from paddlespeech_ckpt.decoding.attention_search import SearchRules, search, without_loop
+from paddlespeech_ckpt.decoding.hotwords import TokenHotwords
 from paddlespeech_ckpt.devices.device import upload
 from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.inference.usable import for_inference
@@ -161,3 +162,43 @@ def test_a_long_recording_gets_words_in_order_and_a_language(sample, tmp_path):
     assert len(samples) / 16000 - 3 < times[-1] <= len(samples) / 16000
     assert heard.language == "de"
     assert all(0 < word.confidence < 1 for word in heard.words)
+
+
+def test_a_prompt_comes_before_each_piece(sample):
+    task, network = opened(sample, "decode={prompt: Dr. Ng, language: en, loop_guard: false}")
+    (piece,) = decode(task, network, SPEECH[:1])
+    tokenizer = task.tokens
+    before = [tokenizer.ids["<|startofprev|>"], *tokenizer.encode("Dr. Ng")]
+    before += tokenizer.prompt(tokenizer.languages["en"])
+    window = upload(to_window(features_of(task, SPEECH[0]), is_full=False)[None])
+    logits = network(window, None, upload(np.array([[*before, *piece.tokens]]))).numpy()[0]
+    best = logits[len(before) - 1 :, : tokenizer.end + 1].argmax(axis=1)
+    assert best.tolist() == [*piece.tokens, tokenizer.end]
+    without = decode(*opened(sample, "decode={language: en, loop_guard: false}"), SPEECH[:1])
+    assert without[0].tokens != piece.tokens
+
+
+def test_a_prompt_of_any_length_leaves_room_for_the_text(sample):
+    task, network = opened(sample, f"decode.prompt={'word ' * 500}")
+    assert len(task.tokens.earlier_text(task.decode_settings.prompt)) == 224
+    assert len(decode(task, network, SPEECH[:1])[0].tokens) <= 220
+
+
+@pytest.mark.parametrize("beam_size", [1, 3])
+@pytest.mark.parametrize(("behind", "expected"), [(1.5, (2, 3, 1)), (2.5, (1, 1, 1))])
+def test_a_hotword_wins_where_it_is_behind_by_less_than_its_bonus(beam_size, behind, expected):
+    def logits_of(window, tokens):
+        """Token 0 ends the text. The model prefers 1, 1, 1 to the hotword 2, 3."""
+        if len(tokens) == 3:
+            return [0, -30, -30, -30]
+        return [-30, 0, -30 if tokens else -behind, -1 if tokens == (2,) else -30]
+
+    rules = SearchRules(0, NONE, NONE, beam_size, hotwords=TokenHotwords([[2, 3]], bonus=2))
+    assert search(Uncached(logits_of, 1), rules, [9])[0].tokens == expected
+
+
+def test_hotwords_come_from_a_list_or_a_file(sample, tmp_path):
+    (tmp_path / "names.txt").write_text("Xq\n")
+    for hotwords in ("[Xq]", tmp_path / "names.txt"):
+        task, network = opened(sample, f"decode={{hotwords: {hotwords}, hotword_bonus: 9}}")
+        assert task.tokens.decode(decode(task, network, SPEECH[:1])[0].tokens).startswith("Xq")

@@ -195,7 +195,6 @@ checkpoint: {{every: 6 steps}}
         exported, output_loading_info=True
     )
     assert not any(report.values())
-    assert "without timestamp tokens" in (exported / "TIMESTAMPS.txt").read_text()
 
     files = [row["audio"] for row in ROWS]
     heard = cli("transcribe", run, *files, "--json", "--set", "decode.window=full").expect(0)

@@ -141,7 +141,7 @@ class StoredRun:
         return changed
 
     def check_tables(self, files: Mapping[str, bytes]) -> None:
-        """Raise if the `files` of new data hold a token, speaker or language that the model lacks."""
+        """Raise if the `files` of new data hold a token, speaker or language that is new."""
         for name in {TOKENS, SPEAKERS, LANGUAGES} & files.keys() & self.files.keys():
             known = set(read_table(self.files[name]))
             if new := [repr(s) for s in read_table(files[name]) if s not in known]:
