@@ -43,7 +43,7 @@ def base_language(language: str) -> str:
 
 @functools.cache
 def _codes_by_name() -> dict[str, str]:
-    in_english = babel.Locale("en").languages
+    in_english = {str(code): name for code, name in babel.Locale("en").languages.items()}
     common = [code for code in in_english if len(code) == 2 and babel.localedata.exists(code)]
     codes = {(babel.Locale(code).language_name or code).lower(): code for code in common}
     codes |= {name.lower(): code for code, name in in_english.items() if len(name) > 3}

@@ -127,9 +127,10 @@ def test_speech_is_found_above_a_noisy_floor():
 def test_the_loss_of_windows_is_a_mean_over_clips_also_in_parts(opened):
     task, network = opened
     examples = [example_of(task, number, 900) for number in range(7)]
-    rows = joined(examples, task.tokens, np.random.default_rng(0))
+    drawn = (joined(examples, task.tokens, np.random.default_rng(seed)) for seed in range(20))
+    untimed = task.tokens.no_timestamps
+    rows = next(rows for rows in drawn if len({w["mode"] == untimed for _, w in rows}) == 2)
     batch = collate([window for _, window in rows]) | {"utterances": [first for first, _ in rows]}
-    assert len(set(batch["mode"] == task.tokens.no_timestamps)) == 2
 
     def loss(part):
         return float(task.loss(network, {name: upload(v) for name, v in part.items()})["loss"])

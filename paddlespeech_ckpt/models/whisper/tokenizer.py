@@ -82,11 +82,11 @@ class WhisperTokenizer(Tokenizer):
         matches = map(_LANGUAGE_TOKEN.fullmatch, special if is_multilingual else ())
         self.languages = {match[1]: special[match[0]] for match in matches if match}
         self.has_timestamps = size >= self.no_timestamps + 1 + _TIMESTAMPS
-        forced = dict(self.generation.get("forced_decoder_ids") or ())
+        forced: dict[int, Any] = dict(self.generation.get("forced_decoder_ids") or ())
         is_translating = forced.get(2) == tasks["translate"]
         self.task = self.generation.get("task") or ("translate" if is_translating else "transcribe")
         self._task = tasks[self.task]
-        own = self.language_token(self.generation.get("language") or names.get(forced.get(1)))
+        own = self.language_token(self.generation.get("language") or names.get(forced.get(1, -1)))
         # Those of the training data, else that of the pretrained model. Empty if unknown.
         self.tuned_languages = [own] if own else []
         if LANGUAGES in files:
