@@ -36,6 +36,8 @@ def cure_for_activations(recipe: Recipe) -> str:
     """What helps most if the model and its state fit, but one utterance does not."""
     train = recipe.train
     shorter = "Leave out such utterances with a lower data.max_seconds"
+    if getattr(recipe.data, "joined_share", 0):
+        shorter = "Give up the windows of 30 s with data.joined_share: 0"
     if not train.recompute:
         return f"Set train.recompute to true. {shorter} if that is not enough."
     if train.precision == "fp32" and device.current().is_accelerator:

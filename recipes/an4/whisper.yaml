@@ -3,8 +3,7 @@ extends: asr/whisper
 data:
   corpus: an4
   normalise: [lower, punctuation]
-  batch_seconds: 24
+  batch_seconds: 32
 model: {language: en}
 optimizer: {lr: 1e-4}
 train: {stop: 3 epochs, score_untuned: [dev]}
-decode: {segment_seconds: 10}
