@@ -7,6 +7,8 @@ import pytest
 
 from paddlespeech_ckpt.devices.device import current
 from paddlespeech_ckpt.errors import InputError
+from paddlespeech_ckpt.inference.bundle import open_model
+from paddlespeech_ckpt.models.whisper import guards
 from paddlespeech_ckpt.models.whisper.architecture import Architecture
 from paddlespeech_ckpt.models.whisper.network import Whisper
 from paddlespeech_ckpt.tasks import evaluation
@@ -132,6 +134,17 @@ def test_a_command_gives_the_same_on_a_small_device(whisper, command):
     refusal = run(FOR_NO_WINDOW).refusal()
     assert "dev_00" in refusal
     assert "Lower decode.beam_size" in refusal
+
+
+def test_the_room_for_the_longest_texts_is_what_their_cache_takes(whisper):
+    keys = ["decode.method=beam", "decode.beam_size=3", "decode.batch_size=2"]
+    task, network = open_model(whisper.parent / "whisper_sample", "cpu", overrides=keys)
+    batch = {"features": paddle.ones([3, 100, 20]), "clip_frames": paddle.to_tensor([100, 80, 60])}
+    cache = network.decoder.start(paddle.ones([2, 50, 16]), None, queries=3)
+    network.decoder.step(paddle.ones([2 * 3, guards.token_limit(100)], "int64"), cache)
+    held = sum(x.numpy().nbytes for layer in cache.layers for x in layer.text)
+    assert task.bytes_for_longest_texts(batch, is_final=True) == held
+    assert task.bytes_for_longest_texts(batch, is_final=False) == held / 3
 
 
 def assert_cache_is_half():

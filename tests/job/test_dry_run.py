@@ -125,6 +125,7 @@ class HostWith:
 
 @pytest.mark.slow
 def test_a_cpu_finds_the_largest_batch_without_running_out_of_memory(hungry, out):
+    assert "Not even the longest" in dry_run(hungry, out, faults=[HostWith(1)]).refusal()
     small = [HostWith(200)]
     refusal = dry_run(hungry, out, "data.batch_seconds=70", faults=small).refusal()
     seconds = float(re.search(r"About ([\d.]+) fits", refusal)[1])

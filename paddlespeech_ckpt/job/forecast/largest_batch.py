@@ -82,10 +82,12 @@ class BatchTrials:
         with self._updater.reserving_state():  # Of this, only the gradients become resident.
             before = device.current().allocated_memory()
             room = _USABLE_ON_CPU * (memory_for_this_rank() - before - later_bytes)
+            if room <= 0:
+                return LargestBatch(0, Basis.ESTIMATED)
             while True:
                 self._fits(seconds)
                 growth = max(1, peak_resident() - before)
-                largest = max(0, self.most_audio(seconds) * room / growth)
+                largest = self.most_audio(seconds) * room / growth
                 following = min(_GROWTH_ON_CPU * seconds, largest, wanted)
                 if seconds == wanted or following < min(_CLOSE_ENOUGH * seconds, wanted):
                     return LargestBatch(_rounded_down(largest), Basis.ESTIMATED)

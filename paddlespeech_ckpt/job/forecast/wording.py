@@ -1,5 +1,7 @@
 """A forecast as the lines that `train --dry-run` prints."""
 
+import math
+
 from .largest_batch import Basis
 from .measuring import Forecast
 
@@ -61,7 +63,7 @@ def _time(forecast: Forecast) -> str:
     if forecast.last_step is None:
         return step
     minutes = max(0, forecast.last_step - forecast.first_step) * forecast.step_seconds / 60
-    rest = f"{minutes:.1f} minutes" if minutes < 120 else f"{minutes / 60:,.1f} hours"
+    rest = f"{math.ceil(minutes)} minute(s)" if minutes < 120 else f"{minutes / 60:,.1f} hours"
     return f"{step}, so {rest} to go, without validation and saving"
 
 
