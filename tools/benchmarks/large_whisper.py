@@ -161,7 +161,7 @@ def write_recipe(folder: Path, layers: int) -> Path:
         (folder / f"{split}.jsonl").write_text(json.dumps(row))
     recipe = {
         "extends": "asr/whisper_large",
-        "data": {"train": "train.jsonl", "dev": "dev.jsonl", "cache": "cache"},
+        "data": {"train": "train.jsonl", "dev": "dev.jsonl", "cache": "cache", "joined_share": 0},
         "model": {"pretrained": "model", "language": "en"},
         "schedule": {"warmup": "1 step"},
         "checkpoint": {"keep_best": 0},
