@@ -19,6 +19,7 @@ from tests.support.processes import cli
 SPLIT = "does not fit into memory, so scoring and decoding go on in parts"
 # Training takes short windows. The attention of each full one takes tens of megabytes to decode.
 HEAVY_DECODING = ("decode.window=full", "data.batch_seconds=30", "train.score_untuned=[]")
+HEAVY_DECODING += ("data.joined_share=0",)
 FOR_ONE_WINDOW = 100  # megabytes
 FOR_NO_WINDOW = 24
 
@@ -116,16 +117,14 @@ def test_an_utterance_that_cannot_be_scored_is_named_before_the_first_step(whisp
 @pytest.mark.simulated
 @pytest.mark.parametrize("command", ["evaluate", "transcribe"])
 def test_a_command_gives_the_same_on_a_small_device(whisper, command):
+    sources = [whisper.parent / "dev.jsonl"]
+    if command == "transcribe":
+        sources = [row["audio"] for row in runs.sample_rows("dev", 4)]
+    arguments = (command, whisper.parent / "whisper_sample", *sources, "--json")
+    keys = ("--set=decode.method=beam", "--set=decode.beam_size=2")
+
     def run(megabytes):
-        model, source = whisper.parent / "whisper_sample", whisper.parent / "dev.jsonl"
-        output = "--json" if command == "evaluate" else "--format=srt"
-        audio = json.loads(source.read_text().splitlines()[0])["audio"]
-        keys = ("--set=decode.method=beam", "--set=decode.beam_size=2")
-        if command == "transcribe":
-            source, keys = audio, (*keys, "--set=decode.segment_seconds=1")
-        return cli(
-            command, model, source, output, *keys, env=device.environment(megabytes=megabytes)
-        )
+        return cli(*arguments, *keys, env=device.environment(megabytes=megabytes))
 
     large, small = run(8192).expect(0), run(FOR_ONE_WINDOW).expect(0)
     assert SPLIT in small.stderr
