@@ -18,6 +18,9 @@ class BuildWithRecipes(build_py):
 
 setup(
     packages=find_packages(include=["paddlespeech_ckpt*"]),
-    package_data={"paddlespeech_ckpt": ["py.typed"]},
+    package_data={
+        "paddlespeech_ckpt": ["py.typed"],
+        "paddlespeech_ckpt.audio.silero": ["*.safetensors", "LICENSE"],
+    },
     cmdclass={"build_py": BuildWithRecipes},
 )

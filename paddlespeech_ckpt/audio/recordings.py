@@ -14,8 +14,9 @@ import numpy as np
 
 from ..errors import InputError
 from .decoder import HIGHEST_RATE, LOWEST_RATE, Decoder, check_format
-from .io import check_channel, open_audio
+from .io import check_channel, open_audio, segment_of
 
+_BLOCK_SECONDS = 2
 _LONGEST_PATH = 4096
 _LOUDEST = 100  # Floats may overshoot 1. Far larger ones are integers that were not scaled.
 
@@ -45,8 +46,17 @@ def name_of(recording: Recording) -> str:
     return "the bytes" if isinstance(recording, bytes | bytearray | memoryview) else "the array"
 
 
+@dataclass(frozen=True)
+class Audio:
+    """A recording's mono samples, which are read as `blocks` asks for them."""
+
+    rate: int
+    start: float  # in seconds from the start of the file
+    blocks: Iterator[np.ndarray]
+
+
 @contextmanager
-def open_recording(recording: Recording, rate: int, channel: int | None) -> Iterator[Decoder]:
+def read_recording(recording: Recording, rate: int, channel: int | None) -> Iterator[Audio]:
     """Open a recording for reading.
 
     Args:
@@ -57,6 +67,29 @@ def open_recording(recording: Recording, rate: int, channel: int | None) -> Iter
     Raises:
         InputError: if it is not audio, or lacks the channel.
     """
+    with _open(recording, rate, channel) as file:
+        if isinstance(recording, Excerpt):
+            frames = segment_of(file, recording.start, recording.seconds)
+        else:
+            frames = segment_of(file, None, None)
+        yield Audio(file.rate, frames.start / file.rate, _blocks(file, frames, name_of(recording)))
+
+
+def _blocks(file: Decoder, frames: range, name: str) -> Iterator[np.ndarray]:
+    if frames and frames.start:
+        file.start_at(frames.start)
+    size = _BLOCK_SECONDS * file.rate
+    for first in frames[::size]:
+        block = file.read(min(size, frames.stop - first))
+        if not len(block):
+            return
+        if not np.isfinite(block).all():
+            raise InputError(f"{name}: it holds samples that are NaN or infinite.")
+        yield block
+
+
+@contextmanager
+def _open(recording: Recording, rate: int, channel: int | None) -> Iterator[Decoder]:
     if isinstance(recording, Excerpt):
         opened = open_audio(recording.path, recording.channel if channel is None else channel)
     elif isinstance(recording, str | os.PathLike):

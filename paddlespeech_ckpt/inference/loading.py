@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..audio.recordings import Recording, name_of
-from ..audio.segments import segments
+from ..audio.io import resample
+from ..audio.recordings import Recording, name_of, read_recording
 from ..errors import InputError
 from ..recipe.trust import trusting_code
 from ..tasks.base import Task
@@ -16,8 +16,6 @@ from .bundle import open_model, read_bundle, task_of
 from .onnx_folder import is_onnx_export, open_export
 from .pretrained_models import names_a_pretrained_model, untuned_task
 from .usable import for_inference, for_onnx
-
-_NEVER_CUT = 1e9  # seconds
 
 
 def load_model(
@@ -51,10 +49,12 @@ def load_frontend(
         task = _task_without_model(Path(path))
 
     def frontend(audio: Recording, sample_rate: int | None = None) -> np.ndarray:
-        whole = list(segments(audio, task.data.sample_rate, _NEVER_CUT, array_rate=sample_rate))
-        if not whole:
+        rate = task.data.sample_rate
+        with read_recording(audio, rate if sample_rate is None else sample_rate, None) as opened:
+            blocks = list(opened.blocks)
+        if not blocks:
             raise InputError(f"{name_of(audio)}: it has no samples. Give a recording.")
-        _, samples = whole[0]
+        samples = resample(np.concatenate(blocks), opened.rate, rate)
         return task.normalise(task.assets.frontend.extract(samples))
 
     return frontend

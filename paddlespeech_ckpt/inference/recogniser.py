@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ..audio.activity import may_hold_speech
+from ..audio.activity import pauses
 from ..audio.recordings import Recording, name_of
 from ..audio.segments import segments
 from ..data.batching.plan import ordered_batches
 from ..data.frontends.base import Frontend
 from ..data.probe import is_silent
 from ..decoding.settings import SegmentKeys
+from ..decoding.word_times import fit_to_speech
 from ..errors import InputError
 from ..schema import Recipe
 from ..tasks.batch_splitter import BatchSplitter
@@ -38,6 +39,7 @@ class _Segment:
     start: float
     seconds: float
     features: np.ndarray
+    pauses: list[tuple[float, float]]
 
 
 class Recogniser:
@@ -108,6 +110,7 @@ class Recogniser:
         known = [choice.of_row(language) if choice else None for language in named]
         for group in self._groups_of_segments(recordings, channel, sample_rate):
             for segment, part in zip(group, self._decode(group, known, with_words), strict=True):
+                part = fit_to_speech(part, segment.pauses)
                 whole = transcripts[segment.recording]
                 transcripts[segment.recording] = whole.followed_by(part, segment.start)
         return transcripts
@@ -178,17 +181,18 @@ class Recogniser:
     ) -> Iterator[list[_Segment]]:
         rate = self.sample_rate
         longest = self._settings.segment_seconds
+        only_speech = self._settings.silence_guard
         group = []
         held_seconds = 0.0
         for number, recording in enumerate(recordings):
-            for start, samples in segments(recording, rate, longest, channel, array_rate):
-                if is_silent(samples):
+            name = name_of(recording)
+            for cut in segments(recording, rate, longest, channel, array_rate, only_speech):
+                if is_silent(cut.samples):
                     continue
-                if self._settings.silence_guard and not may_hold_speech(samples, rate):
-                    continue
-                features = self.frontend.extract(samples)
-                seconds = len(samples) / rate
-                group.append(_Segment(number, name_of(recording), start, seconds, features))
+                features = self.frontend.extract(cut.samples)
+                seconds = len(cut.samples) / rate
+                silences = pauses(cut.probabilities)
+                group.append(_Segment(number, name, cut.start, seconds, features, silences))
                 held_seconds += seconds
                 if held_seconds >= _SORTED_BATCHES * self._batch_seconds:
                     yield group

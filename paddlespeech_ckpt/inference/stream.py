@@ -9,16 +9,17 @@ import soxr
 from ..assets import Assets
 from ..audio import activity
 from ..audio.recordings import as_samples, check_sample_rate
-from ..audio.segments import find_pause
+from ..audio.segments import best_cut
 from ..decoding import ctc_search
 from ..decoding.ctc_decoder import Search
 from ..decoding.settings import SegmentKeys
-from ..decoding.word_times import timed_transcript
+from ..decoding.word_times import fit_to_speech, timed_transcript
 from ..errors import InputError
 from ..models.ctc.chunks import ChunkEncoder, Chunking
 from ..text.transcript import Transcript
 
 _LEADING_SECONDS = 1.0
+_LISTENED_SECONDS = 1.0  # While a stream waits for speech, it keeps so much for the detector.
 
 
 @dataclass(frozen=True)
@@ -97,11 +98,7 @@ class Stream:
         if self._resampler:
             finals += self._add(self._resampler.resample_chunk(np.zeros(0, np.float32), last=True))
             self._resampler.clear()
-        if self._is_waiting and self._start:  # What is left of a long noise is not a short vowel.
-            self._is_waiting = activity.is_steady(self._samples, self._rate)
-        elif self._is_waiting:
-            self._is_waiting = not activity.may_hold_speech(self._samples, self._rate)
-        if not self._is_waiting:
+        if not self._is_waiting or activity.has_speech(self._speech_before(len(self._samples))):
             while self._encode_chunk():
                 pass
         return finals + self._end_utterance(len(self._samples))
@@ -133,16 +130,19 @@ class Stream:
         self._is_waiting = self._model.settings.silence_guard
 
     def _listen_for_speech(self) -> None:
-        """Pass over one chunk of steady sound, or else start to encode from what has been kept."""
-        heard = self._samples[: self._position + self._window_samples]
-        if not activity.is_steady(heard, self._rate):
+        """Pass over one chunk without speech, or else start to encode from what has been kept."""
+        heard = self._position + self._window_samples
+        if activity.has_speech(self._speech_before(heard)):
             self._is_waiting = False
             self._position = 0
-        elif len(heard) < activity.LONGEST_VOWEL_SECONDS * self._rate:
+        elif heard < _LISTENED_SECONDS * self._rate:
             self._position += self._chunk_samples
         else:
             self._samples = self._samples[self._chunk_samples :]
             self._start += self._chunk_samples
+
+    def _speech_before(self, position: int) -> np.ndarray:
+        return activity.speech_probabilities(self._samples[:position], self._rate)
 
     def _encode_chunk(self) -> bool:
         """Encode the next chunk, which may be short. Returns False if there is too little audio."""
@@ -167,14 +167,18 @@ class Stream:
             # A token comes after its sound, so the next word may have begun in this pause.
             return self._position - round(wait / 2)
         if self._position >= self._model.settings.segment_seconds * self._rate:
-            return find_pause(self._samples[: self._position], self._rate)
+            probabilities = self._speech_before(self._position)
+            return activity.samples_in(best_cut(probabilities, len(probabilities) - 1), self._rate)
         return None
 
     def _end_utterance(self, position: int) -> list[Transcript]:
         scores = self._scores[: position // self._frame_samples]
         start = self._start / self._rate
+        probabilities = self._speech_before(position)
         self._begin_utterance(position)
-        if not len(scores):
+        # Only now is there enough of a sound to tell the onset of music from that of a word.
+        is_refused = self._model.settings.silence_guard and not activity.has_speech(probabilities)
+        if is_refused or not len(scores):
             return []
         tokens = self._model.search(scores)[0].tokens
         seconds = self._frame_samples / self._rate
@@ -182,4 +186,5 @@ class Stream:
         if not heard.text:
             return []
         self._finals.append(heard.text)
+        heard = fit_to_speech(heard, activity.pauses(probabilities))
         return [Transcript().followed_by(heard, start)]

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 
-from . import scoring
 from .transcript import Word
+from .word_breaks import needs_space
 
 FORMATS = ("srt", "vtt")
 
@@ -21,7 +21,7 @@ _SHORTEST_SECONDS = 1.0
 _COLUMNS_PER_SECOND = 17
 
 _PAUSE_SECONDS = 0.8  # A longer pause always ends a cue.
-_LINGER_SECONDS = 0.3  # A recogniser may time the end of a word before it is over.
+_LINGER_SECONDS = 0.15  # A recogniser may time the end of a word before it is over.
 _SENTENCE_ENDS = tuple(".!?\u3002\uff01\uff1f")
 _CLAUSE_ENDS = (*_SENTENCE_ENDS, *",;:\u3001\uff0c\uff1b\uff1a")
 
@@ -116,9 +116,7 @@ def _lines(words: Sequence[Word]) -> list[str]:
 
 
 def _joined(words: Sequence[Word]) -> str:
-    """Put a space only where the words would otherwise run together, so none in Chinese."""
     text = words[0].word
     for word in words[1:]:
-        needs_space = len(scoring.words(text[-1] + word.word[0])) == 1
-        text += " " * needs_space + word.word
+        text += " " * needs_space(text, word.word) + word.word
     return text

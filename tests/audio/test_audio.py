@@ -13,7 +13,6 @@ from paddlespeech_ckpt.audio.fbank import Fbank
 from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.audio.mel import Mel
 from paddlespeech_ckpt.audio.pitch import log_pitch
-from paddlespeech_ckpt.audio.segments import segments
 from paddlespeech_ckpt.audio.statistics import Statistics
 from tests.support.runs import SAMPLE
 
@@ -155,12 +154,3 @@ def test_distortion_ignores_pace_and_loudness():
     mel, tilt = MEL(SPEECH), 0.2 * np.cos(np.pi * (np.arange(80) + 0.5) / 80)
     assert mel_cepstral_distortion(mel, mel.repeat(2, axis=0) + 1) < 0.01
     assert mel_cepstral_distortion(mel[:1], mel[:1] + tilt) == pytest.approx(0.1 * 6.1419, rel=1e-3)
-
-
-def test_a_long_recording_is_cut_in_its_pauses(tmp_path):
-    recording = np.tile(np.concatenate([tone(300, seconds=1.1), np.zeros(4800)]), 10)
-    soundfile.write(tmp_path / "long.wav", recording, 16000, "FLOAT")
-    starts, pieces = zip(*segments(tmp_path / "long.wav", 16000, 3), strict=True)
-    np.testing.assert_allclose(np.concatenate(pieces), recording, atol=1e-7)
-    assert max(map(len, pieces)) <= 48000
-    assert all(start % 1.4 > 1.1 for start in starts[1:])

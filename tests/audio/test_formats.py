@@ -116,7 +116,7 @@ def test_the_length_and_the_samples_are_ffmpegs(folder, name, tmp_path):
     delay = np.argmax(np.correlate(expected[7000:25000], samples[8000:24000])) - 1000
     assert abs(delay) <= 0.05 * RATE
     assert similarity(samples[8000:24000], expected[8000 + delay : 24000 + delay]) > 0.95
-    streamed = sum(len(part) for _, part in segments(folder / name, RATE, 2))
+    streamed = sum(len(part.samples) for part in segments(folder / name, RATE, 2))
     assert streamed == pytest.approx(len(samples), abs=10)
     assert (folder / name).suffix in SUFFIXES
 
@@ -263,7 +263,7 @@ def test_each_side_of_a_call_is_heard_alone(tmp_path, length):
             (u,) = screened(tmp_path, path, start=start, duration=1, channel=channel).utterances
             np.testing.assert_allclose(probe.read_screened(u, RATE), expected[part], atol=1e-4)
             keys.add(samples_key(u, u.digest))
-        ((_, heard),) = segments(path, RATE, 30, channel)
+        (heard,) = (part.samples for part in segments(path, RATE, 30, channel))
         np.testing.assert_allclose(heard, expected, atol=1e-4)
     assert len(keys) == 6
     assert screened(tmp_path, path, channel=2).dropped[0].reason.startswith("no such channel")

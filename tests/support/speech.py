@@ -20,6 +20,15 @@ def hiss(seconds, level=1e-3):
     return np.random.default_rng(0).normal(0, level, round(seconds * RATE)).astype(np.float32)
 
 
+def tune(seconds):
+    """Major chords that fade, a new one every 0.4 s."""
+    time = np.arange(round(seconds * RATE)) / RATE
+    notes = np.random.default_rng(0).choice([220, 262, 294, 330, 440], int(seconds / 0.4) + 1)
+    phases = 2 * np.pi * notes[(time / 0.4).astype(int)] * time
+    chords = sum(np.sin(ratio * phases) for ratio in (1, 1.25, 1.5, 2, 3))
+    return (0.08 * chords * np.exp(-4 * (time % 0.4))).astype(np.float32)
+
+
 def with_pauses(clips, seconds=2.0):
     """The clips in a row, each followed by a pause, with faint noise throughout."""
     samples = np.concatenate([np.pad(clip, (0, round(seconds * RATE))) for clip in clips])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...audio.io import SUFFIXES, is_pipe, open_audio
-from ...audio.recordings import Excerpt, Recording, open_recording
+from ...audio.recordings import Excerpt, Recording, read_recording
 from ...data.settings import DataSettings
 from ...data.shards.reading import DAMAGED, fetch
 from ...data.source_keys import as_source
@@ -82,7 +82,7 @@ def _read_listing(name: str, data: DataSettings, channel: int | None) -> list[It
             continue
         excerpt = Excerpt(utterance.audio, utterance.start, utterance.duration, utterance.channel)
         try:
-            with open_recording(excerpt, data.sample_rate, channel):
+            with read_recording(excerpt, data.sample_rate, channel):
                 pass
         except InputError as error:
             _warn_of_skipping(str(error))

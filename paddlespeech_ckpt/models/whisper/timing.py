@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ...text.scoring import WORD
 from ...text.transcript import Word
+from ...text.word_breaks import word_spans
 from .architecture import FRAMES_PER_SECOND
 from .tokenizer import WhisperTokenizer
 
@@ -54,9 +54,11 @@ def timed_words(
     begun = [len(prefix) for prefix in prefixes]
     completed = [len(prefix.removesuffix("\ufffd")) for prefix in prefixes]
     words = []
-    for match in WORD.finditer(tokenizer.spell(tokens)):
-        first = min(bisect.bisect_right(begun, match.start()), len(tokens) - 1)
-        last = min(bisect.bisect_left(completed, match.end()), len(tokens) - 1)
+    text = tokenizer.spell(tokens)
+    for start, end in word_spans(text):
+        first = min(bisect.bisect_right(begun, start), len(tokens) - 1)
+        last = min(bisect.bisect_left(completed, end), len(tokens) - 1)
         times = float(boundaries[first]), float(boundaries[last + 1])
-        words.append(Word(match[0], *times, min(probabilities[first : last + 1], default=1.0)))
+        confidence = min(probabilities[first : last + 1], default=1.0)
+        words.append(Word(text[start:end], *times, confidence))
     return words
