@@ -20,7 +20,7 @@ from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.data.corpora.an4 import read_an4
 from paddlespeech_ckpt.errors import RunError
 
-from .parts import command_line
+from .parts import command_line, noting_tokens
 
 _RATE = 16000
 _RECIPE = """\
@@ -35,29 +35,27 @@ checkpoint: {{every: 1 step, keep_best: 2}}
 """
 
 
-def measure(name: str, *arguments: object, kill_at: Path | None = None) -> tuple[str, str]:
-    """Run a command, print its row, and return its output and its log.
-
-    With `kill_at`, it is killed as soon as that path exists.
-    """
-    line = [sys.executable, "-m", "paddlespeech_ckpt", *map(str, arguments)]
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        process = subprocess.Popen(line, stdout=output, stderr=errors)
+def measure(
+    name: str, *arguments: object, kill_at: Path | None = None, module: str = "paddlespeech_ckpt"
+) -> str:
+    """Run a command, print its row, and return its log. It is killed once `kill_at` exists."""
+    line = [sys.executable, "-m", module, *map(str, arguments)]
+    with tempfile.TemporaryFile("w+") as errors:
+        process = subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=errors)
         while not os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
             if kill_at and kill_at.exists():
                 os.kill(process.pid, signal.SIGKILL)
             time.sleep(0.1)
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0)
         errors.seek(0)
         if process.returncode != (-signal.SIGKILL if kill_at else 0):
             raise RunError(f"{name} has ended with {process.returncode}:\n{errors.read()}")
         print(f"| {name} | {usage.ru_maxrss * 1024 / 1e9:.2f} |", flush=True)
-        return output.read(), errors.read()
+        return errors.read()
 
 
-def texts_of_transformers(model: str, files: list[str]) -> list[str]:
+def tokens_of_transformers(model: str, files: list[str]) -> list[list[int]]:
     import torch
     import transformers
 
@@ -66,12 +64,13 @@ def texts_of_transformers(model: str, files: list[str]) -> list[str]:
     network = transformers.WhisperForConditionalGeneration.from_pretrained(
         model, dtype=torch.float32
     )
-    texts = []
+    end = processor.tokenizer.eos_token_id  # The special tokens begin with it.
+    found = []
     for file in files:
         inputs = processor(read_audio(file, _RATE), sampling_rate=_RATE, return_tensors="pt")
         tokens = network.generate(**inputs, language="en")
-        texts.append(processor.decode(tokens[0], skip_special_tokens=True).strip())
-    return texts
+        found.append([token for token in tokens[0].tolist() if token < end])
+    return found
 
 
 def write_recipe(scratch: Path, corpus: Path, model: str) -> Path:
@@ -90,7 +89,7 @@ def measure_lora(scratch: Path, recipe: Path) -> None:
     measure(
         "`train` with LoRA, until it is killed", *train, kill_at=run / "checkpoints/step_00000002"
     )
-    _, log = measure("The same command: resume, average, write the bundle, score", *train)
+    log = measure("The same command: resume, average, write the bundle, score", *train)
     if "Resuming from step 2" not in log:
         raise RunError(f"the run has not resumed:\n{log}")
     export = ("export", run, "--format", "transformers", "--out", scratch / "export")
@@ -107,15 +106,17 @@ def main() -> None:
     files = test[:: len(test) // options.files][: options.files]
 
     print("| Command | Peak memory, GB |\n|---|---|")
-    settings = ("--device", "cpu", "--set", "decode.language=en", "--json")
-    output, _ = measure("`transcribe`", "transcribe", options.model, *files, *settings)
+    settings = ("--device", "cpu", "--set", "decode.language=en")
+    transcribe = ("transcribe", options.model, *files, *settings)
+    log = measure("`transcribe`", *transcribe, module=noting_tokens.__name__)
+    noted = [line.partition(noting_tokens.MARK)[2] for line in log.splitlines()]
+    ours = sorted(json.loads(tokens) for tokens in noted if tokens)  # It sorts the files by length.
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         measure_lora(scratch, write_recipe(scratch, options.corpus, options.model))
 
-    ours = [json.loads(line)["text"] for line in output.splitlines()]
     # Last, since a command would inherit the peak of this process.
-    theirs = texts_of_transformers(options.model, files)
+    theirs = sorted(tokens_of_transformers(options.model, files))
     if ours != theirs:
-        raise RunError(f"the texts are {ours} here, and {theirs} in transformers.")
-    print(f"\nThe texts are those of transformers: {ours}")
+        raise RunError(f"the tokens are {ours} here, and {theirs} in transformers.")
+    print(f"\nAll {sum(map(len, ours))} tokens are those of transformers.")
