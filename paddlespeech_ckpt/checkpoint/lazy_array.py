@@ -34,6 +34,12 @@ class LazyArray(NDArrayOperatorsMixin):
         """The numbers are converted only when they reach their place, which saves a copy."""
         return self if self.dtype == dtype else LazyArray(self.shape, dtype, self._make)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(target, LazyArray) for target in options.get("out", ())):
+            return NotImplemented
+        made = [np.asarray(each) if isinstance(each, LazyArray) else each for each in inputs]
+        return getattr(ufunc, method)(*made, **options)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(name)

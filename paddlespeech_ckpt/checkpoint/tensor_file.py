@@ -18,7 +18,7 @@ _LENGTH_BYTES = 8
 _LONGEST_HEADER = 100_000_000  # bytes, as in the library
 _METADATA = "__metadata__"
 # In the library's order. The widest come first, so that each array is aligned.
-_TYPES = {
+_TYPES: dict[str, np.dtype] = {
     "U64": np.dtype("<u8"),
     "I64": np.dtype("<i8"),
     "F64": np.dtype("<f8"),
