@@ -80,6 +80,16 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, value)
 
 
+def release_freed_memory() -> None:
+    """Hand the holes in glibc's heap back to the kernel.
+
+    Paddle asks for aligned blocks, and glibc often cannot reuse a freed one for the next of the
+    same size. So a temporary copy of each weight in turn may leave holes as large as the model.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def import_paddle() -> None:
     """Import Paddle, tuned for this machine. A program that has imported it keeps its settings."""
     if sys.modules.get("paddle"):

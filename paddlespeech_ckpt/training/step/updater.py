@@ -18,6 +18,7 @@ from ...devices.spans import span
 from ...distributed import ranks
 from ...errors import DoesNotFit, InputError
 from ...fault_points import Point, reach
+from ...process.environment import release_freed_memory
 from ..guard import StepGuard
 from ..model_updater import ModelUpdater
 from ..optimizers.settings import OptimizerSettings
@@ -110,6 +111,7 @@ class RecipeUpdater(ModelUpdater):
 
         def reserve() -> None:
             gradients.begin_step(active=())
+            release_freed_memory()  # Paddle has copied each new gradient.
             held.append(paddle.empty([size], "uint8"))
 
         if not _has_memory_for(reserve):
