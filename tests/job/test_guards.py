@@ -51,8 +51,9 @@ def test_a_cpu_says_that_it_computes_in_fp32(recipe, unbroken, out):
 
 
 def test_out_of_memory_comes_before_the_first_step_and_names_the_key(recipe, out):
-    message = train(recipe, out, faults=[At(Point.BACKWARD, Raise(MemoryError()))]).refusal()
-    assert "data.batch_seconds" in message
+    message = train(recipe, out, faults=[Every(Point.BACKWARD, Raise(MemoryError()))]).refusal()
+    assert "out of memory on the utterance 'train_0" in message
+    assert "data.max_seconds" in message
     assert not (out / "metrics.jsonl").exists()
 
 
