@@ -63,10 +63,10 @@ def has_speech(probabilities: np.ndarray) -> bool:
     return bool((probabilities >= SPEECH).any())
 
 
-def pauses(probabilities: np.ndarray) -> list[tuple[float, float]]:
-    """Return the start and the end of each stretch without speech, in seconds."""
+def pauses(probabilities: np.ndarray, threshold: float = SPEECH) -> list[tuple[float, float]]:
+    """Return the start and the end, in seconds, of each stretch that stays below `threshold`."""
     found = []
-    for first, stop in _runs(probabilities < SPEECH):
+    for first, stop in _runs(probabilities < threshold):
         is_at_edge = first == 0 or stop == len(probabilities)
         if is_at_edge or stop - first >= _SHORTEST_PAUSE_FRAMES:
             start = first - _LAG_FRAMES if first > _LAG_FRAMES else first

@@ -24,7 +24,7 @@ class SegmentKeys(Section):
     segment_seconds: float = Field(20, ge=1, le=600)
     """A longer recording is cut at its pauses into pieces of at most this length."""
     silence_guard: bool = True
-    """Give no text for silence and steady noise."""
+    """Give no text where the speech detector finds no speech."""
 
     def decoding_files(self, texts: Sequence[str], form: UnicodeForm) -> dict[str, bytes]:
         """What a bundle holds for decoding, such as a language model of the training `texts`."""

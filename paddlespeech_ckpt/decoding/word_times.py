@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..audio import activity
 from ..text.transcript import Transcript, Word
 from ..text.word_breaks import word_spans
 from ..tokenizers.table import Tokenizer
@@ -13,7 +14,8 @@ from . import ctc_search
 
 Pause = tuple[float, float]  # its start and its end, in seconds
 
-_REACH_SECONDS = 0.3  # how far a word grows, to meet the pause beside it
+_CLEAR_SPEECH = 0.5  # A breath stays below this probability, and so belongs to its pause.
+_REACH_SECONDS = 0.5  # how far a word grows, to meet the pause beside it
 
 
 def timed_transcript(
@@ -38,12 +40,13 @@ def timed_transcript(
     return Transcript(tokenizer.decode(tokens), words)
 
 
-def fit_to_speech(transcript: Transcript, pauses: Sequence[Pause]) -> Transcript:
+def fit_to_speech(transcript: Transcript, speech: np.ndarray) -> Transcript:
     """Return the transcript with words that end where a pause starts, and start where one ends.
 
     Whisper shares all of the time among its words, so that they swallow the pauses. A CTC model's
-    words start late and end early.
+    words start late and end early. `speech` holds the audio's `activity.speech_probabilities`.
     """
+    pauses = activity.pauses(speech, _CLEAR_SPEECH)
     words = [_outside(word, pauses) for word in transcript.words]
     for start, end in pauses:
         ended = bisect.bisect_right(words, start, key=lambda word: word.end)

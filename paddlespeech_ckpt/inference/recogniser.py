@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from ..audio.activity import pauses
 from ..audio.recordings import Recording, name_of
 from ..audio.segments import segments
 from ..data.batching.plan import ordered_batches
@@ -39,7 +38,7 @@ class _Segment:
     start: float
     seconds: float
     features: np.ndarray
-    pauses: list[tuple[float, float]]
+    speech: np.ndarray  # the detector's probabilities
 
 
 class Recogniser:
@@ -110,7 +109,7 @@ class Recogniser:
         known = [choice.of_row(language) if choice else None for language in named]
         for group in self._groups_of_segments(recordings, channel, sample_rate):
             for segment, part in zip(group, self._decode(group, known, with_words), strict=True):
-                part = fit_to_speech(part, segment.pauses)
+                part = fit_to_speech(part, segment.speech)
                 whole = transcripts[segment.recording]
                 transcripts[segment.recording] = whole.followed_by(part, segment.start)
         return transcripts
@@ -191,8 +190,9 @@ class Recogniser:
                     continue
                 features = self.frontend.extract(cut.samples)
                 seconds = len(cut.samples) / rate
-                silences = pauses(cut.probabilities)
-                group.append(_Segment(number, name, cut.start, seconds, features, silences))
+                group.append(
+                    _Segment(number, name, cut.start, seconds, features, cut.probabilities)
+                )
                 held_seconds += seconds
                 if held_seconds >= _SORTED_BATCHES * self._batch_seconds:
                     yield group

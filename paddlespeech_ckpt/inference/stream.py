@@ -174,17 +174,18 @@ class Stream:
     def _end_utterance(self, position: int) -> list[Transcript]:
         scores = self._scores[: position // self._frame_samples]
         start = self._start / self._rate
-        probabilities = self._speech_before(position)
+        samples = self._samples[:position]
         self._begin_utterance(position)
-        # Only now is there enough of a sound to tell the onset of music from that of a word.
-        is_refused = self._model.settings.silence_guard and not activity.has_speech(probabilities)
-        if is_refused or not len(scores):
+        if not len(scores):
             return []
         tokens = self._model.search(scores)[0].tokens
         seconds = self._frame_samples / self._rate
         heard = timed_transcript(self._tokenizer, tokens, scores, seconds)
         if not heard.text:
             return []
+        probabilities = activity.speech_probabilities(samples, self._rate)
+        # Only now is there enough of a sound to tell the onset of music from that of a word.
+        if self._model.settings.silence_guard and not activity.has_speech(probabilities):
+            return []
         self._finals.append(heard.text)
-        heard = fit_to_speech(heard, activity.pauses(probabilities))
-        return [Transcript().followed_by(heard, start)]
+        return [Transcript().followed_by(fit_to_speech(heard, probabilities), start)]

@@ -18,10 +18,9 @@ FORMATS = ("srt", "vtt")
 _LINE_COLUMNS = 42
 _LONGEST_SECONDS = 7.0
 _SHORTEST_SECONDS = 1.0
-_COLUMNS_PER_SECOND = 17
 
 _PAUSE_SECONDS = 0.8  # A longer pause always ends a cue.
-_LINGER_SECONDS = 0.15  # A recogniser may time the end of a word before it is over.
+_LINGER_SECONDS = 0.15  # after the last word, whose end may be timed a little early
 _SENTENCE_ENDS = tuple(".!?\u3002\uff01\uff1f")
 _CLAUSE_ENDS = (*_SENTENCE_ENDS, *",;:\u3001\uff0c\uff1b\uff1a")
 
@@ -53,8 +52,7 @@ class Subtitles:
     def _cue(self, words: Sequence[Word], next_start: float) -> str:
         text = "\n".join(_lines(words))
         start = max(words[0].start, self._end)
-        needed = max(_SHORTEST_SECONDS, cell_len(text) / _COLUMNS_PER_SECOND)
-        wanted = max(start + needed, words[-1].end + _LINGER_SECONDS)
+        wanted = max(start + _SHORTEST_SECONDS, words[-1].end + _LINGER_SECONDS)
         self._end = max(start + 0.001, min(wanted, next_start, start + _LONGEST_SECONDS))
         self._count += 1
         times = f"{self._time(start)} --> {self._time(self._end)}"
@@ -107,12 +105,18 @@ def _fitting_groups(words: Sequence[Word]) -> list[Sequence[Word]]:
 
 
 def _lines(words: Sequence[Word]) -> list[str]:
-    """Return one line if that is enough, and else two of about the same width."""
+    """Return one line if that is enough, and else two: parted at a clause, or in the middle."""
     if len(words) == 1 or cell_len(_joined(words)) <= _LINE_COLUMNS:
         return [_joined(words)]
     cuts = [at for at in range(1, len(words)) if words[at].word not in _CLAUSE_ENDS] or [1]
     pairs = ([_joined(words[:at]), _joined(words[at:])] for at in cuts)
-    return min(pairs, key=lambda lines: max(map(cell_len, lines)))
+
+    def fault(lines: list[str]) -> tuple[bool, int]:
+        narrow, wide = sorted(map(cell_len, lines))
+        is_fair = wide <= min(_LINE_COLUMNS, 3 * narrow)
+        return not (is_fair and lines[0].endswith(_CLAUSE_ENDS)), wide
+
+    return min(pairs, key=fault)
 
 
 def _joined(words: Sequence[Word]) -> str:

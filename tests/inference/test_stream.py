@@ -20,7 +20,7 @@ from paddlespeech_ckpt.audio.io import wav_bytes
 from paddlespeech_ckpt.audio.live import read_live
 from paddlespeech_ckpt.inference.loading import open_for_inference
 from tests.support.processes import ROOT, Process, cli, command, wait_until
-from tests.support.speech import BUNDLE, CLIPS, EXPORTS, RATE, TEXTS, hiss, pcm, with_pauses
+from tests.support.speech import BUNDLE, CLIPS, EXPORTS, RATE, TEXTS, hiss, pcm, tune, with_pauses
 
 TALK = with_pauses(CLIPS[:3])
 
@@ -84,7 +84,7 @@ def test_memory_is_constant_in_speech_without_a_pause_and_in_noise(model):
 
 
 def test_noise_and_scraps_give_no_text(model):
-    for samples in (hiss(5, 0.05), np.zeros(RATE), hiss(0.01, 0.1), np.zeros(0)):
+    for samples in (hiss(5, 0.05), tune(4), np.zeros(RATE), hiss(0.01, 0.1), np.zeros(0)):
         assert finals_of(model.stream(), [samples]) == []
 
 

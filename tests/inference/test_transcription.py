@@ -115,6 +115,17 @@ def test_noise_gets_no_text_from_a_model_that_would_invent_one(name, tmp_path):
     assert unguarded.transcribe(hiss(1.5))
 
 
+def test_words_lie_in_their_speech_across_long_pauses(model):
+    parts = [hiss(5), CLIPS[0], tune(12) / 4, CLIPS[1], hiss(2), CLIPS[2]]
+    edges = np.cumsum([len(part) / RATE for part in parts]).reshape(-1, 2)
+    words = model.transcribe_all([np.concatenate(parts)])[0].words
+    for start, end in edges:
+        inside = [word for word in words if start - 0.1 <= word.start < word.end <= end + 0.1]
+        assert [inside[0].start, inside[-1].end] == pytest.approx([start, end], abs=0.3)
+        words = words[len(inside) :]
+    assert not words
+
+
 def with_stdin(path, *arguments):
     import sys
 

@@ -153,6 +153,13 @@ def test_a_word_takes_the_time_of_all_its_bytes(sample):
     assert [(w.word, w.start, w.end) for w in words] == [("né", 1, 4), ("你", 5, 8), ("好", 8, 11)]
 
 
+def test_punctuation_adds_no_time_to_its_word(sample):
+    tokenizer = opened(sample)[0].tokens
+    tokens = tokenizer.encode("a., -")
+    words = timing.timed_words(tokenizer, tokens, range(len(tokens) + 1), np.ones(len(tokens)))
+    assert [(word.word, word.end - word.start) for word in words] == [("a.,", 1), ("-", 1)]
+
+
 def test_a_long_recording_gets_words_in_order_and_a_language(sample, tmp_path):
     soundfile.write(tmp_path / "long.wav", samples := np.concatenate(SPEECH), 16000)
     task, network = opened(sample, "decode={segment_seconds: 3, language: de}")

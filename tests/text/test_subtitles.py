@@ -7,9 +7,11 @@ import av
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from rich.cells import cell_len
 
 from paddlespeech_ckpt.text.subtitles import Subtitles
 from paddlespeech_ckpt.text.transcript import Word
+from paddlespeech_ckpt.text.word_breaks import word_spans
 
 
 def spoken(words, pauses=(0.05,)):
@@ -64,7 +66,27 @@ def test_a_cue_ends_at_a_pause_or_a_sentence_and_stays_long_enough_to_be_read():
 
 def test_chinese_has_no_spaces_and_half_as_many_characters_in_a_line():
     ((*_, lines),) = read_back(spoken([*"你好" * 6, "，", *"世界" * 5], [0]))
-    assert lines == ["你好" * 5 + "你", "好，" + "世界" * 5]
+    assert lines == ["你好" * 6 + "，", "世界" * 5]
+
+
+def test_japanese_breaks_between_phrases_and_after_a_sentence():
+    sentences = [
+        "皆さんこんにちは、今日は本当にありがとうございます。",
+        "これからコンピューターとインターネットについてお話しします。",
+    ]
+    text = "".join(sentences)
+    words = [text[start:end] for start, end in word_spans(text)]
+    assert {"本当に", "お話しします。"} < set(words)
+    cues = [lines for *_, lines in read_back(spoken(words))]
+    assert ["".join(lines) for lines in cues] == sentences
+    assert cues[0][0] == "皆さんこんにちは、"
+    assert max(cell_len(line) for lines in cues for line in lines) <= 42
+
+
+def test_a_cue_of_fast_speech_leaves_with_it():
+    words = spoken(["unreasonably"] * 5, [0])
+    ((_, end, _),) = read_back(words)
+    assert end <= 1000 * words[-1].end + 300
 
 
 @pytest.mark.parametrize("kind", ["srt", "vtt"])

@@ -87,7 +87,7 @@ class WhisperDecodeSettings(HotwordKeys, LanguageKey):
     loop_guard: bool = True
     """Decode a window again, with sampling, if its text repeats itself or does not end."""
     silence_guard: bool = True
-    """Give no text for steady noise, or where the model finds no speech and is unsure."""
+    """Give no text where the detector finds no speech, or the model finds none and is unsure."""
 
 
 def whisper_length_rule(

@@ -1,10 +1,10 @@
 """The times of words, from where the decoder's attention lies in the audio."""
 
 import bisect
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from ...text.transcript import Word
 from ...text.word_breaks import word_spans
@@ -12,20 +12,15 @@ from .architecture import FRAMES_PER_SECOND
 from .tokenizer import WhisperTokenizer
 
 _SECONDS_PER_POSITION = 2 / FRAMES_PER_SECOND
-_SMOOTHED_POSITIONS = 3
 
 
 def token_starts(scores: np.ndarray) -> np.ndarray:
     """The second at which each row begins, from attention scores [heads, rows, positions]."""
     weights = np.exp(scores - scores.max(axis=2, keepdims=True))
     weights /= weights.sum(axis=2, keepdims=True)
-    # Some positions draw attention from every token. Standardising each one removes that.
-    weights = (weights - weights.mean(axis=1, keepdims=True)) / (
-        weights.std(axis=1, keepdims=True) + 1e-12
-    )
-    reach = _SMOOTHED_POSITIONS // 2
-    padded = np.pad(weights.mean(axis=0), ((0, 0), (reach, reach)), "edge")
-    gains = sliding_window_view(padded, _SMOOTHED_POSITIONS, axis=1).mean(axis=2)
+    attention = weights.mean(axis=0)
+    # Some positions draw attention from every token. Normalising each one removes that.
+    gains = attention / (np.linalg.norm(attention, axis=0) + 1e-12)
     return _best_starts(gains) * _SECONDS_PER_POSITION
 
 
@@ -58,7 +53,15 @@ def timed_words(
     for start, end in word_spans(text):
         first = min(bisect.bisect_right(begun, start), len(tokens) - 1)
         last = min(bisect.bisect_left(completed, end), len(tokens) - 1)
-        times = float(boundaries[first]), float(boundaries[last + 1])
+        # Punctuation is not spoken. It takes the pause, and often the start of the next word.
+        spoken_end = start + len(_without_final_punctuation(text[start:end]))
+        last_spoken = min(bisect.bisect_left(completed, spoken_end), last)
+        times = float(boundaries[first]), float(boundaries[last_spoken + 1])
         confidence = min(probabilities[first : last + 1], default=1.0)
         words.append(Word(text[start:end], *times, confidence))
     return words
+
+
+def _without_final_punctuation(word: str) -> str:
+    marks = "".join(letter for letter in word if unicodedata.category(letter).startswith("P"))
+    return word.rstrip(marks) or word
