@@ -116,7 +116,7 @@ def test_noise_gets_no_text_from_a_model_that_would_invent_one(name, tmp_path):
 
 
 def test_words_lie_in_their_speech_across_long_pauses(model):
-    parts = [hiss(5), CLIPS[0], tune(12) / 4, CLIPS[1], hiss(2), CLIPS[2]]
+    parts = [hiss(5), CLIPS[0], hiss(12), CLIPS[1], hiss(2), CLIPS[2]]
     edges = np.cumsum([len(part) / RATE for part in parts]).reshape(-1, 2)
     words = model.transcribe_all([np.concatenate(parts)])[0].words
     for start, end in edges:
