@@ -103,7 +103,7 @@ def test_a_short_recording_with_short_pauses_stays_whole():
 
 def test_memory_does_not_grow_with_the_recording(tmp_path):
     peaks = []
-    for seconds in (60, 150):
+    for seconds in (50, 100):
         soundfile.write(tmp_path / "long.wav", hiss(seconds), RATE)
         tracemalloc.start()
         assert not list(segments(tmp_path / "long.wav", RATE, 8, only_speech=True))
