@@ -9,6 +9,10 @@ from ..data.source_screening import screen_audio
 from ..data.splits import FORGET_LISTINGS, read_new_source
 from ..errors import InputError
 from ..inference.bundle import open_model
+from ..inference.judging import open_judge
+from ..inference.loading import open_for_inference
+from ..inference.onnx_folder import is_onnx_export
+from ..inference.onnx_scores import assess_export
 from ..tasks.screening import screen_for_task
 from ..terminal import describe_scores, log, print_table, say
 from ..text.scoring import aligned
@@ -37,13 +41,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     _check_flags(arguments)
     overrides = [*FORGET_LISTINGS, *arguments.overrides]
-    task, model = open_model(arguments.model, arguments.device, overrides=overrides)
-    # These import Paddle, which `open_model` has now tuned for this CPU.
-    from ..inference.judging import open_judge
-    from ..tasks.evaluation import ScoredExamples, assess
-    from .analysis.ranking import rank_models, stored_models
+    is_export = is_onnx_export(arguments.model)
+    opener = open_for_inference if is_export else open_model
+    task, model = opener(arguments.model, arguments.device, overrides=overrides)
+    folders = []
+    if arguments.checkpoints:
+        from .analysis.ranking import stored_models
 
-    folders = stored_models(arguments.model) if arguments.checkpoints else []
+        folders = stored_models(arguments.model)
     listing = read_new_source(arguments.source, task.data)
     split = screen_audio(task.data, str(arguments.source), listing)
     screen_for_task(task, split, is_training=False)
@@ -53,8 +58,16 @@ def run(arguments: argparse.Namespace) -> None:
     judge = None
     if arguments.recogniser:
         judge = open_judge(task, split.utterances, arguments.recogniser, arguments.vocoder)
-    examples = ScoredExamples(task, SplitFeatures(task.assets.frontend, split), judge)
+    features = SplitFeatures(task.assets.frontend, split)
     counts = {"utterances": len(split.utterances), "dropped": len(split.dropped)}
+    if is_export:
+        _print_scores(assess_export(task, model, features, judge), counts, arguments)
+        return
+    # These import Paddle, which `open_model` has tuned for this CPU.
+    from ..tasks.evaluation import ScoredExamples, assess
+    from .analysis.ranking import rank_models
+
+    examples = ScoredExamples(task, features, judge)
     if folders:
         metric, ranked = rank_models(folders, model, examples)
         if arguments.json:
@@ -64,11 +77,16 @@ def run(arguments: argparse.Namespace) -> None:
             say(f"{len(split.utterances)} utterances, best {metric} first")
             _print_ranking(ranked)
         return
-    scores = assess(model, examples)
+    _print_scores(assess(model, examples), counts, arguments)
+
+
+def _print_scores(
+    scores: dict[str, Any], counts: dict[str, int], arguments: argparse.Namespace
+) -> None:
     if arguments.json:
         print_json(_for_json(scores) | counts)
         return
-    say(f"{len(split.utterances)} utterances: {describe_scores(scores)}")
+    say(f"{counts['utterances']} utterances: {describe_scores(scores)}")
     _print_recordings(scores)
     if "errors" in scores:
         _print_recognition(scores, arguments.errors)
@@ -79,6 +97,8 @@ def _check_flags(arguments: argparse.Namespace) -> None:
         raise InputError("--vocoder makes the speech that a recogniser hears. Add --recogniser.")
     if any(override.startswith("judge") for override in arguments.overrides):
         raise InputError("the keys under 'judge' are for training. Here, use --recogniser.")
+    if arguments.checkpoints and is_onnx_export(arguments.model):
+        raise InputError("an ONNX export has no checkpoints. Name its run, or drop --checkpoints.")
     if arguments.checkpoints and arguments.errors:
         raise InputError("--errors lists one model's. Name a checkpoint, and drop --checkpoints.")
 

@@ -38,10 +38,9 @@ class Session:
         # By itself it would take all of the machine's cores, whatever a container's quota.
         threads = os.environ.get("OMP_NUM_THREADS", "")
         options.intra_op_num_threads = int(threads) if threads.isdigit() else cores()
-        # It takes a path only as valid Unicode, and bytes as the graph itself.
-        self._session = onnxruntime.InferenceSession(
-            path.read_bytes(), options, ["CPUExecutionProvider"]
-        )
+        # It takes a path only as valid Unicode. It needs one to find the weights of a large graph.
+        source = str(path) if str(path).isprintable() else path.read_bytes()
+        self._session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
 
     def __call__(self, inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import paddle
 
-from ..devices.onnx_session import import_onnxruntime
 from ..errors import InputError, RunError
 from ..extras import import_extra
 from ..tasks.graph import Graph
@@ -29,15 +28,13 @@ _MESSAGES = "messages.txt"
 
 
 def require_converter() -> None:
-    """Raise an `InputError` unless all that a conversion needs is installed."""
+    """Raise an `InputError` unless paddle2onnx can run."""
     if paddle.__version__.startswith("2."):
         raise InputError(
             f"paddle2onnx needs Paddle 3, and this is {paddle.__version__}. Export in an "
             'environment that has pip install ".[cpu,onnx]"; it opens the same runs.'
         )
-    for module in ("onnx", "paddle2onnx"):
-        import_extra(module, "onnx", "--format onnx")
-    import_onnxruntime()
+    import_extra("paddle2onnx", "onnx", "--format onnx")
 
 
 def convert(

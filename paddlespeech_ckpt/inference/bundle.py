@@ -68,8 +68,8 @@ def locate(path: Path) -> Path:
         )
     if is_onnx_export(path):
         raise InputError(
-            f"{path} is an ONNX export, which only 'transcribe' and 'synthesize' take. Name the "
-            "run or the bundle that it was made from."
+            f"{path} is an ONNX export, which only 'transcribe', 'synthesize' and 'evaluate' "
+            "take. Name the run or the bundle that it was made from."
         )
     run = RunFolder(path)
     if run.final_results():

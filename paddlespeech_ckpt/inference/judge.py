@@ -128,9 +128,13 @@ class Judge:
 
 def read_aloud(voice: Voice, utterance: Utterance, vocoder: Vocoder | None = None) -> np.ndarray:
     """The voice's samples for an utterance. An unknown speaker is replaced by the first."""
+    symbols = voice.tokenizer.symbols_of(utterance)
+    return voice.say(symbols, speaker_of(voice, utterance), vocoder=vocoder)
+
+
+def speaker_of(voice: Voice, utterance: Utterance) -> int:
     speaker = utterance.speaker or UNNAMED_SPEAKER
-    speaker_id = voice.speakers.index(speaker) if speaker in voice.speakers else 0
-    return voice.say(voice.tokenizer.symbols_of(utterance), speaker_id, vocoder=vocoder)
+    return voice.speakers.index(speaker) if speaker in voice.speakers else 0
 
 
 def comparable(text: str, language: str | None) -> str:

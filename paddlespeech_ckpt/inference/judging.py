@@ -1,6 +1,7 @@
 """Opens the recogniser that judges a voice."""
 
 import functools
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
@@ -15,7 +16,7 @@ from .judge import Judge
 from .loading import open_for_inference
 from .onnx_folder import is_onnx_export
 from .recogniser import Recogniser
-from .usable import for_inference
+from .usable import for_inference, for_onnx
 from .vocoder import Vocoder
 
 Usable = TypeVar("Usable", Recogniser, Vocoder)
@@ -75,15 +76,16 @@ def open_judge(
         told = asr_task.create(
             asr_task.recipe.with_values("decode", language=language), asr_task.assets
         )
-        return for_inference(told, as_stored.model)
+        make = for_onnx if is_onnx_export(recogniser) else for_inference
+        return make(told, as_stored.model)
 
     return Judge(recogniser_for, _open(vocoder, Vocoder)[1] if vocoder else None, task.data)
 
 
 def _open(path: Path, kind: type[Usable]) -> tuple[Task, Usable]:
-    import paddle
-
-    task, usable = open_for_inference(path, "cpu" if is_onnx_export(path) else paddle.get_device())
+    paddle = sys.modules.get("paddle")  # A voice that is an ONNX export has not imported it.
+    device = paddle.get_device() if paddle and not is_onnx_export(path) else "cpu"
+    task, usable = open_for_inference(path, device)
     if not isinstance(usable, kind):
         raise InputError(
             f"{path} is not a {kind.__name__.lower()}: its task is {task.recipe.task}. Name "

@@ -1,6 +1,8 @@
 """The folder of an ONNX export, which opens without Paddle.
 
 model.onnx              the network; a streaming model has model-streaming.onnx too
+encoder.onnx            with decoder.onnx, in its place for Whisper
+NAME.weights            the weights of a graph above 2 GB
 tokens.txt              a recogniser's tokens, for sherpa-onnx
 assets/                 the recipe, the tokenizer and the language model, for this package
 export.json             the format's version, and each file's checksum
@@ -16,9 +18,9 @@ from ..errors import DamageError, InputError
 from ..files import checksum, fsync
 from ..recipe.loading import CONFIG, stored_recipe, stored_task
 from ..tasks.base import Task
-from ..tasks.graph import MAIN_GRAPH
+from ..tasks.graph import DECODER_GRAPH, ENCODER_GRAPH, MAIN_GRAPH
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # which added Whisper
 MANIFEST = "export.json"
 ASSETS = "assets"
 
@@ -68,7 +70,9 @@ def _open_graph(path: Path) -> Session:
 
 def _verified_names(folder: Path) -> list[str]:
     checksums = _read_checksums(folder)
-    for name in (MAIN_GRAPH, f"{ASSETS}/{CONFIG}"):
+    pair = (ENCODER_GRAPH, DECODER_GRAPH)
+    graphs = pair if checksums.keys() & pair else (MAIN_GRAPH,)
+    for name in (*graphs, f"{ASSETS}/{CONFIG}"):
         if name not in checksums:
             raise DamageError(f"{folder / MANIFEST} lacks {name}. {_CURE}")
     for name, expected in checksums.items():

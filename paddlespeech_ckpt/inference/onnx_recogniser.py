@@ -1,6 +1,7 @@
-"""A CTC recogniser whose network ONNX Runtime runs."""
+"""A recogniser whose network ONNX Runtime runs."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
@@ -13,17 +14,43 @@ from ..decoding.settings import DecodeSettings
 from ..decoding.word_times import timed_transcript
 from ..devices.onnx_session import Session
 from ..models.ctc import sherpa
+from ..models.whisper.decoding import WhisperDecoder
+from ..models.whisper.onnx.sherpa import IS_UNTUNED
+from ..models.whisper.onnx.windows import OnnxWindows
+from ..process.environment import keep_freed_memory
 from ..schema import Recipe
-from ..tasks.graph import MAIN_GRAPH, STREAMING_GRAPH
+from ..tasks.graph import DECODER_GRAPH, ENCODER_GRAPH, MAIN_GRAPH, STREAMING_GRAPH
 from ..terminal import log
 from ..text.transcript import Transcript
 from .recogniser import Recogniser
 from .stream import StreamingModel
 
-_FEWEST_FRAMES = 7  # Convolutions without padding need so many for one output frame.
+_FEWEST_FRAMES = 7  # A graph of format version 1 does not fill up a shorter clip itself.
 
 
 def onnx_recogniser(recipe: Recipe, assets: Assets, graphs: Mapping[str, Session]) -> Recogniser:
+    build = _whisper_recogniser if ENCODER_GRAPH in graphs else _ctc_recogniser
+    return build(recipe, assets, graphs)
+
+
+def _whisper_recogniser(
+    recipe: Recipe, assets: Assets, graphs: Mapping[str, Session]
+) -> Recogniser:
+    keep_freed_memory()  # Each batch has hundreds of megabytes of keys and values.
+    is_untuned = graphs[ENCODER_GRAPH].metadata[IS_UNTUNED] == "1"
+    decoder = WhisperDecoder.of(recipe, dataclasses.replace(assets, is_untuned=is_untuned))
+    encode = functools.partial(OnnxWindows, graphs[ENCODER_GRAPH], graphs[DECODER_GRAPH])
+
+    def decode(
+        features: Sequence[np.ndarray], languages: Sequence[str | None], with_words: bool
+    ) -> list[Transcript]:
+        clips = [assets.frontend(matrix) for matrix in features]
+        return decoder.transcripts(decoder.decode(encode, clips, languages, with_words))
+
+    return Recogniser(graphs, recipe, assets.frontend, decode, language_choice=decoder.languages)
+
+
+def _ctc_recogniser(recipe: Recipe, assets: Assets, graphs: Mapping[str, Session]) -> Recogniser:
     settings = recipe.section("decode", DecodeSettings)
     if settings.method not in ("auto", "greedy", "beam"):
         problem = f"an ONNX export has no attention decoder for the method {settings.method}"

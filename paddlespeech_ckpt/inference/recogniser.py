@@ -131,6 +131,14 @@ class Recogniser:
         rate = self.sample_rate if sample_rate is None else sample_rate
         return Stream(self._streaming, rate, endpoint_seconds)
 
+    def decode_whole(
+        self, features: Sequence[np.ndarray], languages: Sequence[str | None]
+    ) -> list[str]:
+        """The texts of utterances' extracted features, uncut, as `evaluate` scores them."""
+        choice = self._language_choice
+        known = [choice.of_row(language) if choice else None for language in languages]
+        return [transcript.text for transcript in self._decoder(features, known, False)]
+
     def _decode(
         self, group: list[_Segment], languages: list[str | None], with_words: bool
     ) -> list[Transcript]:

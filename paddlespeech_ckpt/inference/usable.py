@@ -33,9 +33,9 @@ def for_inference(task: Task, model: Any) -> Any:
 
 def for_onnx(task: Task, graphs: Mapping[str, Session]) -> Any:
     """What `load_model` returns for an ONNX export. It does not import Paddle."""
-    graph = graphs[MAIN_GRAPH]
     if isinstance(task, AsrTask):
         return onnx_recogniser(task.recipe, task.assets, graphs)
+    graph = graphs[MAIN_GRAPH]
     if isinstance(task, TtsTask):
         speak = functools.partial(_speak_with_graph, task, graph)
         return Voice(graph, speak, task.assets, task.data, task.interface.makes_samples)

@@ -87,6 +87,10 @@ class Voice:
             raise InputError("this voice has no control of its pitch. Leave out the pitch.")
         return self._speak(symbols, speaker_id, speed, pitch)
 
+    def log_mel(self, symbols: Sequence[str], speaker_id: int = 0) -> np.ndarray:
+        """Return one sentence's [frames, mel_bins], for a voice that needs a vocoder."""
+        return self._speak(symbols, speaker_id, 1.0, 1.0)
+
     def read(self, text: str) -> list[list[str]]:
         """Return each sentence's symbols. Raises InputError if the voice cannot say the text."""
         try:

@@ -73,7 +73,7 @@ def threads() -> int:
     return int(os.environ.get("OMP_NUM_THREADS", 1))
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     is_set_by_user = any(name.startswith(("MALLOC_MMAP_", "MALLOC_TRIM_")) for name in os.environ)
     if platform.libc_ver()[0] == "glibc" and not is_set_by_user:
         for option, value in MALLOC.values():
@@ -102,7 +102,7 @@ def import_paddle() -> None:
     os.environ.update(settings, OMP_NUM_THREADS="1")
     os.environ.setdefault("GLOG_minloglevel", "1")
     warnings.filterwarnings("ignore", "No ccache found")
-    _keep_freed_memory()
+    keep_freed_memory()
     import paddle
 
     os.environ.update(settings)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -12,6 +13,8 @@ from ..tokenizers.phonemes import PhonemeTokenizer
 
 MAIN_GRAPH = "model.onnx"
 STREAMING_GRAPH = "model-streaming.onnx"
+ENCODER_GRAPH = "encoder.onnx"  # It and a decoder stand in place of the main graph.
+DECODER_GRAPH = "decoder.onnx"
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class Graph:
         outputs: the names of the results. Those without one are numbered.
         defaults: the values of the inputs that a caller may leave out.
         metadata: keys and values for the program that runs it.
+        write: writes the file in place of paddle2onnx. It takes the path, the metadata, and
+            whether to use int8. `layer` then only checks the result.
     """
 
     layer: Any
@@ -32,6 +37,7 @@ class Graph:
     outputs: Sequence[str] = ()
     defaults: Mapping[str, np.ndarray] = field(default_factory=dict)
     metadata: Mapping[str, object] = field(default_factory=dict)
+    write: Callable[[Path, Mapping[str, object], bool], None] | None = None
 
 
 class VoiceInterface:

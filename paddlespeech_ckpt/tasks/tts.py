@@ -100,10 +100,14 @@ class TtsTask(Task):
         return self.interface.result(Speaking(self.speak, model).run(inputs))
 
     def score(self, model: Any, batch: Batch) -> Scores:
-        pairs = self.generate(model, batch)
+        distortion = self.distortion(self.generate(model, batch))
+        return self.loss(model, batch) | distortion
+
+    def distortion(self, pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> Scores:
+        """The score of generated log mels, each with that of its recording."""
         unit = self.data.mel().log_unit
         distortions = [unit * mel_cepstral_distortion(generated, real) for generated, real in pairs]
-        return self.loss(model, batch) | {"mcd": np.mean(distortions)}
+        return {"mcd": np.mean(distortions)}
 
     def preview(self, model: Any, batch: Batch) -> dict[str, Any]:
         shown: dict[str, Any] = {}

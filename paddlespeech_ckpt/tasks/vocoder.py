@@ -1,5 +1,6 @@
 """Vocoding: scored by how well the generated samples give back their log mel."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,11 @@ class VocoderTask(Task):
         return self.data.crop_seconds
 
     def score(self, model: Any, batch: Batch) -> Scores:
+        return self.mel_distance(_resynthesize(model, batch))
+
+    def mel_distance(self, pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> Scores:
+        """The score of generated samples, each with the log mel that they were made from."""
         mel = self.data.mel()
-        pairs = _resynthesize(model, batch)
         gaps = [np.abs(mel(samples)[: len(real)] - real) for samples, real in pairs]
         return {"mel_distance": (sum(gap.sum() for gap in gaps), sum(gap.size for gap in gaps))}
 

@@ -7,16 +7,16 @@ import numpy as np
 import paddle
 import pytest
 
-from paddlespeech_ckpt import InputError, RunError, load_model
+from paddlespeech_ckpt import RunError, load_model
 from paddlespeech_ckpt.audio.fbank import Fbank
+from paddlespeech_ckpt.devices.onnx_session import Session
 from paddlespeech_ckpt.export.onnx import export_to_onnx
 from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.inference.loading import open_for_inference
 from paddlespeech_ckpt.models.ctc import sherpa
-from paddlespeech_ckpt.models.table import MODELS
-from paddlespeech_ckpt.tasks.graph import MAIN_GRAPH, Graph
+from paddlespeech_ckpt.tasks.graph import MAIN_GRAPH, STREAMING_GRAPH, Graph
 from tests.support.processes import ROOT, cli
-from tests.support.speech import BUNDLE, CLIPS, RATE, TEXTS, with_pauses
+from tests.support.speech import BUNDLE, CLIPS, EXPORTS, RATE, TEXTS, with_pauses
 from tools.benchmarks.onnx import sherpa_offline, sherpa_streaming
 
 STORED = ROOT / "tests/formats/v1_runs"
@@ -32,12 +32,6 @@ def test_converted_bins_are_much_nearer_to_ours_than_sherpa_onnxs_own():
     ours = Fbank(RATE, 80)(samples)
     weight, bias = sherpa.bin_conversion(RATE, ours.mean(axis=0))
     assert (theirs @ weight + bias - ours).std() < 0.4 * (theirs - ours).std()
-
-
-def test_whisper_is_refused_with_the_format_that_it_has(tmp_path):
-    MODELS["whisper"].write_sample_to(tmp_path)
-    with pytest.raises(InputError, match="--format transformers"):
-        export_to_onnx(*open_model(tmp_path), tmp_path / "exported")
 
 
 @pytest.fixture(scope="module")
@@ -77,6 +71,32 @@ def test_an_exported_recogniser_hears_what_the_live_one_does(name, exported, tra
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("name", ["deepspeech2", "conformer", "u2", "wav2vec2"])
+def test_a_recognisers_graph_takes_a_clip_of_any_length(name, exported, trained, unbroken):
+    path = {"u2": BUNDLE, "deepspeech2": unbroken()}.get(name) or trained(name)[1]
+    graph = Session(exported(path) / MAIN_GRAPH)
+    bins = [int(graph.metadata["feature_dim"])] if name != "wav2vec2" else []
+    for length in range(10):
+        x = np.random.default_rng(0).standard_normal((1, length, *bins), "f")
+        scores, (frames,) = graph({"x": x, "x_lens": np.array([length])})
+        assert np.isfinite(scores).all()
+        assert 1 <= frames <= scores.shape[1]
+
+
+@pytest.mark.slow
+def test_a_stream_and_sherpa_onnx_take_a_clip_of_any_length(exported):
+    transcribe = sherpa_offline(exported(BUNDLE), RATE, 24)
+    for milliseconds in (10, 20, 70):
+        assert len(transcribe(CLIPS[0][: 16 * milliseconds]).split()) <= 1
+    graph = Session(exported(BUNDLE) / STREAMING_GRAPH)
+    chunking = sherpa.read_chunking(graph.metadata)
+    for frames in range(8):
+        features = np.zeros((frames, 24), np.float32)
+        scores, *_ = graph(sherpa.chunk_inputs(features, 0, chunking.empty_caches(), chunking))
+        assert scores.shape[1] == 1
+
+
+@pytest.mark.slow
 def test_an_export_streams_as_the_live_model_does_with_any_chunks(exported):
     overrides = ["decode={chunk_size: 5, left_chunks: 3}"]
     streams = [
@@ -110,6 +130,24 @@ def test_an_exported_voice_and_vocoder_speak_as_the_live_ones_do(exported):
     live = STORED / "fastspeech2", STORED / "vocos"
     expected = speak(*live)
     np.testing.assert_allclose(speak(*map(exported, live)), expected, atol=1e-3 * expected.max())
+
+
+@pytest.mark.slow
+def test_voices_and_vocoders_take_one_symbol_and_one_frame(exported):
+    archives = ROOT / "tests/formats/paddlespeech_tts"
+    for path in (STORED / "vocos", archives / "vocoder.zip"):
+        vocoder = load_model(exported(path))
+        samples = vocoder(np.full((1, vocoder.mel.mel_bins), -4.0))
+        assert samples.shape == (vocoder.mel.hop_length,)
+    for path in (
+        exported(STORED / "fastspeech2"),
+        exported(archives / "voice.zip"),
+        EXPORTS / "vits",
+    ):
+        voice = load_model(path)
+        samples = voice.say(voice.read("one")[0][:1], speed=4)
+        assert len(samples)
+        assert np.isfinite(samples).all()
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 The samples in tests/formats/v1_onnx are never written anew. `fastspeech2` and `vocos` were exported
 from the runs in `v1_runs`, and `u2`, in int8, from `u2_bundle`. `vits` is from `piper/voice.ckpt`.
+v2_onnx/whisper is the random Whisper of `write_sample`, in int8.
 """
 
 import json
@@ -18,7 +19,7 @@ from paddlespeech_ckpt.files import checksum
 from tests.support import runs
 from tests.support.piper import CY_SAYS_ONE_TWO, assert_same_speech
 from tests.support.processes import cli
-from tests.support.speech import EXPORTS, ROWS, TEXTS
+from tests.support.speech import BUNDLE, EXPORTS, ROWS, TEXTS
 
 WITHOUT_PADDLE = """
 import json, sys
@@ -26,6 +27,17 @@ sys.modules.update(paddle=None, onnx=None, paddle2onnx=None)  # Importing them n
 from paddlespeech_ckpt.cli import main
 sys.exit(max(main(arguments) for arguments in json.loads(sys.argv[1])))
 """
+
+
+WHISPER = EXPORTS.parent / "v2_onnx/whisper"
+
+
+def without_paddle(*commands):
+    """The lines that they print."""
+    line = [sys.executable, "-c", WITHOUT_PADDLE, json.dumps(commands, default=str)]
+    done = subprocess.run(line, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.splitlines()
 
 
 def test_stored_exports_transcribe_stream_and_speak_without_paddle(tmp_path):
@@ -37,15 +49,45 @@ def test_stored_exports_transcribe_stream_and_speak_without_paddle(tmp_path):
         ["synthesize", EXPORTS / "fastspeech2", "--vocoder", EXPORTS / "vocos", *speech],
         ["synthesize", EXPORTS / "vits", *as_cy, "--out", tmp_path / "vits.wav"],
     ]
-    line = [sys.executable, "-c", WITHOUT_PADDLE, json.dumps(commands, default=str)]
-    done = subprocess.run(line, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.splitlines()[:2] == [f"{ROWS[0]['audio']}\t{TEXTS[0]}", TEXTS[1]]
+    assert without_paddle(*commands)[:2] == [f"{ROWS[0]['audio']}\t{TEXTS[0]}", TEXTS[1]]
     voice, vocoder = (load_model(EXPORTS.parent / "v1_runs" / n) for n in ("fastspeech2", "vocos"))
     expected = voice.synthesize("one two", speed=0.3, vocoder=vocoder)
     assert np.abs(expected).max() > 0.005
     np.testing.assert_allclose(soundfile.read(tmp_path / "a.wav")[0], expected, atol=1e-4)
     assert_same_speech(soundfile.read(tmp_path / "vits.wav")[0], np.load(CY_SAYS_ONE_TWO))
+
+
+@pytest.mark.slow
+def test_stored_exports_are_scored_as_their_models_without_paddle(tmp_path):
+    rows = runs.write_jsonl(
+        tmp_path / "rows.jsonl", [row | {"text": "one two"} for row in ROWS[:3]]
+    )
+    models = {
+        "u2": (BUNDLE, "wer"),
+        "fastspeech2": (EXPORTS.parent / "v1_runs/fastspeech2", "mcd"),
+        "vocos": (EXPORTS.parent / "v1_runs/vocos", "mel_distance"),
+        "vits": (EXPORTS / "vits/model.onnx", "mcd"),
+    }
+    # The export's recipe lacks these two steps, which a pretrained voice gets.
+    as_stored = {"vits": ["--set", "data={trim_silence: false, loudness: null}"]}
+    commands = [["evaluate", EXPORTS / name, rows, "--json"] for name in models]
+    judged = [*commands[1], "--recogniser", WHISPER, "--vocoder", EXPORTS / "vocos"]
+    printed = "".join(without_paddle(*commands, judged))
+    *scores, of_judge = json.loads(f"[{printed.replace('}{', '},{')}]")
+    for (name, (model, metric)), actual in zip(models.items(), scores, strict=True):
+        live = cli("evaluate", model, rows, "--json", *as_stored.get(name, ())).expect(0)
+        expected = json.loads(live.stdout)
+        assert actual[metric] == pytest.approx(expected[metric], rel=1e-3)
+        assert actual[metric] > 0
+    assert of_judge.keys() >= {"mcd", "wer", "recordings"}
+
+
+def test_a_stored_whisper_transcribes_without_paddle():
+    (line,) = without_paddle(["transcribe", WHISPER, ROWS[0]["audio"], "--json"])
+    heard = json.loads(line)
+    expected = json.loads((WHISPER.parent / "expected.json").read_text())
+    assert (heard["text"], heard["language"]) == (expected["text"], expected["language"])
+    assert heard["words"][0]["confidence"] == pytest.approx(expected["confidence"], abs=0.002)
 
 
 def test_a_stored_export_of_vits_is_a_pretrained_voice():
@@ -78,7 +120,7 @@ def listing(name, content):
         (lambda folder: runs.flip_bit(folder / "model.onnx"), "model.onnx does not match"),
         (lambda folder: (folder / "assets/tokens.txt").unlink(), "tokens.txt is missing"),
         (lambda folder: (folder / "export.json").write_text("{"), "export.json is damaged"),
-        (lambda folder: (folder / "export.json").write_text('{"format_version": 2}'), "Upgrade"),
+        (lambda folder: (folder / "export.json").write_text('{"format_version": 3}'), "Upgrade"),
         *((manifest_of(text), "export.json is damaged") for text in ("", "{}", "[]", "[" * 9999)),
         (manifest_of('{"format_version": 1, "files": ["abc"]}'), "export.json is damaged"),
         (manifest_of('{"format_version": 1, "files": {}}'), "export.json lacks model.onnx"),
@@ -100,5 +142,7 @@ def test_what_an_export_cannot_do_is_named(tmp_path):
     export, audio = EXPORTS / "u2", ROWS[0]["audio"]
     assert "on the CPU" in cli("transcribe", export, audio, "--device", "gpu").refusal()
     assert "Use beam" in cli("transcribe", export, audio, "--set=decode.method=rescore").refusal()
-    assert "is an ONNX export" in cli("evaluate", export, runs.SAMPLE / "dev.jsonl").refusal()
+    assert "is an ONNX export" in cli("export", export, "--out", tmp_path / "x").refusal()
+    ranking = cli("evaluate", export, runs.SAMPLE / "dev.jsonl", "--checkpoints")
+    assert "has no checkpoints" in ranking.refusal()
     assert "--format onnx" in cli("export", export, "--int8", "--out", tmp_path / "x").refusal()

@@ -9,6 +9,7 @@ import pytest
 from paddlespeech_ckpt import load_model
 from paddlespeech_ckpt.errors import RunError
 from paddlespeech_ckpt.export.paddle_inference import export_for_inference
+from paddlespeech_ckpt.models.ctc.task import CtcTask
 from paddlespeech_ckpt.models.table import MODELS
 from tests.support import fitting
 from tests.support.processes import ROOT, cli
@@ -83,6 +84,11 @@ def test_every_model_is_right_under_the_default_config(name, override, tmp_path)
 
     actual = run_exported(tmp_path / "exported", inputs)[0]
     np.testing.assert_allclose(actual, expected, atol=tolerance)
+    if isinstance(task, CtcTask):  # Its convolutions may span more than a very short clip.
+        shortest = {"features": inputs["features"][:1, :1], "lengths": np.array([1])}
+        logits, lengths = run_exported(tmp_path / "exported", shortest)
+        assert lengths.tolist() == [1]
+        assert np.isfinite(logits).all()
 
 
 class Tricky(paddle.nn.Layer):

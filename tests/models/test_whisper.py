@@ -62,7 +62,7 @@ def test_folded_cross_attention_gives_the_same_loss_gradients_tokens_and_times(s
             mock.patch.object(timing, "token_starts", wraps=timing.token_starts) as timed,
         ):
             (loss := task.loss(network, batch)["loss"]).backward()
-            pieces = task.decoder.decode(network, batch, with_times=True)
+            pieces = task.decode_pieces(network, batch, with_times=True)
         assert timed.called
         return [
             loss.numpy(),
@@ -143,7 +143,7 @@ def test_a_dev_clip_and_text_beyond_the_limits_are_still_scored(sample):
     task, network = open_model(sample, "cpu")
     batch = batch_of(task, (3100, "a" * 500, "en"))
     assert np.isfinite(float(task.score(network, batch)["loss"]))
-    first, second = task.decoder.decode(network, batch)
+    first, second = task.decode_pieces(network, batch)
     assert len(first.features) + len(second.features) == 3100
 
 

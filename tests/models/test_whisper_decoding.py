@@ -16,8 +16,9 @@ from paddlespeech_ckpt.decoding.hotwords import TokenHotwords
 from paddlespeech_ckpt.devices.device import upload
 from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.inference.usable import for_inference
-from paddlespeech_ckpt.models.whisper import decoding, timing
+from paddlespeech_ckpt.models.whisper import timing
 from paddlespeech_ckpt.models.whisper.frontend import split_at_pauses, to_window
+from paddlespeech_ckpt.models.whisper.paddle_windows import PaddleWindows
 from paddlespeech_ckpt.models.whisper.sample import write_sample
 from tests.support import runs
 
@@ -41,7 +42,7 @@ def features_of(task, samples):
 
 def decode(task, network, clips):
     arrays = collate([{"features": features_of(task, clip)} for clip in clips])
-    return task.decoder.decode(network, {name: upload(array) for name, array in arrays.items()})
+    return task.decode_pieces(network, {name: upload(array) for name, array in arrays.items()})
 
 
 class Uncached:
@@ -124,7 +125,7 @@ def test_a_window_that_loops_is_decoded_again(sample, monkeypatch, guard, is_lon
         logits[[task.tokens.end] if last in tokens else [letter, last]] = 0
         return logits + 0.01 * (np.arange(len(logits)) == letter)
 
-    monkeypatch.setattr(decoding, "CachedScorer", lambda _, __, p: Uncached(logits_of, len(p)))
+    monkeypatch.setattr(PaddleWindows, "scorer", lambda _, p: Uncached(logits_of, len(p)))
     (piece,) = decode(task, network, SPEECH[:1])
     assert (len(piece.tokens) == 444) == is_long
     assert (piece.tokens[-1] == last) != is_long

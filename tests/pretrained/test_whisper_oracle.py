@@ -157,7 +157,7 @@ def test_greedy_tokens_agree_on_the_test_set_of_an4(name, stride):
     options = {"end": task.tokens.end, "language": "en", "max_new_tokens": most}
     with ThreadPoolExecutor(1) as other_core:
         expected = other_core.map(lambda group: their_tokens(peer, group, **options), groups)
-        found = [task.decoder.decode(network, batch_of(task, group)) for group in groups]
+        found = [task.decode_pieces(network, batch_of(task, group)) for group in groups]
     tokens = [piece.tokens[:most] for pieces in found for piece in pieces]
     assert tokens == [row for rows in expected for row in rows]
 
@@ -166,7 +166,7 @@ def test_detected_languages_and_a_beam_search_agree():
     task, network, peer = open_both(hub.snapshot(REAL[0]), "decode.method=beam", *UNGUARDED)
     clips = [read_audio(row["audio"], 16000) for row in ROWS[:2]]
     clips.append(clips[0][::-1].copy())  # Backwards, it is no longer English.
-    pieces = task.decoder.decode(network, batch_of(task, clips))
+    pieces = task.decode_pieces(network, batch_of(task, clips))
     languages = peer.detect_language(their_features(clips, 80)).tolist()
     assert [piece.language for piece in pieces] == languages
     options = {"num_beams": 5, "language": "en"}

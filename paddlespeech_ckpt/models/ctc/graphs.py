@@ -9,7 +9,7 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from ...data.frontends.filterbank import FbankFrontend
-from ...modules.masks import zero_padding
+from ...modules.masks import at_least, filled_up, zero_padding
 from ...modules.spectra import constant
 from ...tasks.graph import Graph
 from . import sherpa
@@ -57,7 +57,9 @@ def streaming_graph(
     last_offset = round(longest / (frontend.frame_seconds * chunking.subsampling))
     outputs = ("log_probs", "next_attn_cache", "next_conv_cache")
     metadata = _metadata(frontend, tokens) | sherpa.chunking_metadata(chunking)
-    return Graph(_Chunk(network, frontend, last_offset), inputs, outputs, _DEFAULTS, metadata)
+    fewest_frames = sherpa.EXTRA_FRAMES + chunking.right_context + 1
+    layer = _Chunk(network, frontend, last_offset, fewest_frames)
+    return Graph(layer, inputs, outputs, _DEFAULTS, metadata)
 
 
 def waveform_graph(network: nn.Layer, variance_floor: float | None, export_inputs: Inputs) -> Graph:
@@ -98,7 +100,7 @@ class _Normalisation(nn.Layer):
 def _mean_over_time(x: Tensor, lengths: Tensor) -> Tensor:
     """[batch, frames, width] -> [batch, 1, width], without the padding."""
     totals = zero_padding(x, lengths).sum(1, keepdim=True)
-    return totals / lengths.astype(x.dtype).unsqueeze([1, 2])
+    return totals / at_least(lengths, 1).astype(x.dtype).unsqueeze([1, 2])
 
 
 class _Filterbanks(nn.Layer):
@@ -109,20 +111,23 @@ class _Filterbanks(nn.Layer):
         self._subtracts_mean = frontend.data.subtract_mean
 
     def forward(self, x: Tensor, x_lens: Tensor, convert_bins: Tensor) -> tuple[Tensor, Tensor]:
-        x = self.normalisation(x, convert_bins)
+        x = self.normalisation(filled_up(x, sherpa.EXTRA_FRAMES + 1), convert_bins)
         lengths = x_lens - sherpa.EXTRA_FRAMES
         if self._subtracts_mean:
             x = x - _mean_over_time(x, lengths)
-        logits, lengths = self.network(zero_padding(x, lengths), lengths)
+        logits, lengths = self.network(zero_padding(x, lengths), at_least(lengths, 1))
         return F.log_softmax(logits), lengths
 
 
 class _Chunk(nn.Layer):
-    def __init__(self, network: nn.Layer, frontend: FbankFrontend, last_offset: int) -> None:
+    def __init__(
+        self, network: nn.Layer, frontend: FbankFrontend, last_offset: int, fewest_frames: int
+    ) -> None:
         super().__init__()
         self.network = network
         self.normalisation = _Normalisation(frontend)
         self._last_offset = last_offset
+        self._fewest_frames = fewest_frames
 
     def forward(
         self,
@@ -134,7 +139,7 @@ class _Chunk(nn.Layer):
         attn_mask: Tensor,  # The network derives it from the offset.
         convert_bins: Tensor,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        x = self.normalisation(x, convert_bins)
+        x = self.normalisation(filled_up(x, self._fewest_frames), convert_bins)
         offset = offset - required_cache_size
         offset = paddle.minimum(offset, paddle.full([1], self._last_offset, "int64"))
         logits, attn_cache, conv_cache = self.network.forward_chunk(

@@ -4,6 +4,7 @@ import paddle
 from paddle import Tensor, nn
 
 from ...modules.layers import Dropout, Linear
+from ...modules.masks import filled_up
 from ...modules.precision import cast
 from ...modules.subsampling import UnpaddedSubsampling
 from ...modules.transformer import padding_bias, sinusoids, visibility_bias
@@ -48,7 +49,7 @@ class U2(nn.Layer):
 
     def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Return the CTC logits [batch, fewer frames, tokens] and their lengths [batch]."""
-        x, lengths = self.encode(features, lengths)
+        x, lengths = self.encode(filled_up(features, RECEPTIVE_FIELD), lengths)
         return self.output(x), lengths
 
     def forward_chunk(

@@ -5,7 +5,7 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from ...modules.layers import Dropout, LayerNorm, Linear, gelu
-from ...modules.masks import zero_padding
+from ...modules.masks import at_least, filled_up, zero_padding
 from ...modules.pieces import map_utterances
 from ...modules.precision import cast
 from ...modules.transformer import Attention, SelfAttentionBlock, padding_bias
@@ -77,6 +77,9 @@ class Wav2Vec2(nn.Layer):
 
         `masked` [batch, frames] is 1 at the frames that training hides.
         """
+        if not paddle.in_dynamic_mode():  # An export has no frontend to fill up a very short clip.
+            features = filled_up(features.unsqueeze(2), self._span).squeeze(2)
+            lengths = at_least(lengths, self._span)
         frames = (lengths - self._span) // self._hop + 1
         x = self.feature_encoder(features, lengths)
         is_inference = not (self.training or paddle.is_grad_enabled() or masked is not None)

@@ -1,5 +1,6 @@
 """Whisper's attention to the audio, and the cache that its decoder keeps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import paddle
@@ -36,6 +37,18 @@ class Cache:
         """A cache of the same audio, before the first token."""
         layers = [LayerCache(layer.audio, layer.folded) for layer in self.layers]
         return Cache(self.audio_bias, layers)
+
+    def audio_scores(self, heads: Sequence[tuple[int, int]]) -> Tensor:
+        """[windows, heads, tokens, positions] of the latest call, for each (layer, head)."""
+        scores = []
+        for number, head in heads:
+            layer = self.layers[number]
+            keys, _ = layer.audio
+            assert layer.audio_queries is not None
+            scaled = layer.audio_queries[:, head : head + 1] * keys.shape[3] ** -0.5
+            own = keys if layer.folded else keys[:, head : head + 1]
+            scores.append(paddle.matmul(scaled, own, transpose_y=True))
+        return paddle.concat(scores, axis=1)
 
     def keep_hypotheses(self, rows: Tensor) -> None:
         for layer in self.layers:

@@ -1,25 +1,23 @@
-"""From a batch of clips to their transcripts."""
+"""From clips to their transcripts. Paddle or ONNX Runtime runs the network."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
-import paddle
-from paddle import Tensor
 
-from ...data.batching.batch import Batch, collate
-from ...decoding.attention_search import Hypothesis, SearchRules, search
-from ...devices.device import input_for
-from ...modules.pieces import map_large_members
-from ...modules.precision import at_least_fp32
+from ...assets import Assets
+from ...data.batching.batch import collate
+from ...decoding import stored_lists
+from ...decoding.attention_search import Hypothesis, Scorer, SearchRules, search
+from ...decoding.hotwords import TokenHotwords
+from ...schema import Recipe
 from ...text.transcript import Transcript, Word
 from . import guards, timing
-from .architecture import FRAMES_PER_SECOND, MAX_TEXT_TOKENS, WINDOW_FRAMES
-from .attention import Cache
+from .architecture import FRAMES_PER_SECOND, MAX_TEXT_TOKENS, Architecture
 from .frontend import split_at_pauses, to_window
 from .languages import UNKNOWN_LANGUAGE, LanguageChoice
-from .network import Whisper
-from .settings import WhisperDecodeSettings
+from .settings import WhisperDecodeSettings, WhisperSettings
 from .tokenizer import WhisperTokenizer
 
 _RETRY_TEMPERATURES = (0.2, 0.4, 0.6, 0.8)
@@ -45,44 +43,26 @@ class Piece:
     words: Sequence[Word] = ()
 
 
-class CachedScorer:
-    """Gives the search its logits, and reads each token only once."""
+class EncodedWindows(Protocol):
+    """The network, after its encoder has heard some windows."""
 
-    def __init__(self, network: Whisper, cache: Cache, prompts: Sequence[list[int]]) -> None:
-        self._network = network
-        self._cache = cache.without_text()
-        self._prompts = prompts
-        self._rows = len(prompts)
+    def scorer(self, prompts: Sequence[list[int]]) -> Scorer:
+        """A decoder that is about to read one of `prompts` for each window."""
 
-    def first(self) -> np.ndarray:
-        return self._read(self._prompts)
+    def alignment_scores(self, tokens: np.ndarray) -> np.ndarray:
+        """The alignment heads' attention to the audio while they read `tokens` [windows, n].
 
-    def advance(self, parents: Sequence[int], tokens: Sequence[int]) -> np.ndarray:
-        if list(parents) != list(range(self._rows)):
-            self._cache.keep_hypotheses(self._tensor(parents))
-        self._rows = len(parents)
-        return self._read([[token] for token in tokens])
+        The result is [windows, heads, n, positions], before the softmax.
+        """
 
-    def keep_windows(self, windows: Sequence[int]) -> None:
-        self._cache.keep_windows(self._tensor(windows))
 
-    def _tensor(self, numbers: Sequence[object]) -> Tensor:
-        # `input_for` lists all parameters of what it is given, so it gets the smallest layer.
-        return input_for(self._network.decoder.norm, numbers)
-
-    def _read(self, tokens: Sequence[list[int]]) -> np.ndarray:
-        decoder = self._network.decoder
-        states = decoder.step(self._tensor(tokens), self._cache)
-        return _on_host(decoder.logits(states[:, -1]))
+# Windows [frames, bins], and about how many tokens will attend to each.
+Encode = Callable[[Sequence[np.ndarray], int], EncodedWindows]
 
 
 @dataclass(frozen=True)
 class WhisperDecoder:
-    """Decodes as `settings` say.
-
-    A batch holds either bare clips, or a task's examples. Those are windows, and their
-    `clip_frames` say where each clip ends. Bare clips may come with their `languages`, as codes.
-    """
+    """Decodes as `settings` say."""
 
     tokenizer: WhisperTokenizer
     settings: WhisperDecodeSettings
@@ -91,78 +71,96 @@ class WhisperDecoder:
     languages: LanguageChoice
     retries_loops: bool
 
-    def __call__(self, network: Whisper, batch: Batch, with_times: bool) -> list[Transcript]:
-        transcripts = [WhisperTranscript() for _ in range(batch["features"].shape[0])]
-        for piece in self.decode(network, batch, with_times):
+    @classmethod
+    def of(cls, recipe: Recipe, assets: Assets) -> "WhisperDecoder":
+        tokenizer = assets.tokenizer
+        assert isinstance(tokenizer, WhisperTokenizer)
+        settings = recipe.section("decode", WhisperDecodeSettings)
+        is_full = {
+            "auto": assets.is_untuned or recipe.section("model", WhisperSettings).window == "full",
+            "short": False,
+            "full": True,
+        }[settings.window]
+        always, at_first = suppressed_tokens(tokenizer, assets.is_untuned)
+        rules = SearchRules(
+            tokenizer.end,
+            np.array(always, int),
+            np.array(at_first, int),
+            beam_size=settings.beam_size if settings.method == "beam" else 1,
+            stops_loops=settings.loop_guard,
+            hotwords=_hotwords(recipe, assets),
+        )
+        languages = LanguageChoice.for_decoding(recipe, tokenizer)
+        return cls(tokenizer, settings, rules, is_full, languages, settings.loop_guard)
+
+    def for_validation(self) -> "WhisperDecoder":
+        """It is greedy, and decodes no window twice."""
+        return replace(self, rules=replace(self.rules, beam_size=1), retries_loops=False)
+
+    def transcripts(self, pieces: Sequence[Piece]) -> list[Transcript]:
+        """Each clip's transcript, from the result of `decode`."""
+        transcripts = {piece.clip: WhisperTranscript() for piece in pieces}
+        for piece in pieces:
             whole = transcripts[piece.clip]
             whole.text = f"{whole.text} {self.tokenizer.decode(piece.tokens)}".strip()
             whole.words += piece.words
             if piece.tokens and not whole.language:
                 whole.language = self.tokenizer.code_of(piece.language)
-        return list(transcripts)
+        return list(transcripts.values())
 
-    @paddle.no_grad()
-    def decode(self, network: Whisper, batch: Batch, with_times: bool = False) -> list[Piece]:
-        """The pieces of all clips in their order, each with its tokens."""
-        pieces = self._pieces(batch)
+    def decode(
+        self,
+        encode: Encode,
+        clips: Sequence[np.ndarray],
+        languages: Sequence[str | None],
+        with_times: bool,
+    ) -> list[Piece]:
+        """The pieces of all clips in their order, each with its tokens.
+
+        Args:
+            encode: runs the network.
+            clips: their normalised features.
+            languages: each clip's code, or None to detect it.
+            with_times: whether to give the pieces their words.
+        """
+        pieces = [
+            Piece(clip, start / FRAMES_PER_SECOND, features, self.languages.token(languages[clip]))
+            for clip, whole in enumerate(clips)
+            for start, features in split_at_pauses(whole)
+        ]
         detected: dict[int, int] = {}  # by clip
         for first in range(0, len(pieces), self.settings.batch_size):
             together = pieces[first : first + self.settings.batch_size]
-            self._fill_in(network, together, detected, with_times)
+            self._fill_in(encode, together, detected, with_times)
         return pieces
 
     def _fill_in(
-        self, network: Whisper, pieces: Sequence[Piece], detected: dict[int, int], with_times: bool
+        self, encode: Encode, pieces: Sequence[Piece], detected: dict[int, int], with_times: bool
     ) -> None:
         """Decode pieces together. Their cache is freed before that of the next ones is made."""
-        cache = self._start(network, pieces)
-        no_speech = self._detect(network, cache, pieces, detected)
-        hypotheses = self._search(network, cache, pieces)
+        encoded = self._encode(encode, pieces)
+        no_speech = self._detect(encoded, pieces, detected)
+        hypotheses = self._search(encoded, pieces)
         for piece, best, probability in zip(pieces, hypotheses, no_speech, strict=True):
             is_invented = guards.is_invented(probability, best.mean_log_probability)
             piece.tokens = () if self.settings.silence_guard and is_invented else best.tokens
             piece.probabilities = best.probabilities
         if with_times:
-            self._time_words(network, cache, pieces)
+            self._time_words(encoded, pieces)
 
-    def _pieces(self, batch: Batch) -> list[Piece]:
-        padded = _on_host(batch["features"])
-        lengths = batch["clip_frames" if "clip_frames" in batch else "features_lengths"].tolist()
-        if "languages" in batch:
-            codes = batch["languages"]
-        elif "utterances" in batch:
-            codes = [self.languages.of_row(row.language) for row in batch["utterances"]]
-        else:
-            codes = [self.languages.of_row(None)] * len(lengths)
-        return [
-            Piece(clip, start / FRAMES_PER_SECOND, features, self.languages.token(codes[clip]))
-            for clip, length in enumerate(lengths)
-            for start, features in split_at_pauses(padded[clip, :length])
-        ]
-
-    def _start(self, network: Whisper, pieces: Sequence[Piece]) -> Cache:
+    def _encode(self, encode: Encode, pieces: Sequence[Piece]) -> EncodedWindows:
         seconds = max(len(piece.features) for piece in pieces) / FRAMES_PER_SECOND
         tokens = _PROMPT_TOKENS + round(_USUAL_TOKENS_PER_SECOND * seconds)
         # Each hypothesis reads them, and so does the timing of the words.
         queries = (self.rules.beam_size + 1) * tokens
-        return network.decoder.start(*self._encode(network, pieces), queries)
-
-    def _encode(self, network: Whisper, pieces: Sequence[Piece]) -> tuple[Tensor, Tensor | None]:
-        windows = collate([{"x": to_window(p.features, self.is_full_window)} for p in pieces])
-        features = input_for(network, windows["x"])
-        lengths = windows["x_lengths"]
-        if lengths.min() < lengths.max():
-            return network.encoder(features, input_for(network, lengths))
-        if lengths.max() < WINDOW_FRAMES:
-            return network.encoder(features, None)
-        return map_large_members(lambda full: network.encoder(full, None)[0], features), None
+        return encode([to_window(piece.features, self.is_full_window) for piece in pieces], queries)
 
     def _detect(
-        self, network: Whisper, cache: Cache, pieces: Sequence[Piece], detected: dict[int, int]
+        self, encoded: EncodedWindows, pieces: Sequence[Piece], detected: dict[int, int]
     ) -> list[float]:
         """Fill in unknown languages, and return each piece's probability of holding no speech."""
         tokenizer = self.tokenizer
-        logits = CachedScorer(network, cache, [[tokenizer.start]] * len(pieces)).first()
+        logits = encoded.scorer([[tokenizer.start]] * len(pieces)).first()
         for piece, row in zip(pieces, logits, strict=True):
             if tokenizer.languages and piece.language == UNKNOWN_LANGUAGE:
                 if piece.clip not in detected or self.languages.is_for_each_piece:
@@ -171,13 +169,13 @@ class WhisperDecoder:
         weights = np.exp(logits - logits.max(axis=1, keepdims=True))
         return (weights[:, tokenizer.no_speech] / weights.sum(axis=1)).tolist()
 
-    def _search(self, network: Whisper, cache: Cache, pieces: Sequence[Piece]) -> list[Hypothesis]:
+    def _search(self, encoded: EncodedWindows, pieces: Sequence[Piece]) -> list[Hypothesis]:
         earlier = self.tokenizer.earlier_text(self.settings.prompt)
 
         def attempt(numbers: Sequence[int], rules: SearchRules) -> list[Hypothesis]:
             chosen = [pieces[number] for number in numbers]
             prompts = [earlier + self.tokenizer.prompt(piece.language) for piece in chosen]
-            scorer = CachedScorer(network, cache, prompts)
+            scorer = encoded.scorer(prompts)
             if len(chosen) < len(pieces):
                 scorer.keep_windows(numbers)
             limits = [
@@ -196,12 +194,10 @@ class WhisperDecoder:
                         best[number] = hypothesis
         return best
 
-    def _time_words(self, network: Whisper, cache: Cache, pieces: Sequence[Piece]) -> None:
+    def _time_words(self, encoded: EncodedWindows, pieces: Sequence[Piece]) -> None:
         texts = [[*self.tokenizer.prompt(piece.language), *piece.tokens] for piece in pieces]
         tokens = collate([{"tokens": np.array(text)} for text in texts])["tokens"]
-        cache = cache.without_text()
-        network.decoder.step(input_for(network, tokens), cache)
-        scores = _on_host(self._alignment_scores(cache))
+        scores = encoded.alignment_scores(tokens)
         for piece, text, own in zip(pieces, texts, scores, strict=True):
             if not piece.tokens:
                 continue
@@ -214,24 +210,33 @@ class WhisperDecoder:
                 self.tokenizer, piece.tokens, boundaries.tolist(), piece.probabilities
             )
 
-    def _alignment_scores(self, cache: Cache) -> Tensor:
-        """[windows, heads, tokens, positions], of the heads that follow the speech."""
-        assert cache.layers[0].audio_queries is not None
-        layers = len(cache.layers)
-        heads = cache.layers[0].audio_queries.shape[1]
-        # A distilled model may still list the heads of its teacher.
-        listed = self.tokenizer.generation.get("alignment_heads") or ()
-        chosen = [(layer, head) for layer, head in listed if layer < layers and head < heads]
-        scores = []
-        for layer, head in chosen or [(layers - 1, head) for head in range(heads)]:
-            queries = cache.layers[layer].audio_queries
-            (keys, _) = cache.layers[layer].audio
-            assert queries is not None
-            scaled = queries[:, head : head + 1] * keys.shape[3] ** -0.5
-            own = keys if cache.layers[layer].folded else keys[:, head : head + 1]
-            scores.append(paddle.matmul(scaled, own, transpose_y=True))
-        return paddle.concat(scores, axis=1)
+
+def alignment_heads(tokenizer: WhisperTokenizer, shape: Architecture) -> list[tuple[int, int]]:
+    """The heads whose attention follows the speech, as (layer, head)."""
+    layers = shape.decoder_layers
+    heads = shape.decoder_attention_heads
+    # A distilled model may still list the heads of its teacher.
+    listed = tokenizer.generation.get("alignment_heads") or ()
+    chosen = [(layer, head) for layer, head in listed if layer < layers and head < heads]
+    return sorted(chosen) or [(layers - 1, head) for head in range(heads)]
 
 
-def _on_host(x: Tensor) -> np.ndarray:
-    return at_least_fp32(x).numpy()
+def suppressed_tokens(tokenizer: WhisperTokenizer, is_untuned: bool) -> tuple[list[int], list[int]]:
+    """The tokens that are never chosen, and those that do not begin a text.
+
+    OpenAI's lists hold brackets and other signs, which a fine-tuned model may have learned.
+    """
+    special = list(range(tokenizer.end + 1, len(tokenizer)))
+    if not is_untuned:
+        return special, []
+    always = tokenizer.generation.get("suppress_tokens") or []
+    at_first = tokenizer.generation.get("begin_suppress_tokens") or []
+    return sorted({*special, *always}), at_first
+
+
+def _hotwords(recipe: Recipe, assets: Assets) -> TokenHotwords | None:
+    """Each as it is written, and as it begins a sentence."""
+    phrases = stored_lists.lines_of("hotwords", recipe, assets.decoding_files)
+    forms = {form for phrase in phrases for form in (phrase, phrase[0].upper() + phrase[1:])}
+    bonus = recipe.section("decode", WhisperDecodeSettings).hotword_bonus
+    return TokenHotwords(map(assets.tokenizer.encode, forms), bonus) if forms else None

@@ -16,9 +16,10 @@ N_FFT = 400
 HOP = SAMPLE_RATE // FRAMES_PER_SECOND
 _DECIBELS_PER_UNIT = 40  # of the normalised features
 
-_RANGE = 80 / _DECIBELS_PER_UNIT  # What lies further below a clip's peak is raised to that level.
-_DIGITAL_SILENCE = -1.5  # a power of 1e-10, normalised
-_MARGIN_FRAMES = FRAMES_PER_SECOND  # of silence, after the clip in a short window
+# What lies further below a clip's peak is raised to that level.
+DYNAMIC_RANGE = 80 / _DECIBELS_PER_UNIT
+DIGITAL_SILENCE = -1.5  # a power of 1e-10, normalised
+MARGIN_FRAMES = FRAMES_PER_SECOND  # of silence, after the clip in a short window
 _PAUSE_FRAMES = 20
 
 
@@ -75,7 +76,7 @@ class WhisperFrontend(Frontend):
 
 
 def silence_level(features: np.ndarray) -> float:
-    return max(float(features.max()) - _RANGE, _DIGITAL_SILENCE)
+    return max(float(features.max()) - DYNAMIC_RANGE, DIGITAL_SILENCE)
 
 
 def to_window(features: np.ndarray, is_full: bool) -> np.ndarray:
@@ -83,7 +84,7 @@ def to_window(features: np.ndarray, is_full: bool) -> np.ndarray:
 
     The window has an even number of frames, and depends on nothing but this clip.
     """
-    short = len(features) + len(features) % 2 + _MARGIN_FRAMES
+    short = len(features) + len(features) % 2 + MARGIN_FRAMES
     frames = WINDOW_FRAMES if is_full else min(short, WINDOW_FRAMES)
     window = np.full((frames, features.shape[1]), silence_level(features), np.float32)
     window[: len(features)] = features[:frames]

@@ -10,9 +10,6 @@ from paddle import Tensor, nn
 
 from ...data.batching.batch import Batch, Example
 from ...data.utterance import Utterance
-from ...decoding import stored_lists
-from ...decoding.attention_search import SearchRules
-from ...decoding.hotwords import TokenHotwords
 from ...devices.device import upload
 from ...devices.weights import declares_weights
 from ...modules.layers import cross_entropy, text_cross_entropy
@@ -20,14 +17,19 @@ from ...modules.precision import is_half, matmul_dtype
 from ...schema import Recipe
 from ...tasks.asr import AsrTask
 from ...tasks.base import Losses
+from ...tasks.graph import Graph
 from ...terminal import log
 from ...text.transcript import Transcript
+from ...tokenizers.table import TOKENS
 from . import conversion, guards, joining
 from .architecture import MAX_TEXT_TOKENS, WINDOW_FRAMES, WINDOW_SECONDS, Architecture
-from .decoding import WhisperDecoder
+from .decoding import Piece, WhisperDecoder, alignment_heads, suppressed_tokens
 from .frontend import to_window
 from .languages import UNKNOWN_LANGUAGE, LanguageChoice
 from .network import Whisper
+from .onnx import sherpa
+from .onnx.graphs import graphs_of
+from .paddle_windows import PaddleWindows, on_host
 from .settings import WhisperDecodeSettings, WhisperSettings
 from .tokenizer import WhisperTokenizer
 
@@ -146,11 +148,34 @@ class WhisperTask(AsrTask):
     # Decoding.
 
     def validate(self, network: nn.Layer, batch: Batch) -> tuple[Losses, list[str]]:
-        transcripts = self._decoder(is_quick=True)(network, batch, with_times=False)
+        pieces = self.decode_pieces(network, batch, is_final=False)
+        transcripts = self.decoder.transcripts(pieces)
         return self.loss(network, batch), [transcript.text for transcript in transcripts]
 
     def recognise(self, network: nn.Layer, batch: Batch, with_times: bool) -> list[Transcript]:
-        return self.decoder(network, batch, with_times)
+        return self.decoder.transcripts(self.decode_pieces(network, batch, with_times))
+
+    @paddle.no_grad()
+    def decode_pieces(
+        self, network: nn.Layer, batch: Batch, with_times: bool = False, is_final: bool = True
+    ) -> list[Piece]:
+        """A batch holds either bare clips, or examples.
+
+        Those are windows, and their `clip_frames` say where each clip ends. Bare clips may come
+        with their `languages`, as codes.
+        """
+        lengths = batch["clip_frames" if "clip_frames" in batch else "features_lengths"].tolist()
+        padded = on_host(batch["features"])
+        clips = [features[:length] for features, length in zip(padded, lengths, strict=True)]
+        if "languages" in batch:
+            codes = batch["languages"]
+        elif "utterances" in batch:
+            codes = [self.language_choice.of_row(row.language) for row in batch["utterances"]]
+        else:
+            codes = [self.language_choice.of_row(None)] * len(clips)
+        heads = alignment_heads(self.tokenizer, self.architecture)
+        encode = functools.partial(PaddleWindows, network, heads)
+        return self._decoder(is_final).decode(encode, clips, codes, with_times)
 
     def key_to_save_memory(self, seconds: float, is_final: bool = True) -> str | None:
         if seconds > WINDOW_SECONDS and self.decode_settings.batch_size > 1:
@@ -159,7 +184,7 @@ class WhisperTask(AsrTask):
 
     def bytes_for_longest_texts(self, batch: Batch, is_final: bool) -> int:
         """Each hypothesis has a key and a value for each token in each layer."""
-        rules = self._decoder(is_quick=not is_final).rules
+        rules = self._decoder(is_final).rules
         frames = batch["clip_frames"].tolist()
         windows = sum(math.ceil(count / WINDOW_FRAMES) for count in frames)
         hypotheses = min(windows, self.decode_settings.batch_size) * rules.beam_size
@@ -171,50 +196,10 @@ class WhisperTask(AsrTask):
 
     @functools.cached_property
     def decoder(self) -> WhisperDecoder:
-        return self._decoder(is_quick=False)
+        return WhisperDecoder.of(self.recipe, self.assets)
 
-    def _decoder(self, is_quick: bool) -> WhisperDecoder:
-        settings = self.decode_settings
-        is_full = {
-            "auto": self.assets.is_untuned or self.settings.window == "full",
-            "short": False,
-            "full": True,
-        }[settings.window]
-        always, at_first = self._suppressed_tokens()
-        rules = SearchRules(
-            self.tokenizer.end,
-            np.array(always, int),
-            np.array(at_first, int),
-            beam_size=settings.beam_size if settings.method == "beam" and not is_quick else 1,
-            stops_loops=settings.loop_guard,
-            hotwords=self._hotwords,
-        )
-        retries_loops = settings.loop_guard and not is_quick
-        return WhisperDecoder(
-            self.tokenizer, settings, rules, is_full, self.language_choice, retries_loops
-        )
-
-    @functools.cached_property
-    def _hotwords(self) -> TokenHotwords | None:
-        """Each as it is written, and as it begins a sentence."""
-        phrases = stored_lists.lines_of("hotwords", self.recipe, self.assets.decoding_files)
-        forms = {form for phrase in phrases for form in (phrase, phrase[0].upper() + phrase[1:])}
-        bonus = self.decode_settings.hotword_bonus
-        return TokenHotwords(map(self.tokenizer.encode, forms), bonus) if forms else None
-
-    def _suppressed_tokens(self) -> tuple[list[int], list[int]]:
-        """The tokens that are never chosen, and those that do not begin a text.
-
-        OpenAI's lists hold brackets and other signs, which a fine-tuned model may have learned.
-        """
-        special = list(range(self.tokenizer.end + 1, len(self.tokenizer)))
-        if not self.assets.is_untuned:
-            return special, []
-        always, at_first = (
-            self.tokenizer.generation.get(key) or []
-            for key in ("suppress_tokens", "begin_suppress_tokens")
-        )
-        return sorted({*special, *always}), at_first
+    def _decoder(self, is_final: bool) -> WhisperDecoder:
+        return self.decoder if is_final else self.decoder.for_validation()
 
     # Other forms of the model.
 
@@ -227,6 +212,12 @@ class WhisperTask(AsrTask):
             "lengths": 2 * (length - np.arange(count)),
             "tokens": rng.integers(self.tokenizer.end, size=(count, length // 4)),
         }
+
+    def onnx_graphs(self, network: nn.Layer) -> dict[str, Graph]:
+        return graphs_of(network, self.architecture, self.decoder, self.assets.is_untuned)
+
+    def onnx_files(self) -> dict[str, bytes]:
+        return {TOKENS: sherpa.token_table(self.tokenizer)}
 
     def from_pretrained(self, foreign: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         return conversion.from_transformers(foreign, self.architecture)
@@ -245,5 +236,5 @@ class WhisperTask(AsrTask):
             self.architecture,
             self.tokenizer,
             self.language_choice.default,
-            self._suppressed_tokens(),
+            suppressed_tokens(self.tokenizer, self.assets.is_untuned),
         )

@@ -28,8 +28,12 @@ class Side:
 
     def time(self, method: str, *arguments: Any) -> Timing:
         """The seconds that a call takes, once the other sides have left the cores."""
+        return self.timed(method, *arguments)[1]
+
+    def timed(self, method: str, *arguments: Any) -> tuple[Any, Timing]:
+        """A call's result, and its `time`."""
         time.sleep(_SPIN_SECONDS)
-        return self._process.submit(_call, method, *arguments).result()[1]
+        return self._process.submit(_call, method, *arguments).result()
 
 
 @contextmanager
