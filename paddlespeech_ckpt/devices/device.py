@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from ..errors import InputError
+from ..errors import DoesNotFit, InputError
 from . import gpu_install
 from .accelerator import Accelerator
 from .base import Device
@@ -97,3 +97,17 @@ def input_for(model: paddle.nn.Layer, value: Any) -> paddle.Tensor:
     array = np.asarray(value)
     dtype = parameter.dtype if array.dtype.kind == "f" else None
     return paddle.to_tensor(array, dtype, parameter.place)
+
+
+@contextmanager
+def refusing_too_large_model() -> Iterator[None]:
+    """The block that builds the networks. Neither splitting nor sharding divides the weights."""
+    try:
+        yield
+    except (MemoryError, RuntimeError, OSError) as error:
+        if not current().is_out_of_memory(error):
+            raise
+        raise DoesNotFit(
+            f"out of memory on the model's weights alone, which {current()} has to hold "
+            "whole. End other programs on the device, or take a smaller model."
+        ) from error

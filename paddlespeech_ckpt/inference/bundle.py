@@ -1,5 +1,6 @@
 """The bundle: a model's weights, recipe, tokens and statistics, complete by itself."""
 
+import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -156,9 +157,8 @@ def open_model(
     if not names_a_pretrained_model(path):
         return build_from(read_bundle(path), path, device, dtype, overrides)
     task = untuned_task(str(path), overrides)
-    model = _build(task, device, dtype, lambda: leaves_fresh_weights(task))
-    load_pretrained_weights(task, model)
-    return task, model
+    load = functools.partial(load_pretrained_weights, task)
+    return task, _build(task, device, dtype, load, lambda: leaves_fresh_weights(task))
 
 
 def build_from(
@@ -170,8 +170,7 @@ def build_from(
 ) -> tuple[Task, Any]:
     """`open_model` for a bundle that has been read from `path` already."""
     task = task_of(bundle, path, overrides)
-    model = _build(task, device, dtype)
-    load_into(model, bundle)
+    model = _build(task, device, dtype, lambda model: load_into(model, bundle))
     task.check_opened(path, bundle.record.iteration)
     return task, model
 
@@ -184,10 +183,14 @@ def task_of(bundle: Checkpoint, path: Path, overrides: Sequence[str] = ()) -> Ta
 
 
 def _build(
-    task: Task, device: str, dtype: str, needs_fresh_weights: Callable[[], bool] = lambda: False
+    task: Task,
+    device: str,
+    dtype: str,
+    load: Callable[[Any], None],
+    needs_fresh_weights: Callable[[], bool] = lambda: False,
 ) -> Any:
     import_paddle()
-    from ..devices.device import activate, default_dtype
+    from ..devices.device import activate, default_dtype, refusing_too_large_model
     from ..devices.weights import build_for_loading, can_skip_drawing
 
     place = activate(device)
@@ -196,7 +199,9 @@ def _build(
         raise InputError(f"on {place}, dtype is one of {', '.join(dtypes)}, not '{dtype}'.")
     task.check()
     is_drawn = not can_skip_drawing(task.build_model) or needs_fresh_weights()
-    with default_dtype(dtype):  # Layer.to(dtype) fails on a GRU
-        model = task.build_model() if is_drawn else build_for_loading(task.build_model)
-    model.eval()
+    with refusing_too_large_model():
+        with default_dtype(dtype):  # Layer.to(dtype) fails on a GRU
+            model = task.build_model() if is_drawn else build_for_loading(task.build_model)
+        model.eval()
+        load(model)
     return model

@@ -3,8 +3,7 @@
 import functools
 import json
 import pickle
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import paddle
@@ -12,7 +11,7 @@ import paddle
 from ..checkpoint.direction import direction_of
 from ..data.batching.batch import Batch
 from ..devices import device
-from ..errors import DoesNotFit, suggest
+from ..errors import suggest
 from ..inference.usable import for_inference
 from ..tasks import evaluation
 from ..tasks.base import Task
@@ -41,20 +40,6 @@ def dry_run(
             _try_late_hooks(model, dev)
         if device.current().is_accelerator:  # A CPU's lack of memory is no error to learn from.
             try_scoring(model, examples)
-
-
-@contextmanager
-def refusing_too_large_model() -> Iterator[None]:
-    """The block that builds the networks. Neither splitting nor sharding divides the weights."""
-    try:
-        yield
-    except (MemoryError, RuntimeError, OSError) as error:
-        if not device.current().is_out_of_memory(error):
-            raise
-        raise DoesNotFit(
-            f"out of memory on the model's weights alone, which {device.current()} has to hold "
-            "whole. End other programs on the device, or take a smaller model."
-        ) from error
 
 
 def _check_metric(task: Task, reported: list[str]) -> None:

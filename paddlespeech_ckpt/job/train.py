@@ -24,7 +24,7 @@ from . import finishing
 from .alerts import webhook
 from .assembly import Assembly
 from .dashboards import show_results
-from .dry_run import dry_run, refusing_too_large_model
+from .dry_run import dry_run
 from .first_weights import initial_models
 from .preparation import DATA
 from .resume.finished import standing_results
@@ -122,7 +122,7 @@ class Job:
     def _train(
         self, plan: ResumePlan, setup: Setup, opened: OpenRun, mirroring: Mirroring
     ) -> dict[str, Any]:
-        with refusing_too_large_model():
+        with device.refusing_too_large_model():
             models = initial_models(setup.task, self._options.init_from, bool(plan.stored))
             assembly = Assembly(setup, models)
         last_step = triggers.last_iteration(assembly.limit, assembly.updater)

@@ -22,7 +22,7 @@ from ...terminal import log
 from ...training import triggers
 from ...training.step.updater import RecipeUpdater
 from ..assembly import Assembly
-from ..dry_run import LATE_STEP, dry_run, refusing_too_large_model, try_scoring
+from ..dry_run import LATE_STEP, dry_run, try_scoring
 from ..first_weights import build_models, initial_models
 from ..resume.plan import ResumePlan
 from ..setup import Setup, set_up
@@ -73,7 +73,7 @@ def forecast(given: Recipe, options: Options) -> Forecast:
     plan.log_changes()
     task = setup.task
     recipe = task.recipe
-    with refusing_too_large_model():
+    with device.refusing_too_large_model():
         if checkpoint:  # Fresh weights take the same memory and time as the run's.
             models = build_models(task)
         else:
