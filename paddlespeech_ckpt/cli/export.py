@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         choices=_FORMATS,
         default="bundle",
         help="for this package (default), Paddle Inference, ONNX Runtime and sherpa-onnx, "
-        "PaddleSpeech's scripts, or transformers",
+        "PaddleSpeech's scripts, transformers, or PEFT (the adapter of a run with LoRA)",
     )
     parser.add_argument("--int8", action="store_true", help="ONNX with 8-bit weights")
     add_trust(parser)
@@ -79,10 +79,19 @@ def _transformers(model: Path, out: Path) -> None:
     export_for_transformers(task_of(bundle, model), bundle.models()[0], out)
 
 
+def _peft(model: Path, out: Path) -> None:
+    bundle = read_bundle(model)
+    task = task_of(bundle, model)
+    from ..export.peft import export_adapter
+
+    export_adapter(task, bundle.models()[0], out)
+
+
 _FORMATS: dict[str, Callable[..., None]] = {
     "bundle": _bundle,
     "inference": _inference,
     "onnx": _onnx,
     "pdz": _pdz,
+    "peft": _peft,
     "transformers": _transformers,
 }

@@ -16,11 +16,7 @@ from ..tasks.spec import ModelSpec
 
 def export_for_transformers(task: Task, weights: dict[str, Any], out: Path) -> None:
     """Write a folder that `from_pretrained` in transformers opens."""
-    if not _is_from_transformers(task.model_spec):
-        exportable = ", ".join(name for name in MODELS if _is_from_transformers(MODELS[name]))
-        raise InputError(
-            f"transformers has no form of this model, only of {exportable}. Use --format inference."
-        )
+    require_transformers_form(task)
     out = real_path(out)
     with partial_folder(out) as partial:
         foreign = task.to_pretrained(weights)
@@ -28,6 +24,15 @@ def export_for_transformers(task: Task, weights: dict[str, Any], out: Path) -> N
         for name, content in task.pretrained_files().items():
             (partial / name).write_bytes(content)
         move_into_place(partial, out, last=CONFIG)
+
+
+def require_transformers_form(task: Task) -> None:
+    """Refuse a model that does not come from transformers."""
+    if not _is_from_transformers(task.model_spec):
+        exportable = ", ".join(name for name in MODELS if _is_from_transformers(MODELS[name]))
+        raise InputError(
+            f"transformers has no form of this model, only of {exportable}. Use --format inference."
+        )
 
 
 def _is_from_transformers(spec: ModelSpec) -> bool:

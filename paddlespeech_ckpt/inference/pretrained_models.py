@@ -10,8 +10,8 @@ from ..checkpoint.folder import is_checkpoint
 from ..checkpoint.store import Store
 from ..errors import InputError, abridge
 from ..models.table import MODELS
+from ..pretrained.hub.adapter import ADAPTER_CONFIG
 from ..pretrained.hub.source import CONFIG, Source, is_hub_name
-from ..pretrained.hub.weights import read_weights
 from ..pretrained.paddlespeech.source import PaddleSpeechSource, is_paddlespeech_model
 from ..pretrained.piper.source import PiperSource, is_piper_voice
 from ..pretrained.settings import PREFIX, AnySource, open_named, open_source
@@ -23,7 +23,7 @@ from ..terminal import log
 
 def names_a_pretrained_model(path: Path) -> bool:
     """Whether a command's MODEL is what `model.pretrained` takes, and not one of ours."""
-    if (path / CONFIG).is_file() or is_hub_name(str(path)):
+    if (path / CONFIG).is_file() or (path / ADAPTER_CONFIG).is_file() or is_hub_name(str(path)):
         return True
     # A run of ours may have gone on from PaddleSpeech's checkpoints, in their folder.
     is_ours = path.is_dir() and (is_checkpoint(path) or bool(Store(path).records()))
@@ -82,7 +82,7 @@ def load_pretrained_weights(task: Task, network: Any) -> None:
 
 def _converted(task: Task, source: AnySource) -> dict[str, Any]:
     try:
-        return task.from_pretrained(read_weights(source))
+        return task.from_pretrained(source.read_weights())
     except KeyError as error:
         config = source.config_file.name
         problem = f"{source.name} has no tensor {error}. Is its {config} the right one?"

@@ -10,6 +10,7 @@ from ..config.section import Section
 from ..errors import InputError
 from ..schema import Recipe
 from ..terminal import log
+from .hub.adapter import AdapterSource, is_adapter
 from .hub.source import CONFIG, Source, read_json
 from .paddlespeech.source import PaddleSpeechSource, is_paddlespeech_model
 from .piper.source import PiperSource, is_piper_voice
@@ -22,7 +23,7 @@ AnySource = Source | PaddleSpeechSource | PiperSource
 
 class PretrainedKeys(Section):
     pretrained: str
-    """The model to start from: a name on Hugging Face, or a folder with safetensors."""
+    """The model to start from: a name on Hugging Face, or a folder. It may be a PEFT adapter."""
     revision: str | None = None
     """Its branch, tag or commit. The run records the commit that this was at its first start."""
 
@@ -108,6 +109,8 @@ def open_named(name: str, revision: str | None = None, relative_to: Path = Path(
     path = relative_to / Path(name).expanduser()
     if not (path / CONFIG).is_file() and is_paddlespeech_model(path):
         return PaddleSpeechSource(name, relative_to)
+    if is_adapter(name, revision, relative_to):
+        return AdapterSource(name, revision, relative_to)
     return Source(name, revision, relative_to)
 
 

@@ -19,7 +19,6 @@ from paddlespeech_ckpt.models.whisper.sample import write_sample
 from paddlespeech_ckpt.modules import transformer
 from paddlespeech_ckpt.modules.recompute import recompute_blocks
 from paddlespeech_ckpt.pretrained.hub.source import Source
-from paddlespeech_ckpt.pretrained.hub.weights import read_weights
 from paddlespeech_ckpt.recipe.loading import load_recipe
 from tests.support import runs
 
@@ -150,7 +149,7 @@ def test_a_dev_clip_and_text_beyond_the_limits_are_still_scored(sample):
 def test_tensors_survive_the_way_to_transformers_and_back(sample):
     task, network = open_model(sample, "cpu")
     weights = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
-    np.testing.assert_equal(task.to_pretrained(weights), read_weights(Source(str(sample))))
+    np.testing.assert_equal(task.to_pretrained(weights), Source(str(sample)).read_weights())
 
 
 def test_a_text_that_spells_a_special_token_stays_text(sample):

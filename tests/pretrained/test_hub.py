@@ -10,7 +10,7 @@ from safetensors.numpy import save, save_file
 
 from paddlespeech_ckpt import InputError
 from paddlespeech_ckpt.pretrained.hub.source import Source, is_hub_name
-from paddlespeech_ckpt.pretrained.hub.weights import read_weights
+from paddlespeech_ckpt.pretrained.settings import open_named
 from paddlespeech_ckpt.text.normaliser import normalise_text
 from tests.support import loopback
 from tests.support.processes import Process, cli, free_ports
@@ -18,6 +18,10 @@ from tests.support.processes import Process, cli, free_ports
 COMMIT = "c0ffee" + "0" * 34
 VALUES = np.array([1.5, -2, 0.25], np.float32)
 FILES = {"config.json": b'{"model_type": "bert"}', "model.safetensors": save({"w": VALUES})}
+ADAPTER_FILES = {
+    "adapter_config.json": b'{"peft_type": "LORA", "base_model_name_or_path": "owner/model"}',
+    "adapter_model.safetensors": save({"base_model.model.w": 2 * VALUES}),
+}
 
 
 @pytest.fixture
@@ -32,19 +36,19 @@ def test_shards_in_any_precision_come_out_in_fp32(folder):
         save_file({name: VALUES.astype(dtype)}, folder / f"{name}.safetensors")
     index = {"weight_map": {name: f"{name}.safetensors" for name in types}}
     (folder / "model.safetensors.index.json").write_text(json.dumps(index))
-    weights = read_weights(Source(str(folder)))
+    weights = Source(str(folder)).read_weights()
     assert {k: v.tobytes() for k, v in weights.items()} == dict.fromkeys(types, VALUES.tobytes())
     (folder / "b.safetensors").unlink()
     with pytest.raises(InputError, match=r"has no b\.safetensors"):
-        read_weights(Source(str(folder)))
+        Source(str(folder)).read_weights()
 
 
 def test_missing_and_cut_off_weights_are_named(folder):
     with pytest.raises(InputError, match="save_pretrained"):
-        read_weights(Source(str(folder)))
+        Source(str(folder)).read_weights()
     (folder / "model.safetensors").write_bytes(FILES["model.safetensors"][:-3])
     with pytest.raises(InputError, match=r"model\.safetensors is cut off"):
-        read_weights(Source(str(folder)))
+        Source(str(folder)).read_weights()
 
 
 def test_an_unsupported_architecture_is_named(folder, recipe):
@@ -63,6 +67,9 @@ class Hub(loopback.QuietHandler):
     def do_HEAD(self):
         name = self.path.rpartition("/")[2]
         content = FILES.get(name) if self.path.startswith("/owner/model/resolve/") else None
+        if self.path.startswith("/owner/adapter/resolve/"):  # as on a mirror
+            content = ADAPTER_FILES.get(name)
+            name = name if content else "absent_from_a_mirror.json"
         self.send_response(200 if content else 404)
         if not content and name != "absent_from_a_mirror.json":  # A mirror gives no reason.
             known = self.path.startswith("/owner/model/")
@@ -83,10 +90,10 @@ def fetch(name, is_online):
 
     time.sleep = lambda seconds: None  # The hub's client pauses between its retries.
     try:
-        source = Source(name)
+        source = open_named(name)
         if is_online:
             assert source.find("absent_from_a_mirror.json") is None
-        print(source.revision, source.find("absent.json"), read_weights(source)["w"].tolist())
+        print(source.revision, source.find("absent.json"), source.read_weights()["w"].tolist())
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
@@ -110,6 +117,8 @@ def test_downloads_record_the_revision_work_offline_and_fail_with_one_message(tm
         )
         server.cuts_off = False
         assert run(server.address).expect(0).stdout == expected
+        adapted = run(server.address, "owner/adapter").expect(0).stdout
+        assert adapted == f"{COMMIT} None {(2 * VALUES).tolist()}\n"
     assert run(nowhere).expect(0).stdout == expected
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError, model_validator
 
 from ...errors import InputError
+from ...pretrained.hub.adapter import AdapterSource
 from ...pretrained.hub.source import CONFIG
 from ...pretrained.settings import ORIGIN, PREFIX, PretrainedFormat
 
@@ -18,7 +19,33 @@ PREPROCESSOR = "preprocessor_config.json"
 PROCESSOR = "processor_config.json"  # transformers 5 nests the preprocessor's keys in this file
 CTC_CLASS = "Wav2Vec2ForCTC"
 
-FORMAT = PretrainedFormat(
+
+class _Format(PretrainedFormat):
+    def read_files(self, source: Any) -> dict[str, bytes]:
+        files = super().read_files(source)
+        if isinstance(source, AdapterSource):
+            files[PREFIX + CONFIG] = json.dumps(_config_with_adapter(source)).encode()
+        return files
+
+
+def _config_with_adapter(source: AdapterSource) -> dict[str, Any]:
+    """An adapter for a new language brings an output layer that its base's config does not tell."""
+    output = source.read_weights().get("lm_head.weight")
+    old = source.base.read_weights().get("lm_head.weight")
+    if output is None or not output.shape or (old is not None and old.shape == output.shape):
+        return source.config
+    if not source.own_files.find(VOCABULARY):
+        raise InputError(
+            f"the adapter {source.name} has an output layer for {len(output)} tokens of its own, "
+            f"and no {VOCABULARY}. Save its tokenizer into the same folder."
+        )
+    changes: dict[str, Any] = {"architectures": [CTC_CLASS], "vocab_size": len(output)}
+    if not source.own_files.find(CONFIG):
+        changes["pad_token_id"] = None  # The tokenizer's files tell it.
+    return source.config | changes
+
+
+FORMAT = _Format(
     "wav2vec2", optional=(VOCABULARY, TOKENIZER_CONFIG, SPECIAL_TOKENS, PREPROCESSOR, PROCESSOR)
 )
 

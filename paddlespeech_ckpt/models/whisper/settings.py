@@ -19,19 +19,24 @@ from .architecture import FRAMES_PER_SECOND, MAX_TEXT_TOKENS, SAMPLE_RATE, WINDO
 
 TOKENIZER = "tokenizer.json"
 GENERATION = "generation_config.json"
+# Without tokenizer.json, these describe the tokenizer.
+VOCABULARY = "vocab.json"
+MERGES = "merges.txt"
+ADDED_TOKENS = "added_tokens.json"
+TOKENIZER_CONFIG = "tokenizer_config.json"
 
-# The other tokenizer files are kept only to be exported, for programs that need them.
+# The files that are not read are kept to be exported, for programs that need them.
 WHISPER_FORMAT = PretrainedFormat(
     "whisper",
-    required=(TOKENIZER,),
     optional=(
+        TOKENIZER,
         GENERATION,
-        "tokenizer_config.json",
+        VOCABULARY,
+        MERGES,
+        ADDED_TOKENS,
+        TOKENIZER_CONFIG,
         "special_tokens_map.json",
-        "added_tokens.json",
         "normalizer.json",
-        "vocab.json",
-        "merges.txt",
     ),
 )
 

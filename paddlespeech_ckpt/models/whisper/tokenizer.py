@@ -18,6 +18,7 @@ from ...text.languages import base_language
 from ...tokenizers.table import LANGUAGES, Tokenizer, read_table, write_table
 from .architecture import MAX_PROMPT_TOKENS, WINDOW_FRAMES, Architecture
 from .settings import GENERATION, TOKENIZER, WhisperDecodeSettings, WhisperSettings
+from .tokenizer_files import tokenizer_description, tokenizer_source
 
 DETECT = "detect"
 MIXED = "mixed"
@@ -60,8 +61,9 @@ class WhisperTokenizer(Tokenizer):
     def __init__(self, files: Mapping[str, bytes]) -> None:
         library = import_extra("tokenizers", "pretrained", "Whisper")
         self.generation = _read_generation(files)
+        source = tokenizer_source(files)
         try:
-            description = json.loads(files[PREFIX + TOKENIZER])
+            description = tokenizer_description(files)
             special = {token["content"]: token["id"] for token in description["added_tokens"]}
             ids = description["model"]["vocab"] | special
             names = {int(number): symbol for symbol, number in ids.items()}
@@ -72,8 +74,8 @@ class WhisperTokenizer(Tokenizer):
             self.no_timestamps = special["<|notimestamps|>"]
         except (LookupError, TypeError, ValueError) as error:
             raise InputError(
-                f"the {TOKENIZER} of model.pretrained is not Whisper's: it lacks {error}. Copy "
-                "that file from the model that this one was tuned from."
+                f"the {source} of model.pretrained is not Whisper's: it lacks {error}. Copy "
+                f"{TOKENIZER} from the model that this one was tuned from."
             ) from None
         self.no_speech = self.no_timestamps - 1  # Its name differs between the sizes.
         size = Architecture.read(files).vocab_size
@@ -103,7 +105,7 @@ class WhisperTokenizer(Tokenizer):
             self._bpe = bpe.compile() if hasattr(bpe, "compile") else bpe  # needed from version 1.0
         except Exception as error:  # The library has no narrower class of errors.
             raise InputError(
-                f"the {TOKENIZER} of model.pretrained cannot be read ({error}). Download it again."
+                f"the {source} of model.pretrained cannot be read ({error}). Download it again."
             ) from None
 
     @classmethod

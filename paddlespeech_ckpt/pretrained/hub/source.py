@@ -9,6 +9,7 @@ from typing import Any
 
 from ...errors import InputError
 from ...extras import import_extra
+from .weights import TORCH_WEIGHTS, WEIGHTS, read_tensors, shards_in
 
 CONFIG = "config.json"
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -19,45 +20,41 @@ def is_hub_name(name: str) -> bool:
     return bool(_HUB_NAME.fullmatch(name)) and not Path(name).parent.is_dir()
 
 
-class Source:
+class Repository:
     """A folder, or a model on the hub, whose files are downloaded into the hub's cache on demand.
 
     Args:
         name: the path of a folder, or a name such as `openai/whisper-tiny`.
         revision: a branch, a tag or a commit on the hub. None stands for the main branch.
         relative_to: where a relative path starts.
-        config: the JSON file that describes the model.
     """
 
     extra = "pretrained"  # which installs all that this kind of model needs
 
-    def __init__(
-        self,
-        name: str,
-        revision: str | None = None,
-        relative_to: Path = Path(),
-        config: str = CONFIG,
-    ) -> None:
+    def __init__(self, name: str, revision: str | None = None, relative_to: Path = Path()) -> None:
         self.name = name
         self.revision = revision
+        self._is_known_to_exist = False
         folder = relative_to / Path(name).expanduser()
-        self._folder = folder if folder.is_dir() else None
-        if not self._folder and not _HUB_NAME.fullmatch(name):
+        self.folder = folder if folder.is_dir() else None
+        if not self.folder and not _HUB_NAME.fullmatch(name):
             raise InputError(
                 f"{folder}: there is no such folder. Name a model's folder, a model on Hugging "
                 "Face such as openai/whisper-tiny, or a voice such as en_US-ljspeech-medium."
             )
-        self.config_file = self.require(config)
-        self.config = read_json(self.config_file)
-        self.model_type = str(self.config.get("model_type"))
-        # The cache names a snapshot's folder by its commit. All later files come from that commit.
-        snapshot = self.config_file.parents[config.count("/")]
-        self.revision = None if self._folder else snapshot.name
+
+    def pin(self, file: str) -> Path:
+        """`require` a file, and take all later ones from the same commit."""
+        path = self.require(file)
+        self._is_known_to_exist = True
+        # The cache names a snapshot's folder by its commit.
+        self.revision = None if self.folder else path.parents[file.count("/")].name
+        return path
 
     def find(self, file: str) -> Path | None:
         """The local path of one of the model's files, or None if it has no such file."""
-        if self._folder:
-            return self._folder / file if (self._folder / file).is_file() else None
+        if self.folder:
+            return self.folder / file if (self.folder / file).is_file() else None
         return self._download(file)
 
     def require(self, file: str) -> Path:
@@ -79,7 +76,8 @@ class Source:
         except errors.LocalEntryNotFoundError as error:
             # A mirror may answer with a bare 404, which the library takes for a lost connection.
             response = getattr(error.__cause__, "response", None)
-            is_absent = file != CONFIG and getattr(response, "status_code", None) == 404
+            is_not_found = getattr(response, "status_code", None) == 404
+            is_absent = is_not_found and (self._is_known_to_exist or file != CONFIG)
             if is_absent or self._is_known_to_lack(hub, file):
                 return None
             problem = "Hugging Face cannot be reached, and the file is not in its cache"
@@ -102,6 +100,37 @@ class Source:
         """The cache remembers the files that the hub did not have, so offline use can go on."""
         cached = hub.try_to_load_from_cache(self.name, file, revision=self.revision)
         return cached is not None and not isinstance(cached, str)
+
+
+class Source(Repository):
+    """A whole model. `config` is the JSON file that describes it."""
+
+    def __init__(
+        self,
+        name: str,
+        revision: str | None = None,
+        relative_to: Path = Path(),
+        config: str = CONFIG,
+    ) -> None:
+        super().__init__(name, revision, relative_to)
+        self.config_file = self.pin(config)
+        self.config = read_json(self.config_file)
+        self.model_type = str(self.config.get("model_type"))
+
+    def read_weights(self) -> dict[str, Any]:
+        """Every tensor by its name in the files, as a lazy array. Floats are given in fp32."""
+        return read_tensors(self._weight_files())
+
+    def _weight_files(self) -> list[Path]:
+        for name in (WEIGHTS, TORCH_WEIGHTS):
+            if single := self.find(name):
+                return [single]
+            if index := self.find(f"{name}.index.json"):
+                return [self.require(shard) for shard in shards_in(index)]
+        raise InputError(
+            f"{self.name} has no {WEIGHTS} or {TORCH_WEIGHTS}. Name a whole model, as "
+            "save_pretrained() writes it."
+        )
 
 
 def read_json(path: Path) -> dict[str, Any]:

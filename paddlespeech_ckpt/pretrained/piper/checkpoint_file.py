@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...checkpoint.torch_files import StoredTensor, TorchFile
-from ...errors import DamageError, InputError
+from ...errors import InputError
 from .contents import Contents
 
 GENERATOR = "model_g."
@@ -21,18 +21,15 @@ _RENAMED = {
 
 def read_checkpoint(path: Path, network: str = GENERATOR) -> Contents:
     """Return the generator or the discriminators of a `.ckpt` file."""
-    try:
-        file = TorchFile(path)
-        state = _part(file, "state_dict")
-        settings = _part(file, "hyper_parameters")
-        tensors = {
-            _usual_name(name.removeprefix(network)): tensor
-            for name, tensor in state.items()
-            if isinstance(tensor, StoredTensor) and str(name).startswith(network)
-        }
-        weights: dict[str, np.ndarray] = file.read(tensors)
-    except DamageError as error:
-        raise InputError(f"{error}. Copy it again, or name another checkpoint.") from None
+    file = TorchFile(path)
+    state = _part(file, "state_dict")
+    settings = _part(file, "hyper_parameters")
+    tensors = {
+        _usual_name(name.removeprefix(network)): tensor
+        for name, tensor in state.items()
+        if isinstance(tensor, StoredTensor) and str(name).startswith(network)
+    }
+    weights: dict[str, np.ndarray] = file.read(tensors)
     try:
         strides = [int(stride) for stride in _literal(settings["upsample_rates"])]
         dilations = [list(map(int, row)) for row in _literal(settings["resblock_dilation_sizes"])]
