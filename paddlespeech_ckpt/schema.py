@@ -40,6 +40,8 @@ class LoraSettings(Section):
     """An update is scaled by `alpha / rank`. Default: twice the rank."""
     layers: tuple[str, ...] = Field(("*",), min_length=1)
     """Which linear layers get an update, as patterns such as `["*.query", "*.value"]`."""
+    full: tuple[str, ...] = ()
+    """Layers that are trained in full beside the updates, as patterns such as `[predictor]`."""
 
 
 class TrainSettings(Section):

@@ -1,4 +1,4 @@
-"""The times of words: from a CTC model's scores, and fitted to the speech for any model."""
+"""The times of words: from those of their tokens, and fitted to the speech for any model."""
 
 import bisect
 from collections.abc import Sequence
@@ -22,12 +22,23 @@ def timed_transcript(
     tokenizer: Tokenizer, tokens: Sequence[int], log_probabilities: np.ndarray, frame_seconds: float
 ) -> Transcript:
     """Align `tokens` with the [frames, tokens] scores, whose frames are `frame_seconds` apart."""
-    spellings = [tokenizer.spelling(token) for token in tokens]
     spans = ctc_search.token_frames(log_probabilities, tokens, tokenizer.blank)
     peaks = [
         log_probabilities[first:last, token].max(initial=-np.inf)
         for token, (first, last) in zip(tokens, spans, strict=True)
     ]
+    return with_words(tokenizer, tokens, spans, peaks, frame_seconds)
+
+
+def with_words(
+    tokenizer: Tokenizer,
+    tokens: Sequence[int],
+    spans: Sequence[tuple[int, int]],
+    peaks: Sequence[float],
+    frame_seconds: float,
+) -> Transcript:
+    """Each token has its first frame and the one after its last, and its log probability."""
+    spellings = [tokenizer.spelling(token) for token in tokens]
     token_of_letter = [number for number, text in enumerate(spellings) for _ in text]
     words = []
     spelled = "".join(spellings)

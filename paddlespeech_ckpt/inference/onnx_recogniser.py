@@ -9,7 +9,7 @@ import numpy as np
 
 from ..assets import Assets
 from ..data.frontends.base import Frontend
-from ..decoding.ctc_decoder import Search
+from ..decoding.search import Search
 from ..decoding.settings import DecodeSettings
 from ..decoding.word_times import timed_transcript
 from ..devices.onnx_session import Session

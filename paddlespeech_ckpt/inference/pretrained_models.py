@@ -33,7 +33,8 @@ def names_a_pretrained_model(path: Path) -> bool:
 def untuned_task(name: str, overrides: Sequence[str] = ()) -> Task:
     """The task that uses a pretrained model as it is, with the built-in config for its type."""
     model_type = open_named(name).model_type
-    known = {spec.pretrained.model_type: key for key, spec in MODELS.items() if spec.pretrained}
+    formats = {key: spec.pretrained for key, spec in MODELS.items() if spec.pretrained}
+    known = {kind: key for key, form in formats.items() for kind in form.model_types}
     if model_type not in known:
         raise InputError(
             f"{name} is a model of the type '{model_type}', which is not supported. The "

@@ -11,7 +11,7 @@ from ..audio import activity
 from ..audio.recordings import as_samples, check_sample_rate
 from ..audio.segments import best_cut
 from ..decoding import ctc_search
-from ..decoding.ctc_decoder import Search
+from ..decoding.search import Search
 from ..decoding.settings import SegmentKeys
 from ..decoding.word_times import fit_to_speech, timed_transcript
 from ..errors import InputError

@@ -70,23 +70,31 @@ def prepare_for_training(network: Any, task: Task) -> list[Any]:
     paths = [path for path, _ in network.named_parameters()]
     frozen = {path for layer in task.frozen_layers() for path in matching_paths(paths, layer)}
     for pattern in recipe.train.freeze:
-        matches = matching_paths(paths, pattern)
-        if not matches:
-            layers = ", ".join(dict.fromkeys(path.partition(".")[0] for path in paths))
-            raise recipe.error("train.freeze", f"'{pattern}' matches nothing in: {layers}.")
+        matches = _matches_of(recipe, "train.freeze", paths, pattern)
         frozen |= matches
         log.info("Froze %d tensors that match '%s'.", len(matches), pattern)
     if frozen == set(paths):
         raise recipe.error("train.freeze", "nothing is left to train. Freeze less.")
     if recipe.train.lora:
         # An output layer over the tokens may be new, so it is trained in full.
-        kept = set(task.named_rows) - frozen
+        kept = set(task.named_rows)
+        for pattern in recipe.train.lora.full:
+            kept |= _matches_of(recipe, "train.lora.full", paths, pattern)
+        kept -= frozen
         _add_lora(network, recipe, recipe.train.lora, skipped=frozen | kept)
         frozen = set(paths) - kept
     if recipe.train.recompute and not recompute_blocks(network, recipe.train.precision):
         problem = "the model has no list of layers named 'blocks' to recompute. Set it to false."
         raise recipe.error("train.recompute", problem)
     return [parameter for path, parameter in network.named_parameters() if path in frozen]
+
+
+def _matches_of(recipe: Recipe, key: str, paths: Sequence[str], pattern: str) -> set[str]:
+    matches = matching_paths(paths, pattern)
+    if not matches:
+        layers = ", ".join(dict.fromkeys(path.partition(".")[0] for path in paths))
+        raise recipe.error(key, f"'{pattern}' matches nothing in: {layers}.")
+    return matches
 
 
 def halve_frozen(network: Any, frozen: Sequence[Any], recipe: Recipe) -> None:

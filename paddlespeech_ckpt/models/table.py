@@ -24,6 +24,16 @@ from .fastspeech2.settings import FastSpeech2Data, FastSpeech2Settings, duration
 from .gan.settings import GanSettings
 from .hifigan.conversion import HIFIGAN_FORMAT
 from .hifigan.settings import HifiGanSettings
+from .parakeet.settings import ParakeetData, ParakeetFrontend, ParakeetSettings, length_rule_of
+from .parakeet.tokenizer import FORMAT as PARAKEET_FORMAT
+from .parakeet.tokenizer import ParakeetTokenizer
+from .transducer.frontend import NemoFrontend
+from .transducer.settings import (
+    SECONDS_PER_LABEL,
+    TransducerData,
+    TransducerSettings,
+    transducer_length_rule,
+)
 from .u2.paddlespeech import U2_FORMAT
 from .u2.settings import U2Data, U2DecodeSettings, U2Settings, u2_length_rule
 from .u2.tokenizer import U2Tokenizer
@@ -107,6 +117,32 @@ MODELS = {
         pretrained=WHISPER_FORMAT,
         small_config="asr/whisper",
         write_sample="whisper.sample:write_sample",
+    ),
+    "transducer": ModelSpec(
+        task="asr",
+        settings=TransducerSettings,
+        data=TransducerData,
+        frontend=NemoFrontend,
+        tokenizer=LearnedTokenizer,
+        task_class="transducer.task:choose_task",
+        length_rule=transducer_length_rule,
+        seconds_per_label=SECONDS_PER_LABEL,
+        sections={"decode": DecodeSettings},
+        small_config="asr/transducer_small",
+    ),
+    "parakeet": ModelSpec(
+        task="asr",
+        settings=ParakeetSettings,
+        data=ParakeetData,
+        frontend=ParakeetFrontend,
+        tokenizer=ParakeetTokenizer,
+        task_class="parakeet.task:choose_task",
+        length_rule_of=length_rule_of,
+        seconds_per_label=SECONDS_PER_LABEL,
+        sections={"decode": DecodeSettings},
+        pretrained=PARAKEET_FORMAT,
+        small_config="asr/parakeet",
+        write_sample="parakeet.sample:write_sample",
     ),
     "fastspeech2": ModelSpec(
         task="tts",

@@ -72,6 +72,7 @@ class TimeConv(nn.Layer):
         dilation: int = 1,
         depthwise: bool = False,
         gain: float = 1,
+        bias: bool = True,
     ) -> None:
         super().__init__()
         self.stride = stride
@@ -80,7 +81,7 @@ class TimeConv(nn.Layer):
         group_inputs = inputs // self.groups
         initializer = nn.initializer.Normal(std=gain * (group_inputs * kernel) ** -0.5)
         self.weight = self.create_parameter([outputs, group_inputs, kernel], initializer)
-        self.bias = self.create_parameter([outputs], is_bias=True)
+        self.bias = self.create_parameter([outputs], is_bias=True) if bias else None
 
     def forward(self, x: Tensor) -> Tensor:
         return convolve(x, self.weight, self.bias, self.stride, self.dilation, self.groups)

@@ -110,15 +110,23 @@ def swap_heads(x: Tensor) -> Tensor:
 class Attention(nn.Layer):
     """Multi-head attention, with rotary position embeddings (arXiv 2104.09864) if `rotary`."""
 
-    def __init__(self, width: int, heads: int, rotary: bool = False, key_bias: bool = True) -> None:
+    def __init__(
+        self,
+        width: int,
+        heads: int,
+        rotary: bool = False,
+        key_bias: bool = True,
+        other_biases: bool = True,
+    ) -> None:
         super().__init__()
+        bias = None if other_biases else False
         self.heads = heads
         self.size = width // heads
         self.rotary = rotary
-        self.query = Linear(width, width)
+        self.query = Linear(width, width, bias_attr=bias)
         self.key = Linear(width, width, bias_attr=None if key_bias else False)
-        self.value = Linear(width, width)
-        self.output = Linear(width, width)
+        self.value = Linear(width, width, bias_attr=bias)
+        self.output = Linear(width, width, bias_attr=bias)
 
     def forward(self, x: Tensor, memory: Tensor, bias: Bias) -> Tensor:
         """[batch, n, width] attends to [batch, m, width] -> [batch, n, width]."""

@@ -40,11 +40,16 @@ class PretrainedFormat:
     model_type: str  # as config.json gives it
     required: tuple[str, ...] = ()  # beside config.json
     optional: tuple[str, ...] = ()
+    other_types: tuple[str, ...] = ()
+
+    @property
+    def model_types(self) -> tuple[str, ...]:
+        return self.model_type, *self.other_types
 
     def fetch(self, recipe: Recipe) -> dict[str, bytes]:
         """The small files of the recipe's model, under the names by which a run stores them."""
         source = open_source(recipe)
-        if source.model_type != self.model_type:
+        if source.model_type not in self.model_types:
             raise recipe.error(
                 "model.pretrained",
                 f"{source.name} is a model of the type '{source.model_type}', and this recipe "

@@ -1,5 +1,6 @@
 """Speech recognition: scored by word and character errors."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -17,6 +18,7 @@ from ..tokenizers.subwords import TokenKeys
 from .base import Losses, Task, named_losses
 from .graph import Graph
 from .scores import Scores, recognition_scores
+from .spec import LengthRule
 
 
 class CtcData(TokenKeys, FbankData):
@@ -70,7 +72,17 @@ class AsrTask(Task):
         samples = round(utterance.seconds * (self.data.sample_rate / speed))
         frames = self.output_frames(self.assets.frontend.frames(samples))
         symbols = self.tokens.symbols_of(utterance)
-        return self.model_spec.length_rule(self.recipe, utterance, symbols, frames)
+        return self._length_rule(self.recipe, utterance, symbols, frames)
+
+    @functools.cached_property
+    def _length_rule(self) -> LengthRule:
+        spec = self.model_spec
+        return spec.length_rule_of(self.assets) if spec.length_rule_of else spec.length_rule
+
+    def batched_seconds(self, utterance: Utterance) -> float:
+        per_label = self.model_spec.seconds_per_label
+        labels = len(self.tokens.symbols_of(utterance)) if per_label else 0
+        return max(utterance.seconds, labels * per_label)
 
     def score(self, model: Any, batch: Batch) -> Scores:
         losses, texts = self._losses_and_texts(model, batch)

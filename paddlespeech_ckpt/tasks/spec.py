@@ -40,6 +40,10 @@ class ModelSpec:
     # the recipe and the assets may stand there, and choose the class.
     task_class: str = ""
     length_rule: LengthRule = any_length
+    # In its place, if the rule depends on which model is named in `model.pretrained`.
+    length_rule_of: Callable[[Assets], LengthRule] | None = None
+    # For a loss that grows with the labels: the least that each of them takes of a batch's seconds.
+    seconds_per_label: float = 0.0
     sections: Mapping[str, type[Section]] = field(default_factory=dict)  # such as `decode:`
     has_speakers: bool = False
     voice: type[VoiceInterface] = VoiceInterface  # for the task `tts`

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Literal
 
 import sentencepiece
@@ -23,12 +24,12 @@ from .table import (
 )
 
 SUBWORDS = "subwords.model"
-_WORD_START = "\u2581"
+WORD_START = "\u2581"
 
 
 class TokenKeys(Section):
-    tokens: Literal["characters", "sentencepiece", "words"] = "characters"
-    """What the model predicts. `words` suits a small, closed vocabulary."""
+    tokens: Literal["characters", "sentencepiece", "words"] | Path = "characters"
+    """What the model predicts, or a SentencePiece model. `words` suits a small vocabulary."""
     vocabulary_size: PositiveInt = 5000
     """The most pieces or words to learn."""
 
@@ -58,7 +59,7 @@ def train_subwords(texts: Iterable[str], size: int, whole_words: bool = False) -
 
 def _tag_symbol(tag: str) -> str:
     """A tag is a word of its own, unless it is one of the table's special symbols."""
-    return UNKNOWN if without_reserved([tag]) == [UNKNOWN] else _WORD_START + tag
+    return UNKNOWN if without_reserved([tag]) == [UNKNOWN] else WORD_START + tag
 
 
 class SubwordTokenizer(Tokenizer):
@@ -67,8 +68,16 @@ class SubwordTokenizer(Tokenizer):
     def __init__(self, model: bytes, tags: Iterable[str] = ()) -> None:
         self._model = model
         self._splitter = sentencepiece.SentencePieceProcessor(model_proto=model)
-        pieces = map(self._splitter.id_to_piece, range(len(self._splitter)))
-        super().__init__(with_special_symbols([*pieces, *map(_tag_symbol, tags)]))
+        super().__init__(with_special_symbols([*self.scores(), *map(_tag_symbol, tags)]))
+
+    def scores(self) -> dict[str, float]:
+        """Each piece's log probability. A user's model may also have marks such as <s>."""
+        splitter = self._splitter
+        return {
+            splitter.id_to_piece(n): splitter.get_score(n)
+            for n in range(len(splitter))
+            if not (splitter.is_control(n) or splitter.is_byte(n) or splitter.is_unknown(n))
+        }
 
     def refit(self, utterances: Sequence[Utterance]) -> Tokenizer:
         return self
@@ -83,7 +92,33 @@ class SubwordTokenizer(Tokenizer):
         return symbols
 
     def spelling(self, token: int) -> str:
-        return super().spelling(token).replace(_WORD_START, " ")
+        return super().spelling(token).replace(WORD_START, " ")
+
+
+def learn_tokens(kind: str | Path, size: int, utterances: Sequence[Utterance]) -> Tokenizer:
+    """The tokenizer for the values `kind` of `data.tokens` and `size` of `data.vocabulary_size`."""
+    texts = [utterance.text for utterance in utterances if utterance.text]
+    tags = {tag for text in texts for tag in TAG.findall(text)}
+    if isinstance(kind, Path):
+        return _own_subwords(kind, tags)
+    if tags:
+        texts = list(filter(None, map(without_tags, texts)))
+    if kind == "characters" or not texts:
+        return TagTokenizer(()).refit(utterances)
+    return SubwordTokenizer(train_subwords(texts, size, kind == "words"), tags)
+
+
+def _own_subwords(path: Path, tags: Iterable[str]) -> Tokenizer:
+    try:
+        return SubwordTokenizer(path.read_bytes(), tags)
+    except OSError as error:
+        problem = f"{path}: {error.strerror}"
+    except RuntimeError:
+        problem = f"{path} is not a SentencePiece model"
+    raise InputError(
+        f"data.tokens: {problem}. Name the .model file that spm_train writes, or write "
+        "characters or sentencepiece."
+    )
 
 
 class LearnedTokenizer(Tokenizer):
@@ -92,19 +127,12 @@ class LearnedTokenizer(Tokenizer):
     @classmethod
     def learn(cls, recipe: Recipe, utterances: Sequence[Utterance]) -> Tokenizer:
         keys = recipe.section("data", TokenKeys)
-        texts = [utterance.text for utterance in utterances if utterance.text]
-        tags = {tag for text in texts for tag in TAG.findall(text)}
-        if tags:
-            texts = list(filter(None, map(without_tags, texts)))
-        if keys.tokens == "characters" or not texts:
-            return TagTokenizer(()).refit(utterances)
-        model = train_subwords(texts, keys.vocabulary_size, keys.tokens == "words")
-        return SubwordTokenizer(model, tags)
+        return learn_tokens(keys.tokens, keys.vocabulary_size, utterances)
 
     @classmethod
     def load(cls, recipe: Recipe, files: Mapping[str, bytes]) -> Tokenizer:
         symbols = read_table(files[TOKENS])
         if SUBWORDS not in files:
             return TagTokenizer(symbols)
-        words = [symbol[1:] for symbol in symbols if symbol.startswith(_WORD_START)]
+        words = [symbol[1:] for symbol in symbols if symbol.startswith(WORD_START)]
         return SubwordTokenizer(files[SUBWORDS], filter(TAG.fullmatch, words))

@@ -11,7 +11,8 @@ from ..text.tags import TAG
 LANGUAGES = "languages.txt"  # those on which a multilingual model was tuned
 TOKENS = "tokens.txt"
 UNKNOWN = "<unk>"
-_FIRST = ("<blank>", UNKNOWN)
+BLANK = "<blank>"
+_FIRST = (BLANK, UNKNOWN)
 _LAST = ("<eos>",)
 
 

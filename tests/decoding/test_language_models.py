@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from paddlespeech_ckpt.decoding import ngram
-from paddlespeech_ckpt.decoding.ctc_decoder import Search
+from paddlespeech_ckpt.decoding.search import Search
 from paddlespeech_ckpt.errors import InputError
 from paddlespeech_ckpt.recipe.loading import CONFIG, load_recipe, stored_recipe
 from paddlespeech_ckpt.text import scoring

@@ -1,68 +1,30 @@
 """The Conformer (Gulati et al. 2020, arXiv 2005.08100) with rotary positions, and its decoder."""
 
 import paddle
-import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from ...modules.attention_decoder import AttentionDecoder, PreNormDecoderBlock
-from ...modules.layers import Dropout, LayerNorm, Linear, Silu, TimeConv, silu
-from ...modules.masks import zero_padding
+from ...modules.conformer import ConformerBlock, Convolution, feed_forward
+from ...modules.layers import Dropout, LayerNorm, Linear
 from ...modules.subsampling import front_end
 from ...modules.transformer import Attention, padding_bias, sinusoids
 from .settings import ConformerSettings
 
 
 def _feed_forward(settings: ConformerSettings) -> nn.Layer:
-    return nn.Sequential(
-        LayerNorm(settings.width),
-        Linear(settings.width, settings.feed_forward),
-        Silu(),
-        Linear(settings.feed_forward, settings.width),
-        Dropout(settings.dropout),
+    return feed_forward(settings.width, settings.feed_forward, settings.dropout)
+
+
+def _encoder_block(settings: ConformerSettings) -> ConformerBlock:
+    block = ConformerBlock(
+        _feed_forward(settings),
+        _feed_forward(settings),
+        Attention(settings.width, settings.heads, rotary=True),
+        Convolution(settings.width, settings.kernel),
+        settings.dropout,
     )
-
-
-class Convolution(nn.Layer):
-    """The Conformer's convolution module.
-
-    It uses LayerNorm in place of the paper's BatchNorm, whose result depends on the batch and the
-    rank.
-    """
-
-    def __init__(self, width: int, kernel: int) -> None:
-        super().__init__()
-        self.norm = LayerNorm(width)
-        self.inner_norm = LayerNorm(width)
-        self.gate = Linear(width, 2 * width)
-        self.depthwise = TimeConv(width, width, kernel, depthwise=True)
-        self.output = Linear(width, width)
-
-    def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
-        x = self.depthwise(zero_padding(F.glu(self.gate(self.norm(x))), lengths))
-        return self.output(silu(self.inner_norm(x)))
-
-
-class EncoderBlock(nn.Layer):
-    def __init__(self, settings: ConformerSettings) -> None:
-        super().__init__()
-        self.before = _feed_forward(settings)
-        self.after = _feed_forward(settings)
-        self.attention_norm = LayerNorm(settings.width)
-        self.norm = LayerNorm(settings.width)
-        self.attention = Attention(settings.width, settings.heads, rotary=True)
-        self.convolution = Convolution(settings.width, settings.kernel)
-        self.dropout = Dropout(settings.dropout)
-        # With these weights at zero, only the convolution contributes at first. CTC then finds an
-        # alignment much sooner.
-        for last in (self.before[3], self.attention.output, self.after[3]):
-            nn.initializer.Constant(0)(last.weight)
-
-    def forward(self, x: Tensor, lengths: Tensor, bias: Tensor) -> Tensor:
-        x = x + 0.5 * self.before(x)
-        y = self.attention_norm(x)
-        x = x + self.dropout(self.attention(y, y, bias))
-        x = x + self.dropout(self.convolution(x, lengths))
-        return self.norm(x + 0.5 * self.after(x))
+    block.begin_with_convolution_alone()
+    return block
 
 
 class DecoderBlock(PreNormDecoderBlock):
@@ -104,7 +66,7 @@ class Conformer(nn.Layer):
             features, settings.width, settings.subsampling, settings.planes
         )
         self.input_norm = LayerNorm(settings.width)
-        self.blocks = nn.LayerList(EncoderBlock(settings) for _ in range(settings.layers))
+        self.blocks = nn.LayerList(_encoder_block(settings) for _ in range(settings.layers))
         self.output = Linear(settings.width, tokens)
         self.decoder = Decoder(settings, tokens)
 

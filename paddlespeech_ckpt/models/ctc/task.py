@@ -11,8 +11,8 @@ from paddle import Tensor, nn
 from ...data.batching.batch import Batch
 from ...data.frontends.filterbank import FbankData, FbankFrontend
 from ...decoding import ctc_search
-from ...decoding.ctc_decoder import Search
 from ...decoding.ctc_search import Hypothesis
+from ...decoding.search import Search
 from ...decoding.settings import SegmentKeys
 from ...decoding.word_times import timed_transcript
 from ...devices.device import input_for

@@ -8,13 +8,15 @@ import numpy as np
 from ..errors import InputError, abridge
 from ..schema import Recipe
 from ..text.scoring import words
+from ..text.transcript import Transcript
 from ..tokenizers.table import Tokenizer
-from . import ctc_search, lm_files, stored_lists
+from . import ctc_search, lm_files, stored_lists, transducer_search
 from .ctc_search import Hypothesis
 from .hotwords import Hotwords
 from .ngram import NGram
 from .settings import DecodeSettings
 from .word_scorer import UnknownCost, WordScorer
+from .word_times import with_words
 
 
 class Search:
@@ -39,6 +41,7 @@ class Search:
         self._scorer = self._build_scorer()
 
     def __call__(self, log_probabilities: np.ndarray) -> list[Hypothesis]:
+        """Decode one utterance's [frames, tokens] with CTC. The best hypothesis comes first."""
         blank = self._tokenizer.blank
         width = self._settings.beam_size
         if self._settings.is_greedy:
@@ -46,6 +49,30 @@ class Search:
         return ctc_search.beam_search(
             log_probabilities, width, self._spellings, self._scorer, blank=blank
         )
+
+    def transduce(
+        self,
+        steps: transducer_search.Steps,
+        audio: np.ndarray,
+        lengths: np.ndarray,
+        frame_seconds: float,
+        with_times: bool,
+    ) -> list[Transcript]:
+        """Decode a batch with a transducer. `audio` is its encoder's [batch, frames, width]."""
+        if self._settings.is_greedy:
+            found = transducer_search.greedy(steps, audio, lengths)
+        else:
+            found = transducer_search.beam_search(
+                steps, audio, lengths, self._settings.beam_size, self._spellings, self._scorer
+            )
+        transcripts = []
+        for emissions, length in zip(found, lengths.tolist(), strict=True):
+            tokens = [emission.token for emission in emissions]
+            spans = [(e.frame, min(e.frame + e.frames, length)) for e in emissions]
+            scores = [emission.log_probability for emission in emissions]
+            timed = with_words(self._tokenizer, tokens, spans, scores, frame_seconds)
+            transcripts.append(timed if with_times else Transcript(timed.text))
+        return transcripts
 
     def weights_in_use(self) -> list[str]:
         """Return the keys under `decode:` of the weights that have an effect on the result."""

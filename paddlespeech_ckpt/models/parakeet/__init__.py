@@ -1,0 +1,1 @@
+"""NVIDIA's Parakeet models, which are the networks of `transducer/`, in transformers' layout."""

@@ -1,0 +1,1 @@
+"""FastConformer with a CTC, RNN-T or TDT head, trained from scratch."""
