@@ -1,11 +1,13 @@
 """A model's tensors by path: without DataParallel's wrappers in the names, and loaded strictly."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
 import paddle
+from paddle.nn.initializer.lazy_init import lazy_init_helper
 
 from ..errors import InputError, abridge
 from ..process.cores import cores
@@ -37,9 +39,23 @@ def build_for_loading(build: Callable[[], paddle.nn.Layer]) -> paddle.nn.Layer:
     with paddle.LazyGuard():
         network = build()
     for parameter in network.parameters():
-        parameter.set_init_func(paddle.nn.initializer.Constant(0))
-        parameter.initialize()
+        if not parameter._is_initialized():
+            parameter.set_init_func(paddle.nn.initializer.Constant(0))
+            parameter.initialize()
     return network
+
+
+@contextmanager
+def always_drawn() -> Iterator[None]:
+    """A block whose new layers get values even in `build_for_loading`. Paddle's RNNs need them."""
+    helper = lazy_init_helper()
+    is_lazy = helper.state
+    helper.disable()
+    try:
+        yield
+    finally:
+        if is_lazy:
+            helper.enable()
 
 
 def weights_of(model: paddle.nn.Layer) -> dict[str, paddle.Tensor]:

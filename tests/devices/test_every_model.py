@@ -46,6 +46,8 @@ OWN = {
     "conformer": (*NO_MASKS, "model.planes=8"),
     "u2": (*NO_MASKS, "model.planes=8"),
     "whisper": NO_MASKS,
+    "transducer": NO_MASKS,
+    "parakeet": NO_MASKS,
     "wav2vec2": ("model.dropout=0",),
     "fastspeech2": ("model.dropout=0", "model.predictor_width=32"),
     "vits": ("model.dropout=0", "gan.warmup_steps=1"),

@@ -135,6 +135,15 @@ data: {{{_FILES}, mel_bins: 12, batch_seconds: 3.4, tokens: words}}
 model: {{width: 8, planes: 2, layers: 1, feed_forward: 8, kernel: 3, conv_norm: batch_norm,
   dynamic_left_chunks: true, reverse_layers: 1}}
 decode: {{beam_size: 3}}{_BRIEF}""",
+    "transducer": f"""\
+extends: asr/transducer_small
+data: {{{_FILES}, mel_bins: 12, batch_seconds: 3.4, vocabulary_size: 30}}
+model: {{width: 8, planes: 8, layers: 1, feed_forward: 8, kernel: 3, predictor_width: 8}}
+decode: {{lm: train, beam_size: 2}}{_BRIEF}""",
+    "parakeet": f"""\
+extends: asr/parakeet
+data: {{{_FILES}, batch_seconds: 3.4}}
+model: {{pretrained: parakeet_sample, dropout: 0.1}}{_BRIEF}""",
     "whisper": f"""\
 extends: asr/whisper
 data: {{{_FILES}, batch_seconds: 3.4}}

@@ -16,6 +16,7 @@ from tests.support.processes import cli, command, on_ranks
     ("name", "step"),
     [
         *((name, 6) for name in ("conformer", "u2", "wav2vec2", "whisper", "tts", "vits")),
+        *((name, 6) for name in ("transducer", "parakeet")),
         *(("vocoder", step) for step in (3, 7)),
     ],
 )

@@ -4,6 +4,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
+from ...devices.weights import always_drawn
 from ...modules.layers import Dropout, Linear
 from ...modules.precision import at_least_fp32, cast, fp32_weights, without_autocast
 from .encoder import Encoder
@@ -30,7 +31,7 @@ class Predictor(nn.Layer):
         width = shape.predictor_width
         self.embedding = nn.Embedding(tokens, width, weight_attr=nn.initializer.Normal())
         # Single layers in fp32, for the reasons of DeepSpeech2's GRUs.
-        with fp32_weights():
+        with fp32_weights(), always_drawn():
             self.lstms = nn.LayerList(nn.LSTM(width, width) for _ in range(shape.predictor_layers))
         self.dropout = Dropout(dropout)
         self.output = Linear(width, width)
