@@ -39,6 +39,7 @@ from ..terminal import log
 
 DATA = "data.json"
 _NAMED_IN_LOG = 10
+_TEXTS_FOR_SUBWORDS = 500_000
 _MEASURED_FOR_BANDWIDTH = 50  # recordings
 _ENOUGH_BANDWIDTH = 0.85  # of the model's. A recorder's own filter takes up to a tenth.
 
@@ -91,8 +92,23 @@ def batching_of(recipe: Recipe) -> Batching:
 def task_for_screening(task_class: type[Task], recipe: Recipe, train: Split) -> Task:
     """A new run's task, with a tokenizer that is learned from the text of `train`."""
     spec = spec_for(task_class, recipe.model)
-    assets = spec.learn_assets(recipe, train.utterances)
+    learns_subwords = getattr(recipe.data, "tokens", None) in ("sentencepiece", "words")
+    further = _beyond_the_samples(recipe, train) if learns_subwords else []
+    assets = spec.learn_assets(recipe, [*train.utterances, *further])
     return create_task(recipe, assets, with_network=False, task_class=task_class)
+
+
+def _beyond_the_samples(recipe: Recipe, train: Split) -> list[Utterance]:
+    """More utterances of large shards, from each source by its share of an epoch."""
+    sizes = [len(source.index or source.utterances) * source.weight for source in train.sources]
+    further = []
+    for source, size in zip(train.sources, sizes, strict=True):
+        if source.index:
+            numbers = source.index.spread(round(_TEXTS_FOR_SUBWORDS * size / sum(sizes)))
+            further += [source.index[n] for n in np.setdiff1d(numbers, source.index.sample)]
+    for utterance in further:
+        normalise_utterance(recipe.data, utterance)
+    return further
 
 
 def read_splits(recipe: Recipe, run: RunFolder, stored: Mapping[str, bytes] | None) -> Splits:

@@ -131,7 +131,8 @@ def test_an_export_with_new_tokens_loads_in_transformers_and_gives_our_text(
         recogniser = load_model(opened)
         for clip in CLIPS:
             (heard,) = recogniser._decoder([recogniser.frontend.extract(clip)], [None], False)
-            generated = peer.generate(**processor(clip, sampling_rate=16000, return_tensors="pt"))
+            inputs = processor(clip, sampling_rate=16000, return_tensors="pt")
+            generated = peer.generate(**inputs, **({} if head == "ctc" else {"max_length": 999}))
             sequences = getattr(generated, "sequences", generated)
             (expected,) = processor.batch_decode(sequences, skip_special_tokens=True)
             assert heard.text == " ".join(expected.split()) != ""

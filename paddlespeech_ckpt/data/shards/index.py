@@ -117,8 +117,14 @@ class ShardIndex(Sequence[Utterance]):
         """
         if len(self) <= SAMPLE_SIZE:
             return np.arange(len(self))
-        starts = np.linspace(0, len(self) - _BLOCK_ROWS, SAMPLE_SIZE // _BLOCK_ROWS).astype(int)
-        return np.union1d(starts[:, None] + np.arange(_BLOCK_ROWS), self.examples)
+        return np.union1d(self.spread(SAMPLE_SIZE), self.examples)
+
+    def spread(self, count: int) -> np.ndarray:
+        """The numbers of about `count` utterances, in blocks from all over the index."""
+        if len(self) <= count:
+            return np.arange(len(self))
+        starts = np.linspace(0, len(self) - _BLOCK_ROWS, count // _BLOCK_ROWS).astype(int)
+        return np.unique(starts[:, None] + np.arange(_BLOCK_ROWS))
 
     @property
     def examples(self) -> np.ndarray:
