@@ -6,9 +6,9 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from . import kernels
-from .kernels import cpu_convolutions
+from .kernels import cpu, cpu_convolutions, cpu_separable
 from .layers import Linear, TimeConv
-from .masks import zero_padding
+from .masks import real_frames, zero_padding
 
 
 def front_end(features: int, width: int, factor: int, planes: int | None) -> nn.Layer:
@@ -72,3 +72,40 @@ class UnpaddedSubsampling(nn.Layer):
             return self.output(x)
         x = F.relu(self.second(F.relu(self.first(features.unsqueeze(1)))))
         return self.output(x.transpose([0, 2, 3, 1]).flatten(2))
+
+
+class SeparableSubsampling(nn.Layer):
+    """FastConformer's front end: 3x3 convolutions of stride 2, separable after the first."""
+
+    def __init__(self, features: int, planes: int, width: int, factor: int) -> None:
+        super().__init__()
+        further = range(int(math.log2(factor)) - 1)
+        self.first = nn.Conv2D(1, planes, 3, 2, 1)
+        self.depthwise = nn.LayerList(
+            nn.Conv2D(planes, planes, 3, 2, 1, groups=planes) for _ in further
+        )
+        self.pointwise = nn.LayerList(nn.Conv2D(planes, planes, 1) for _ in further)
+        self.output = Linear(planes * math.ceil(features / factor), width)
+
+    def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        if kernels.on_cpu(features) and features.stop_gradient:
+            return self._on_cpu(features, lengths)
+        x = F.relu(self.first(_without_padding(features.unsqueeze(1), lengths)))
+        lengths = (lengths + 1) // 2
+        for number, depthwise in enumerate(self.depthwise):
+            x = F.relu(self.pointwise[number](depthwise(_without_padding(x, lengths))))
+            lengths = (lengths + 1) // 2
+        return self.output(x.transpose([0, 2, 1, 3]).flatten(2)), lengths
+
+    def _on_cpu(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        x = cpu_separable.first_planes(features, lengths.numpy(), self.first)
+        lengths = (lengths + 1) // 2
+        for layers in zip(self.depthwise, self.pointwise, strict=True):
+            x = cpu_separable.next_planes(x, lengths.numpy(), *layers)
+            lengths = (lengths + 1) // 2
+        return self.output(cpu.swap_axes(F.relu(x), axes=(2, 3)).flatten(2)), lengths
+
+
+def _without_padding(x: Tensor, lengths: Tensor) -> Tensor:
+    """Set the padding of [batch, planes, frames, bins] to zero."""
+    return x * real_frames(lengths, x.shape[2]).unsqueeze([1, 3]).astype(x.dtype)

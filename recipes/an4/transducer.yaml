@@ -10,6 +10,6 @@ data:
 model: {dropout: 0.15}
 optimizer: {weight_decay: 0.2}
 schedule: {warmup: 300 steps}
-train: {stop: 120 epochs, validate_every: 2 epochs}
+train: {stop: 100 epochs, validate_every: 2 epochs}
 checkpoint: {every: 2 epochs, keep_best: 10}
 decode: {method: beam}

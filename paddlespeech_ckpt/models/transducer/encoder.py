@@ -3,45 +3,16 @@
 import math
 
 import paddle
-import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from ...modules.conformer import ConformerBlock, Convolution, feed_forward
 from ...modules.layers import Dropout, LayerNorm, Linear
-from ...modules.masks import real_frames
 from ...modules.precision import cast
+from ...modules.subsampling import SeparableSubsampling
 from ...modules.transformer import Attention, attention_weights, padding_bias, sinusoids
 from .settings import Shape
 
 _BATCH_NORM_EPSILON = 1e-5
-
-
-class Subsampling(nn.Layer):
-    """Convolutions of stride 2 over time and frequency. All but the first are separable."""
-
-    def __init__(self, shape: Shape) -> None:
-        super().__init__()
-        planes = shape.planes
-        further = range(int(math.log2(shape.subsampling)) - 1)
-        self.first = nn.Conv2D(1, planes, 3, 2, 1)
-        self.depthwise = nn.LayerList(
-            nn.Conv2D(planes, planes, 3, 2, 1, groups=planes) for _ in further
-        )
-        self.pointwise = nn.LayerList(nn.Conv2D(planes, planes, 1) for _ in further)
-        self.output = Linear(planes * math.ceil(shape.bins / shape.subsampling), shape.width)
-
-    def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        x = F.relu(self.first(_without_padding(features.unsqueeze(1), lengths)))
-        lengths = (lengths + 1) // 2
-        for depthwise, pointwise in zip(self.depthwise, self.pointwise, strict=True):
-            x = F.relu(pointwise(depthwise(_without_padding(x, lengths))))
-            lengths = (lengths + 1) // 2
-        return self.output(x.transpose([0, 2, 1, 3]).flatten(2)), lengths
-
-
-def _without_padding(x: Tensor, lengths: Tensor) -> Tensor:
-    """Set the padding of [batch, planes, frames, bins] to zero."""
-    return x * real_frames(lengths, x.shape[2]).unsqueeze([1, 3]).astype(x.dtype)
 
 
 class RelativeAttention(Attention):
@@ -113,7 +84,9 @@ def _block(shape: Shape, dropout: float) -> ConformerBlock:
 class Encoder(nn.Layer):
     def __init__(self, shape: Shape, dropout: float) -> None:
         super().__init__()
-        self.subsampling = Subsampling(shape)
+        self.subsampling = SeparableSubsampling(
+            shape.bins, shape.planes, shape.width, shape.subsampling
+        )
         self.scale = math.sqrt(shape.width) if shape.scales_input else 1.0
         self.dropout = Dropout(dropout)
         self.blocks = nn.LayerList(_block(shape, dropout) for _ in range(shape.layers))
