@@ -50,8 +50,10 @@ def greedy(steps: Steps, audio: np.ndarray, lengths: np.ndarray) -> list[list[Em
         is_label = tokens != steps.blank
         for row in np.flatnonzero(is_label):
             number = active[row]
-            emission = tokens[row], frames[number], max(1, moves[row])
-            found[number].append(Emission(*map(int, emission), float(scores[row, tokens[row]])))
+            token = int(tokens[row])
+            lasting = max(1, int(moves[row]))
+            score = float(scores[row, token])
+            found[number].append(Emission(token, int(frames[number]), lasting, score))
         if len(read := active[is_label]):
             text[read], states[read] = steps.predict(tokens[is_label], states[read])
         in_frame[active] += 1

@@ -11,6 +11,7 @@ import argparse
 import itertools
 import os
 import resource
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -34,11 +35,13 @@ Clips = list[np.ndarray]
 
 class Ours:
     def __init__(self, model: str) -> None:
-        self.paddle = import_paddle()
-        from pathlib import Path
+        import_paddle()
+        import paddle
 
         from paddlespeech_ckpt.inference.bundle import open_model
 
+        self.paddle = paddle
+        self.task: Any
         self.task, self.network = open_model(Path(model), "cpu")
         self.optimizer: Any = None
 
@@ -155,13 +158,15 @@ class LossAlone:
         rng = np.random.default_rng(0)
         outputs = _TOKENS + _DURATIONS
         shapes = [(_BATCH, _FRAMES, _WIDTH), (_BATCH, _LABELS + 1, _WIDTH), (_WIDTH, outputs)]
-        self.arrays = [0.2 * rng.standard_normal(size, "f") for size in (*shapes, outputs)]
+        self.arrays = [0.2 * rng.standard_normal(size, "f") for size in (*shapes, (outputs,))]
         self.labels = rng.integers(_TOKENS - 1, size=(_BATCH, _LABELS))
         self.lengths = np.full(_BATCH, _FRAMES), np.full(_BATCH, _LABELS)
 
     def ours(self) -> tuple[float, float]:
         """The loss, and the MB that it has added to the process's peak."""
-        paddle = import_paddle()
+        import_paddle()
+        import paddle
+
         from paddlespeech_ckpt.modules.transducer_loss import transducer_loss
 
         tensors = [paddle.to_tensor(array, stop_gradient=False) for array in self.arrays]

@@ -24,7 +24,7 @@ class RelativeAttention(Attention):
         self.content_bias = self.create_parameter([heads, self.size], is_bias=True)
         self.distance_bias = self.create_parameter([heads, self.size], is_bias=True)
 
-    def forward(self, x: Tensor, memory: Tensor, bias: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, x: Tensor, memory: Tensor, bias: Tensor) -> Tensor:
         query = self.query(x)
         key, value = self.keys_and_values(memory)
         length = x.shape[1]

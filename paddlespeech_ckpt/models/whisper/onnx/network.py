@@ -89,6 +89,7 @@ class EncoderGraph(_Layers):
     def _embed(self, encoder: Encoder, x: str) -> str:
         graph = self.graph
         for layer in (encoder.conv1, encoder.conv2):
+            assert layer.bias is not None
             weights = layer.weight.numpy(), layer.bias.numpy()
             x = self._gelu(graph("Conv", x, *weights, pads=(1, 1), strides=(layer.stride,)))
         x = graph("Transpose", graph("Squeeze", x, [0]))
