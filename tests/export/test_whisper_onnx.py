@@ -10,7 +10,7 @@ from paddlespeech_ckpt.devices.onnx_session import Session
 from paddlespeech_ckpt.export.onnx import export_to_onnx
 from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.inference.loading import open_for_inference
-from paddlespeech_ckpt.models.whisper.onnx import writer
+from paddlespeech_ckpt.models import onnx_writer
 from paddlespeech_ckpt.models.whisper.sample import write_sample
 from tests.support.speech import CLIPS
 from tools.benchmarks.whisper_sherpa import in_sherpa_onnx
@@ -114,7 +114,7 @@ def test_sherpa_onnx_keeps_a_models_only_language_and_else_detects_one(sample, e
 @pytest.mark.parametrize("is_int8", [False, True])
 def test_large_graphs_keep_their_weights_beside_them(sample, exported, is_int8, tmp_path):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(writer, "_MOST_EMBEDDED_BYTES", 0)
+        patch.setattr(onnx_writer, "_MOST_EMBEDDED_BYTES", 0)
         export_to_onnx(*open_model(sample, "cpu"), tmp_path, is_int8)
     assert (tmp_path / "encoder.onnx").stat().st_size < (
         tmp_path / "encoder.weights"

@@ -11,11 +11,11 @@ from onnx import TensorProto
 from paddle import nn
 
 from ....modules.transformer import Attention
+from ...onnx_writer import RUNTIME_DOMAIN, GraphWriter, Int8Matrix, Matrix, scalar
 from ..architecture import WINDOW_FRAMES
 from ..frontend import DIGITAL_SILENCE, DYNAMIC_RANGE
 from ..network import Block, DecoderBlock, Encoder, TextDecoder, Whisper
 from . import sherpa
-from .writer import RUNTIME_DOMAIN, GraphWriter, Int8Matrix, Matrix, scalar
 
 _MASKED = -1e4
 _SWAP_HEADS = (0, 2, 1, 3)
