@@ -210,3 +210,25 @@ def test_hotwords_come_from_a_list_or_a_file(sample, tmp_path):
     for hotwords in ("[Xq]", tmp_path / "names.txt"):
         task, network = opened(sample, f"decode={{hotwords: {hotwords}, hotword_bonus: 9}}")
         assert task.tokens.decode(decode(task, network, SPEECH[:1])[0].tokens).startswith("Xq")
+
+
+@pytest.mark.parametrize(("guard", "expected"), [("true", "a" * 40), ("false", "b")])
+def test_a_long_piece_with_little_text_is_decoded_again_in_halves(sample, guard, expected):
+    task, _ = opened(sample, f"decode={{language: en, loop_guard: {guard}}}")
+    ids = task.tokens.ids
+
+    class GivesUpOnLongWindows:
+        def __init__(self, windows, queries):
+            self.texts = ["b" if len(window) > 2000 else "a" * 20 for window in windows]
+
+        def logits_of(self, window, tokens):
+            text = [*map(ids.get, self.texts[window]), task.tokens.end]
+            return 30 * (np.arange(len(task.tokens)) == text[min(len(tokens), len(text) - 1)])
+
+        def scorer(self, prompts):
+            return Uncached(self.logits_of, len(prompts))
+
+    clips = [np.zeros((frames, 20), np.float32) for frames in (2400, 1800)]
+    long, short = task.decoder.decode(GivesUpOnLongWindows, clips, ["en"] * 2, with_times=False)
+    assert task.tokens.decode(long.tokens) == expected
+    assert task.tokens.decode(short.tokens) == "a" * 20

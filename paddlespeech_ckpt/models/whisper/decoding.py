@@ -15,7 +15,7 @@ from ...schema import Recipe
 from ...text.transcript import Transcript, Word
 from . import guards, timing
 from .architecture import FRAMES_PER_SECOND, MAX_TEXT_TOKENS, Architecture
-from .frontend import split_at_pauses, to_window
+from .frontend import quietest_frame, split_at_pauses, to_window
 from .languages import UNKNOWN_LANGUAGE, LanguageChoice
 from .settings import WhisperDecodeSettings, WhisperSettings
 from .tokenizer import WhisperTokenizer
@@ -41,6 +41,16 @@ class Piece:
     tokens: tuple[int, ...] = ()
     probabilities: tuple[float, ...] = ()  # of the tokens
     words: Sequence[Word] = ()
+    may_lack_text: bool = False
+
+    def halves(self) -> tuple["Piece", "Piece"]:
+        frames = len(self.features)
+        cut = quietest_frame(self.features, frames // 3, 2 * frames // 3)
+        later = self.start + cut / FRAMES_PER_SECOND
+        return (
+            Piece(self.clip, self.start, self.features[:cut], self.language),
+            Piece(self.clip, later, self.features[cut:], self.language),
+        )
 
 
 class EncodedWindows(Protocol):
@@ -69,7 +79,7 @@ class WhisperDecoder:
     rules: SearchRules
     is_full_window: bool
     languages: LanguageChoice
-    retries_loops: bool
+    retries: bool
 
     @classmethod
     def of(cls, recipe: Recipe, assets: Assets) -> "WhisperDecoder":
@@ -95,7 +105,7 @@ class WhisperDecoder:
 
     def for_validation(self) -> "WhisperDecoder":
         """It is greedy, and decodes no window twice."""
-        return replace(self, rules=replace(self.rules, beam_size=1), retries_loops=False)
+        return replace(self, rules=replace(self.rules, beam_size=1), retries=False)
 
     def transcripts(self, pieces: Sequence[Piece]) -> list[Transcript]:
         """Each clip's transcript, from the result of `decode`."""
@@ -128,11 +138,27 @@ class WhisperDecoder:
             for clip, whole in enumerate(clips)
             for start, features in split_at_pauses(whole)
         ]
+        self._in_batches(encode, pieces, with_times)
+        if self.retries:
+            self._retry_in_halves(encode, [p for p in pieces if p.may_lack_text], with_times)
+        return pieces
+
+    def _retry_in_halves(self, encode: Encode, pieces: Sequence[Piece], with_times: bool) -> None:
+        """Give each piece the text of its halves, if that is longer."""
+        pairs = [piece.halves() for piece in pieces]
+        self._in_batches(encode, [half for pair in pairs for half in pair], with_times)
+        for piece, (first, second) in zip(pieces, pairs, strict=True):
+            if len(first.tokens) + len(second.tokens) > len(piece.tokens):
+                piece.tokens = first.tokens + second.tokens
+                piece.probabilities = first.probabilities[: len(first.tokens)]
+                piece.probabilities += second.probabilities
+                piece.words = [*first.words, *second.words]
+
+    def _in_batches(self, encode: Encode, pieces: Sequence[Piece], with_times: bool) -> None:
         detected: dict[int, int] = {}  # by clip
         for first in range(0, len(pieces), self.settings.batch_size):
             together = pieces[first : first + self.settings.batch_size]
             self._fill_in(encode, together, detected, with_times)
-        return pieces
 
     def _fill_in(
         self, encode: Encode, pieces: Sequence[Piece], detected: dict[int, int], with_times: bool
@@ -145,6 +171,9 @@ class WhisperDecoder:
             is_invented = guards.is_invented(probability, best.mean_log_probability)
             piece.tokens = () if self.settings.silence_guard and is_invented else best.tokens
             piece.probabilities = best.probabilities
+            piece.may_lack_text = not is_invented and guards.may_have_skipped_speech(
+                len(piece.features), len(best.tokens), best.mean_log_probability
+            )
         if with_times:
             self._time_words(encoded, pieces)
 
@@ -186,7 +215,7 @@ class WhisperDecoder:
             return search(scorer, rules, [min(limit, room) for limit in limits])
 
         best = attempt(range(len(pieces)), self.rules)
-        for temperature in _RETRY_TEMPERATURES if self.retries_loops else ():
+        for temperature in _RETRY_TEMPERATURES if self.retries else ():
             if stuck := [number for number, hypothesis in enumerate(best) if hypothesis.is_stuck]:
                 sampling = replace(self.rules, beam_size=1, temperature=temperature)
                 for number, hypothesis in zip(stuck, attempt(stuck, sampling), strict=True):

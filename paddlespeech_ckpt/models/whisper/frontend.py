@@ -91,15 +91,19 @@ def to_window(features: np.ndarray, is_full: bool) -> np.ndarray:
     return window
 
 
+def quietest_frame(features: np.ndarray, first: int, stop: int) -> int:
+    """The middle of the likeliest pause between two frames."""
+    loudness = features[first:stop].mean(axis=1)
+    quietest = int(sliding_window_view(loudness, _PAUSE_FRAMES).sum(axis=1).argmin())
+    return first + quietest + _PAUSE_FRAMES // 2
+
+
 def split_at_pauses(features: np.ndarray) -> list[tuple[int, np.ndarray]]:
     """Pieces that each fit into a window, with their first frames. A clip that fits stays whole."""
     pieces = []
     start = 0
     while len(features) - start > LogMel(1).frames(WINDOW_FRAMES * HOP):
-        earliest = start + WINDOW_FRAMES // 2
-        loudness = features[earliest : start + WINDOW_FRAMES].mean(axis=1)
-        quietest = int(sliding_window_view(loudness, _PAUSE_FRAMES).sum(axis=1).argmin())
-        end = earliest + quietest + _PAUSE_FRAMES // 2
+        end = quietest_frame(features, start + WINDOW_FRAMES // 2, start + WINDOW_FRAMES)
         pieces.append((start, features[start:end]))
         start = end
     return [*pieces, (start, features[start:])]

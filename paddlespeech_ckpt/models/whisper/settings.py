@@ -90,7 +90,7 @@ class WhisperDecodeSettings(HotwordKeys, LanguageKey):
     window: Literal["auto", "short", "full"] = "auto"
     """`auto` is `full` for an untuned model, and `model.window` after fine-tuning."""
     loop_guard: bool = True
-    """Decode a window again, with sampling, if its text repeats itself or does not end."""
+    """Decode a window again if its text repeats itself, does not end, or seems to skip speech."""
     silence_guard: bool = True
     """Give no text where the detector finds no speech, or the model finds none and is unsure."""
 
