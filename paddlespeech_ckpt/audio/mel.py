@@ -53,12 +53,17 @@ class Mel:
     def window(self) -> np.ndarray:
         return np.hanning(self.n_fft + 1)[:-1].astype(np.float32)
 
+    @property
+    def edges(self) -> np.ndarray:
+        """In hertz: where the first filter begins, each one's centre, and where the last ends."""
+        low = _to_mel(self.fmin)
+        high = _to_mel(self.fmax or self.sample_rate / 2)
+        return _to_hertz(np.linspace(low, high, self.mel_bins + 2))
+
     @functools.cached_property
     def filters(self) -> np.ndarray:
         """[frequencies, mel_bins]: triangles of equal area on Slaney's scale."""
-        low = _to_mel(self.fmin)
-        high = _to_mel(self.fmax or self.sample_rate / 2)
-        edges = _to_hertz(np.linspace(low, high, self.mel_bins + 2))
+        edges = self.edges
         hertz = np.fft.rfftfreq(self.n_fft, 1 / self.sample_rate)
         triangles = [np.interp(hertz, edges[n : n + 3], [0, 1, 0]) for n in range(self.mel_bins)]
         return (np.stack(triangles, axis=1) * 2 / (edges[2:] - edges[:-2])).astype(np.float32)

@@ -41,7 +41,7 @@ def export_to_onnx(task: Task, model: Any, out: Path, is_int8: bool = False) -> 
             with _opened(path) as session:
                 check_export(name, session, cases[name])
             del session  # A large model's weights should not be held twice.
-            if is_int8:
+            if is_int8 and graph.has_int8:
                 _rewrite_in_int8(graph, about, path)
                 with _opened(path) as session:
                     _check_int8(name, session, cases[name])

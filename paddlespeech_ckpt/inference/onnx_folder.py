@@ -1,7 +1,8 @@
 """The folder of an ONNX export, which opens without Paddle.
 
 model.onnx              the network; a streaming model has model-streaming.onnx too
-encoder.onnx            with decoder.onnx, in its place for Whisper
+encoder.onnx            with decoder.onnx, in its place for Whisper and transducers
+joiner.onnx             the third graph of a transducer
 NAME.weights            the weights of a graph above 2 GB
 tokens.txt              a recogniser's tokens, for sherpa-onnx
 assets/                 the recipe, the tokenizer and the language model, for this package
@@ -20,7 +21,7 @@ from ..recipe.loading import CONFIG, stored_recipe, stored_task
 from ..tasks.base import Task
 from ..tasks.graph import DECODER_GRAPH, ENCODER_GRAPH, MAIN_GRAPH
 
-FORMAT_VERSION = 2  # which added Whisper
+FORMAT_VERSION = 3  # 2 added Whisper, and 3 FastConformer.
 MANIFEST = "export.json"
 ASSETS = "assets"
 

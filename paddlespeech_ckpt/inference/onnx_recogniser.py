@@ -14,12 +14,14 @@ from ..decoding.settings import DecodeSettings
 from ..decoding.word_times import timed_transcript
 from ..devices.onnx_session import Session
 from ..models.ctc import sherpa
+from ..models.transducer.onnx import sherpa as nemo
+from ..models.transducer.onnx.steps import OnnxSteps
 from ..models.whisper.decoding import WhisperDecoder
 from ..models.whisper.onnx.sherpa import IS_UNTUNED
 from ..models.whisper.onnx.windows import OnnxWindows
 from ..process.environment import keep_freed_memory
 from ..schema import Recipe
-from ..tasks.graph import DECODER_GRAPH, ENCODER_GRAPH, MAIN_GRAPH, STREAMING_GRAPH
+from ..tasks.graph import DECODER_GRAPH, ENCODER_GRAPH, JOINER_GRAPH, MAIN_GRAPH, STREAMING_GRAPH
 from ..terminal import log
 from ..text.transcript import Transcript
 from .recogniser import Recogniser
@@ -29,8 +31,26 @@ _FEWEST_FRAMES = 7  # A graph of format version 1 does not fill up a shorter cli
 
 
 def onnx_recogniser(recipe: Recipe, assets: Assets, graphs: Mapping[str, Session]) -> Recogniser:
+    if JOINER_GRAPH in graphs:
+        return _transducer_recogniser(recipe, assets, graphs)
     build = _whisper_recogniser if ENCODER_GRAPH in graphs else _ctc_recogniser
     return build(recipe, assets, graphs)
+
+
+def _transducer_recogniser(
+    recipe: Recipe, assets: Assets, graphs: Mapping[str, Session]
+) -> Recogniser:
+    search = Search(recipe, assets.tokenizer, assets.decoding_files)
+    steps = OnnxSteps(graphs, assets.tokenizer)
+    frame_seconds = assets.frontend.frame_seconds * steps.subsampling
+
+    def decode(
+        features: Sequence[np.ndarray], languages: Sequence[str | None], with_words: bool
+    ) -> list[Transcript]:
+        audio, lengths = steps.encode([assets.frontend(matrix) for matrix in features])
+        return search.transduce(steps, audio, lengths, frame_seconds, with_words)
+
+    return Recogniser(graphs, recipe, assets.frontend, decode)
 
 
 def _whisper_recogniser(
@@ -92,7 +112,9 @@ def _encode_whole(
     graph: Session, frontend: Frontend, features: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """Return one utterance's log probabilities [frames, tokens], and a frame's seconds."""
-    if "subsampling_factor" in graph.metadata:
+    if graph.metadata.get("model_type") == nemo.CTC_TYPE:
+        inputs = nemo.encoder_inputs(frontend(features)[None], np.array([len(features)]))
+    elif "subsampling_factor" in graph.metadata:
         padded = np.pad(features, ((0, max(0, _FEWEST_FRAMES - len(features))), (0, 0)))
         inputs = sherpa.whole_inputs(padded[None], np.array([len(features)]))
     else:  # The frontend fills up a very short clip. Standardising it twice changes nothing.

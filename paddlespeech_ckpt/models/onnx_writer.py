@@ -45,9 +45,10 @@ class GraphWriter:
         self._constants[name] = default
         return self.input(name, default.dtype.type, default.ndim)
 
-    def output(self, name: str, x: str, rank: int) -> None:
+    def output(self, name: str, x: str, rank: int, dtype: type = np.float32) -> None:
         self._nodes.append(helper.make_node("Identity", [x], [name]))
-        self._outputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, [None] * rank))
+        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self._outputs.append(helper.make_tensor_value_info(name, kind, [None] * rank))
 
     def constant(self, value: Value) -> str:
         if isinstance(value, str):

@@ -107,8 +107,8 @@ class AsrTask(Task):
 
     def onnx_graphs(self, model: Any) -> dict[str, Graph]:
         raise InputError(
-            "this model has no form for ONNX. The CTC recognisers, Whisper, the voices and the "
-            "vocoders have one."
+            "this model has no form for ONNX. The built-in recognisers, voices and vocoders "
+            "have one."
         )
 
     def _losses_and_texts(self, model: Any, batch: Batch) -> tuple[Losses, list[str]]:

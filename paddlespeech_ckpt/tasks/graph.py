@@ -15,6 +15,7 @@ MAIN_GRAPH = "model.onnx"
 STREAMING_GRAPH = "model-streaming.onnx"
 ENCODER_GRAPH = "encoder.onnx"  # It and a decoder stand in place of the main graph.
 DECODER_GRAPH = "decoder.onnx"
+JOINER_GRAPH = "joiner.onnx"  # A transducer has it beside those two.
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Graph:
         metadata: keys and values for the program that runs it.
         write: writes the file in place of paddle2onnx. It takes the path, the metadata, and
             whether to use int8. `layer` then only checks the result.
+        has_int8: False keeps it in float32 under `--int8`.
     """
 
     layer: Any
@@ -38,6 +40,7 @@ class Graph:
     defaults: Mapping[str, np.ndarray] = field(default_factory=dict)
     metadata: Mapping[str, object] = field(default_factory=dict)
     write: Callable[[Path, Mapping[str, object], bool], None] | None = None
+    has_int8: bool = True
 
 
 class VoiceInterface:

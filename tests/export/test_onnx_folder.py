@@ -2,7 +2,8 @@
 
 The samples in tests/formats/v1_onnx are never written anew. `fastspeech2` and `vocos` were exported
 from the runs in `v1_runs`, and `u2`, in int8, from `u2_bundle`. `vits` is from `piper/voice.ckpt`.
-v2_onnx/whisper is the random Whisper of `write_sample`, in int8.
+v2_onnx/whisper is the random Whisper of `write_sample`, in int8. v3_onnx/parakeet is the
+random TDT of `test_transducer_onnx.py`, in int8.
 """
 
 import json
@@ -30,6 +31,7 @@ sys.exit(max(main(arguments) for arguments in json.loads(sys.argv[1])))
 
 
 WHISPER = EXPORTS.parent / "v2_onnx/whisper"
+PARAKEET = EXPORTS.parent / "v3_onnx/parakeet"
 
 
 def without_paddle(*commands):
@@ -90,6 +92,16 @@ def test_a_stored_whisper_transcribes_without_paddle():
     assert heard["words"][0]["confidence"] == pytest.approx(expected["confidence"], abs=0.002)
 
 
+def test_a_stored_transducer_transcribes_and_is_scored_without_paddle(tmp_path):
+    expected = json.loads((PARAKEET.parent / "expected.json").read_text())
+    rows = runs.write_jsonl(tmp_path / "rows.jsonl", ROWS[:1])
+    line, *scores = without_paddle(
+        ["transcribe", PARAKEET, ROWS[0]["audio"], "--json"], ["evaluate", PARAKEET, rows, "--json"]
+    )
+    assert json.loads(line)["text"] == expected["text"]
+    assert json.loads("".join(scores))["wer"] >= 1
+
+
 def test_a_stored_export_of_vits_is_a_pretrained_voice():
     voice = load_model(EXPORTS / "vits/model.onnx", "cpu")
     assert_same_speech(voice.synthesize("One, two.", "cy"), np.load(CY_SAYS_ONE_TWO))
@@ -120,7 +132,7 @@ def listing(name, content):
         (lambda folder: runs.flip_bit(folder / "model.onnx"), "model.onnx does not match"),
         (lambda folder: (folder / "assets/tokens.txt").unlink(), "tokens.txt is missing"),
         (lambda folder: (folder / "export.json").write_text("{"), "export.json is damaged"),
-        (lambda folder: (folder / "export.json").write_text('{"format_version": 3}'), "Upgrade"),
+        (lambda folder: (folder / "export.json").write_text('{"format_version": 4}'), "Upgrade"),
         *((manifest_of(text), "export.json is damaged") for text in ("", "{}", "[]", "[" * 9999)),
         (manifest_of('{"format_version": 1, "files": ["abc"]}'), "export.json is damaged"),
         (manifest_of('{"format_version": 1, "files": {}}'), "export.json lacks model.onnx"),

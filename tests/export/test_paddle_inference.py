@@ -61,7 +61,11 @@ def test_an_export_gives_the_live_models_output(name, tmp_path):
         np.testing.assert_allclose(actual, expected.numpy(), atol=1e-4)
 
 
-VARIANTS = [*((name, "") for name in MODELS), ("vocos", "model.griffin_lim=2")]
+VARIANTS = [
+    *((name, "") for name in MODELS if name not in ("transducer", "parakeet")),
+    ("transducer", "model.head=ctc"),  # The other heads are refused.
+    ("vocos", "model.griffin_lim=2"),
+]
 
 
 @pytest.mark.parametrize(("name", "override"), VARIANTS)

@@ -13,7 +13,7 @@ from paddlespeech_ckpt.inference.loading import open_for_inference
 from paddlespeech_ckpt.models import onnx_writer
 from paddlespeech_ckpt.models.whisper.sample import write_sample
 from tests.support.speech import CLIPS
-from tools.benchmarks.whisper_sherpa import in_sherpa_onnx
+from tools.benchmarks.sherpa import in_sherpa_onnx
 
 SHORT = "decode.window=short"
 

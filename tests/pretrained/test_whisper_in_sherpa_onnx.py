@@ -9,7 +9,7 @@ from paddlespeech_ckpt.export.onnx import export_to_onnx
 from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.inference.usable import for_inference
 from tests.support.speech import CLIPS
-from tools.benchmarks.whisper_sherpa import in_sherpa_onnx
+from tools.benchmarks.sherpa import in_sherpa_onnx
 
 
 @pytest.mark.pretrained

@@ -63,9 +63,12 @@ class StoredBatchNorm(nn.Layer):
         self.register_buffer("mean", paddle.zeros([width], "float32"))
         self.register_buffer("variance", paddle.ones([width], "float32"))
 
-    def forward(self, x: Tensor) -> Tensor:
+    def scale_and_shift(self) -> tuple[Tensor, Tensor]:
         scale = cast(self.weight, paddle.float32) * (self.variance + _BATCH_NORM_EPSILON).rsqrt()
-        shift = cast(self.bias, paddle.float32) - self.mean * scale
+        return scale, cast(self.bias, paddle.float32) - self.mean * scale
+
+    def forward(self, x: Tensor) -> Tensor:
+        scale, shift = self.scale_and_shift()
         return x * cast(scale, x.dtype) + cast(shift, x.dtype)
 
 

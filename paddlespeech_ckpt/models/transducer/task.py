@@ -15,17 +15,21 @@ from ...decoding import transducer_search
 from ...decoding.search import Search
 from ...devices.device import input_for
 from ...devices.weights import declares_weights
+from ...errors import InputError
 from ...modules.ctc import ctc_loss
 from ...modules.precision import at_least_fp32
 from ...modules.transducer_loss import transducer_loss
 from ...schema import Recipe
 from ...tasks.asr import AsrTask
 from ...tasks.base import Losses
+from ...tasks.graph import Graph
 from ...text.transcript import Transcript
 from ...tokenizers.table import TOKENS
 from ..ctc.task import CtcTask
 from .frontend import NemoFrontend
 from .network import CtcNetwork, Transducer
+from .onnx import sherpa
+from .onnx.graphs import ctc_graphs, transducer_graphs
 from .settings import Shape, TransducerSettings
 
 
@@ -68,6 +72,9 @@ class FastConformerTask(AsrTask):
 class FastCtcTask(FastConformerTask, CtcTask):
     def output_frame_seconds(self, inputs: int, outputs: int) -> float:
         return self.frame_seconds
+
+    def onnx_graphs(self, network: nn.Layer) -> dict[str, Graph]:
+        return ctc_graphs(network, self.shape, self.tokens)
 
 
 class TransducerTask(FastConformerTask):
@@ -127,6 +134,20 @@ class TransducerTask(FastConformerTask):
 
     def steps(self, network: nn.Layer) -> transducer_search.Steps:
         return _PaddleSteps(network, self.shape, self.tokens.blank, self.shape.durations)
+
+    def export_inputs(self, length: int) -> dict[str, np.ndarray]:
+        raise InputError(
+            "a transducer is three networks and a search, and --format inference holds one "
+            "network. Use --format onnx."
+        )
+
+    def onnx_graphs(self, network: nn.Layer) -> dict[str, Graph]:
+        frontend = self.assets.frontend
+        assert isinstance(frontend, NemoFrontend)
+        return transducer_graphs(network, self.shape, self.tokens, frontend.extract)
+
+    def onnx_files(self) -> dict[str, bytes]:
+        return {TOKENS: sherpa.token_table(self.tokens)}
 
 
 @dataclass

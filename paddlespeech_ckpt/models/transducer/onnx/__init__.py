@@ -1,0 +1,1 @@
+"""FastConformer in ONNX: its graphs, and how sherpa-onnx and our own decoding run them."""
