@@ -37,7 +37,7 @@ SPEECH = [
 
 
 @paddle.no_grad()
-def draw_lively_weights(network, bins):
+def draw_lively_weights(network, bins, blank):
     """With the usual ones, a network gives one token for ever, whatever it hears."""
     rng = np.random.default_rng(0)
     for name, weight in network.named_parameters():
@@ -61,6 +61,7 @@ def draw_lively_weights(network, bins):
         audio = network(*noise)[0][0]
         logits = network.joint(audio, paddle.zeros_like(audio))
         centre(network.joint.bias, logits[:, : len(network.joint.bias)])
+        network.joint.bias[blank] += 2
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +76,7 @@ def exported(tmp_path_factory):
         else:
             task, _ = fitting.prepare(folder, OWN, overrides=[f"model.head={head}"])
             network = task.build_model()
-        draw_lively_weights(network, task.shape.bins)
+        draw_lively_weights(network, task.shape.bins, task.tokens.blank)
         export_to_onnx(task, network, folder / "onnx", is_int8)
         return task, network, folder / "onnx"
 

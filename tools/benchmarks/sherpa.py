@@ -55,7 +55,7 @@ def sherpa_recognizer(folder: Path, **options: Any) -> Any:
 def _overrides_for(model: Path) -> list[str]:
     is_untuned = names_a_pretrained_model(model)
     task = untuned_task(str(model)) if is_untuned else task_of(read_bundle(model), model)
-    is_whisper = task.recipe.model.name == "whisper"
+    is_whisper = dict(task.recipe.model)["name"] == "whisper"
     return ["decode.method=greedy", *["decode.language=en"] * is_whisper]
 
 
