@@ -1,6 +1,7 @@
 """A FastConformer's ONNX export decodes as the live model does, here and in sherpa-onnx."""
 
 import functools
+import json
 
 import kaldi_native_fbank
 import numpy as np
@@ -20,6 +21,7 @@ from paddlespeech_ckpt.models.parakeet.sample import write_sample
 from paddlespeech_ckpt.models.transducer.frontend import NemoLogMel
 from paddlespeech_ckpt.models.transducer.onnx import sherpa
 from tests.support import fitting
+from tests.support.processes import cli
 from tests.support.speech import CLIPS, RATE, hiss
 from tools.benchmarks.sherpa import in_sherpa_onnx, sherpa_recognizer
 
@@ -206,3 +208,16 @@ def test_a_transducer_is_refused_for_paddle_inference(exported, tmp_path):
     with pytest.raises(InputError, match="Use --format onnx"):
         export_for_inference(task, network, {}, tmp_path / "out")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["transducer", "parakeet"])
+def test_the_export_of_a_run_is_scored_as_the_run(trained, name, tmp_path):
+    """The first has subwords and a language model, and the second LoRA."""
+    recipe, run = trained(name)
+    cli("export", run, "--format", "onnx", "--out", tmp_path).expect(0)
+    ours, live = (
+        json.loads(cli("evaluate", model, recipe.parent / "test.jsonl", "--json").expect(0).stdout)
+        for model in (tmp_path, run)
+    )
+    assert (ours["wer"], ours["cer"]) == (live["wer"], live["cer"])
