@@ -12,7 +12,7 @@ model:
   heads: 2
   layers: 4
   feed_forward: 192
-  planes: 16
+  planes: 32
   predictor_width: 96
   ctc_weight: 0.5
 optimizer: {name: adamw, lr: 2e-3, weight_decay: 0.05}

@@ -81,8 +81,11 @@ class SeparableSubsampling(nn.Layer):
         super().__init__()
         further = range(int(math.log2(factor)) - 1)
         self.first = nn.Conv2D(1, planes, 3, 2, 1)
+        # Paddle's default counts the inputs of all groups, and would let the signal fade.
+        keeping_size = nn.initializer.Normal(std=1 / 3)
         self.depthwise = nn.LayerList(
-            nn.Conv2D(planes, planes, 3, 2, 1, groups=planes) for _ in further
+            nn.Conv2D(planes, planes, 3, 2, 1, groups=planes, weight_attr=keeping_size)
+            for _ in further
         )
         self.pointwise = nn.LayerList(nn.Conv2D(planes, planes, 1) for _ in further)
         self.output = Linear(planes * math.ceil(features / factor), width)
