@@ -3,6 +3,7 @@
 import bisect
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def timed_words(
     prefixes = [tokenizer.spell(tokens[: count + 1]) for count in range(len(tokens))]
     begun = [len(prefix) for prefix in prefixes]
     completed = [len(prefix.removesuffix("\ufffd")) for prefix in prefixes]
-    words = []
+    words: list[Word] = []
     text = tokenizer.spell(tokens)
     for start, end in word_spans(text):
         first = min(bisect.bisect_right(begun, start), len(tokens) - 1)
@@ -58,7 +59,12 @@ def timed_words(
         last_spoken = min(bisect.bisect_left(completed, spoken_end), last)
         times = float(boundaries[first]), float(boundaries[last_spoken + 1])
         confidence = min(probabilities[first : last + 1], default=1.0)
-        words.append(Word(text[start:end], *times, confidence))
+        word = Word(text[start:end], *times, confidence)
+        if words and word.start < words[-1].end:  # They share a token, as Chinese characters may.
+            middle = (max(word.start, words[-1].start) + words[-1].end) / 2
+            words[-1] = replace(words[-1], end=middle)
+            word = replace(word, start=middle, end=max(middle, word.end))
+        words.append(word)
     return words
 
 
