@@ -6,7 +6,7 @@ from ..errors import InputError
 from ..terminal import log
 from ..text.normal_form import as_written, normalise
 from ..text.normaliser import normalise_text
-from ..text.time_marks import marked_phrases
+from ..text.time_marks import joined_text, marked_phrases
 from .extra import extra_of
 from .settings import DataSettings
 from .utterance import Utterance
@@ -47,7 +47,7 @@ def normalise_utterance(data: DataSettings, utterance: Utterance) -> bool:
     else:
         phrases = (phrase._replace(text=normalised(phrase.text)) for phrase in marked)
         utterance.phrases = tuple(phrase for phrase in phrases if phrase.text)
-        utterance.text = " ".join(phrase.text for phrase in utterance.phrases)
+        utterance.text = joined_text(utterance.phrases)
     return not utterance.text
 
 

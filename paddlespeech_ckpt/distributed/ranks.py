@@ -17,7 +17,7 @@ import paddle.distributed as dist
 
 from ..devices import host_memory
 from ..devices.device import host_tensor
-from ..errors import InputError, OtherRankError, ReadError, RunError
+from ..errors import DoesNotFit, InputError, OtherRankError, ReadError, RunError
 from ..process.environment import rank, world_size
 from ..user_code import with_user_line
 from .heartbeat import Heartbeat
@@ -62,10 +62,16 @@ class _ReadErrorOnOtherRank(ReadError, OtherRankError):
     pass
 
 
+class _DoesNotFitOnOtherRank(DoesNotFit, OtherRankError):
+    pass
+
+
 def _as_passed_on(failure: Exception) -> type[Exception]:
     """The class that the other ranks raise, so that all of them end with the same exit code."""
     if isinstance(failure, ReadError):
         return _ReadErrorOnOtherRank
+    if isinstance(failure, DoesNotFit):
+        return _DoesNotFitOnOtherRank
     return _InputErrorOnOtherRank if isinstance(failure, InputError) else _RunErrorOnOtherRank
 
 

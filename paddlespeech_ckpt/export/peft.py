@@ -42,6 +42,11 @@ def export_adapter(task: Task, weights: dict[str, Any], out: Path) -> None:
             "this model was trained without train.lora, so it has no adapter. Use --format "
             "transformers."
         )
+    if lora.full:
+        raise InputError(
+            "this model has layers that train.lora.full has trained, which this export does not "
+            "put into an adapter. Use --format transformers."
+        )
     base, untuned = _base_model(task)
     tuned = task.to_pretrained(weights)
     in_full = _foreign_names(task, weights, task.named_rows)

@@ -38,7 +38,8 @@ def apply_groups(
             if not matches:
                 layers = [path.partition(".")[0] for path, _ in models[main].named_parameters()]
                 known = ", ".join(dict.fromkeys([*layers, *models]))
-                raise recipe.error("optimizer.groups", f"'{pattern}' matches nothing in: {known}.")
+                problem = f"'{pattern}' matches nothing in: {known}. Mend it, or set the key to []."
+                raise recipe.error("optimizer.groups", problem)
             matches = {path for path in matches if id(parameters[path]) not in frozen_ids}
             if not matches:
                 problem = (

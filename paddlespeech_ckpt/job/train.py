@@ -1,5 +1,6 @@
 """`train`, from top to bottom: resume or start, train, write the bundle, score the test set."""
 
+import gc
 import math
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -118,6 +119,8 @@ class Job:
                 )
                 log.warning("the run %s", event)
                 self._alert(event)
+            self._assembly = None  # The device may have no room for two.
+            gc.collect()
 
     def _train(
         self, plan: ResumePlan, setup: Setup, opened: OpenRun, mirroring: Mirroring

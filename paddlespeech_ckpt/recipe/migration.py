@@ -23,6 +23,7 @@ def migrate(values: dict[str, Any], is_stored: bool) -> dict[str, Any]:
     model = values.get("model")
     if is_stored and isinstance(model, dict) and model.get("name") == "whisper":
         data.setdefault("joined_share", 0.0)
+        model.setdefault("keep_task", False)
     return values
 
 
@@ -40,5 +41,6 @@ def migrate_keys(
         values["data.unicode_form"] = _FORM_OF_READING.get(values.pop("data.reading"))
     if values.get("model.name") == "whisper":
         values.setdefault("data.joined_share", 0.0)
+        values.setdefault("model.keep_task", False)
     renamed = ["data.unicode_form" if key == "data.reading" else key for key in set_by_user]
     return values, renamed

@@ -2,9 +2,11 @@
 
 import math
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 _MARK = re.compile(r"<\|(\d+(?:\.\d+)?)\|>")
+_UNSPACED = re.compile("[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]")
 
 
 class Phrase(NamedTuple):
@@ -21,3 +23,12 @@ def marked_phrases(text: str) -> list[Phrase] | None:
     times = [0.0, *map(float, parts[1::2]), math.inf]
     phrases = map(Phrase, times, times[1:], map(str.strip, parts[::2]))
     return [phrase for phrase in phrases if phrase.text]
+
+
+def joined_text(phrases: Iterable[Phrase]) -> str:
+    """Their texts, with a space between them, but none beside Chinese or Japanese."""
+    text = ""
+    for phrase in phrases:
+        is_spaced = text and not _UNSPACED.search(text[-1] + phrase.text[0])
+        text += f" {phrase.text}" if is_spaced else phrase.text
+    return text

@@ -1,5 +1,6 @@
 """`train.shard` on simulated devices: the same run as without it, in less memory."""
 
+import re
 import shutil
 import signal
 
@@ -99,6 +100,16 @@ def test_other_kinds_of_run_are_sharded_and_resumed(tmp_path, out, name, options
     assert_same_numbers(out, tmp_path / "whole", tolerance)
 
 
+class Once(list):
+    """Holds each of its steps only the first time that it is asked for."""
+
+    def __contains__(self, step):
+        is_there = super().__contains__(step)
+        if is_there:
+            self.remove(step)
+        return is_there
+
+
 class Wide(Task):
     """16 MB of weights, a sparse table, and next to no activations."""
 
@@ -114,16 +125,29 @@ class Wide(Task):
         return (model[1](model[0](batch["row"])) - 1).square().mean()
 
 
-@pytest.mark.slow
-def test_four_ranks_need_about_a_third_of_the_memory(tmp_path):
-    text = f"""\
+WIDE = f"""\
 task: {__name__}:Wide
 data: {{train: train.jsonl, dev: dev.jsonl, batch_seconds: 3.4}}
 optimizer: {{lr: 1e-5}}
 schedule: {{name: constant, warmup: 0 steps}}
 train: {{stop: 3 steps, microbatches: 4, log_every: 1 step, ema: 0.9}}
 """
-    recipe = runs.write_recipe(tmp_path, text)
+
+
+@pytest.mark.slow
+def test_a_rollback_frees_the_state_that_has_diverged(tmp_path, out):
+    options = (SHARD, "train.max_rollbacks=1", "train.max_skipped=1", "checkpoint.every=1 step")
+    faults = {0: [NanLoss(Once([2]))]}
+    recipe = runs.write_recipe(tmp_path, WIDE)
+    ended = simulated.expect(simulated.train(recipe, out, *options, ranks=2, faults=faults))
+    peaks = [int(figure) for figure in re.findall(r"max_mem_allocated: (\d+)", ended.stderr)]
+    assert "rolls back" in ended.stderr
+    assert peaks[-1] < 1.1 * peaks[0]
+
+
+@pytest.mark.slow
+def test_four_ranks_need_about_a_third_of_the_memory(tmp_path):
+    recipe = runs.write_recipe(tmp_path, WIDE)
     peaks = {}
     for shard in ("false", "true"):
         run = tmp_path / shard

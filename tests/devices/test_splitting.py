@@ -88,12 +88,13 @@ def test_a_lack_on_one_rank_in_mid_run_is_shared_and_remembered(recipe, roomy, o
 @pytest.mark.slow
 def test_an_utterance_that_does_not_fit_is_named_and_nothing_is_lost(recipe, roomy, out):
     faults = {1: [at_step(3, TakeMemory(0.25))]}
+    options = (*LARGE, "train.shard=true", "checkpoint.keep_best=0")
     size = {"ranks": 2, "megabytes": int(3 * peak_of(roomy))}
-    ended = simulated.train(recipe, out, *LARGE, "train.shard=true", faults=faults, **size)
+    ended = simulated.train(recipe, out, *options, faults=faults, **size)
     message = simulated.expect(ended, 2).stderr
     assert re.search(r"train.jsonl:\d+: out of memory on the utterance '\w+' alone", message)
-    assert runs.saved_steps(out) == [1, 2]
-    resumed = simulated.train(recipe, out, *LARGE, "train.shard=true", **size)
+    assert runs.saved_steps(out) == [2]
+    resumed = simulated.train(recipe, out, *options, **size)
     assert not re.search(SPLIT, simulated.expect(resumed).stderr)
     assert_same_numbers(out, roomy, 1e-3)
 

@@ -13,7 +13,7 @@ from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.models.whisper.joining import joined, speech_frames
 from paddlespeech_ckpt.models.whisper.sample import write_sample
 from paddlespeech_ckpt.recipe.migration import migrate
-from paddlespeech_ckpt.text.time_marks import marked_phrases
+from paddlespeech_ckpt.text.time_marks import joined_text, marked_phrases
 
 QUIET, LOUD, EDGE = -6.0, 0.0, 50  # Each clip is loud but for so many frames at each end.
 
@@ -115,6 +115,10 @@ def test_a_transcripts_own_marks_are_its_times_and_no_part_of_its_text(opened):
 
 def test_marks_may_stand_alone_and_other_signs_stay_text():
     assert marked_phrases("a<|1|>b") == [(0, 1, "a"), (1, math.inf, "b")]
+    assert (
+        joined_text(marked_phrases("<|0|>今天<|1|><|1|>很好。<|2|>ok<|3|>안녕<|4|>네"))
+        == "今天很好。ok 안녕 네"
+    )
     assert marked_phrases("a <|en|> <|1.5| b") is None
 
 
@@ -155,6 +159,13 @@ def test_the_loss_of_windows_is_a_mean_over_clips_also_in_parts(opened):
     assert loss(batch) == pytest.approx(expected, rel=1e-5)
     in_parts = sum(loss(part) * count_of(part) / len(rows) for part in split(batch, 2))
     assert in_parts == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize(("window", "rows"), [("short", 2), ("full", 13)])
+def test_the_dry_run_gets_the_larger_form_of_a_batch(tmp_path, window, rows):
+    write_sample(tmp_path)
+    task, _ = open_model(tmp_path, "cpu", overrides=[f"model.window={window}"])
+    assert len(task.combine([example_of(task, n, 300) for n in range(13)], None)) == rows
 
 
 def test_a_run_that_was_stored_without_joining_goes_on_without():

@@ -11,6 +11,7 @@ from paddlespeech_ckpt.inference.usable import for_inference
 from paddlespeech_ckpt.models.whisper.languages import LanguageChoice
 from paddlespeech_ckpt.models.whisper.sample import write_sample
 from paddlespeech_ckpt.models.whisper.tokenizer import WhisperTokenizer
+from paddlespeech_ckpt.recipe.migration import migrate
 from paddlespeech_ckpt.text.languages import base_language
 from tests.models.test_whisper_decoding import SPEECH
 from tests.support import runs
@@ -88,6 +89,9 @@ def test_a_checkpoints_own_settings_are_followed(tmp_path, settings):
     task, _ = open_model(tmp_path, "cpu")
     prompt = task.tokens.prompt(task.language_choice.default)
     assert [task.tokens.symbols[token] for token in prompt[1:3]] == ["<|de|>", "<|translate|>"]
+    stored = migrate({"model": {"name": "whisper"}, "data": {}}, is_stored=True)["model"]
+    task, _ = open_model(tmp_path, "cpu", overrides=[f"model.keep_task={stored['keep_task']}"])
+    assert (task.language_choice.default, task.tokens.task) == (None, "transcribe")
 
 
 @pytest.mark.parametrize(

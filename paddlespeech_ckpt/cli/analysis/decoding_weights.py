@@ -30,9 +30,11 @@ def tune_model(
     from .redecoding import Redecoder
 
     settings = getattr(task.recipe, "decode", None)
-    if not isinstance(settings, DecodeSettings):
-        raise InputError(f"{path} is not a CTC recogniser, so it has no decoding weights to tune.")
-    assert isinstance(task, CtcTask)
+    if not (isinstance(settings, DecodeSettings) and isinstance(task, CtcTask)):
+        raise InputError(
+            f"{path} is not a CTC recogniser, so it has no decoding weights that 'tune' can find. "
+            "Compare settings with 'evaluate' and --set."
+        )
     keys = task.search.weights_in_use()
     if not keys:
         raise InputError(

@@ -52,6 +52,8 @@ class WhisperSettings(PretrainedKeys, LanguageKey):
     name: str = "whisper"
     language: str | None = None
     """The language of all utterances, such as `es`. Default: each one's own, else detected."""
+    keep_task: bool = True
+    """Follow the task and the language in the pretrained model's `generation_config.json`."""
     window: Literal["short", "full"] = "short"
     """`short` is the clip and one second of silence. `full` pads each clip to 30 s."""
     dropout: Dropout = 0

@@ -77,11 +77,17 @@ class WhisperTask(AsrTask):
     def combine(
         self, examples: list[tuple[Utterance, Example]], rng: np.random.Generator | None
     ) -> list[tuple[Utterance, Example]]:
-        draw = rng.random() if rng else 0
-        has_own_examples = type(self).example is not WhisperTask.example
-        if draw >= self.data.joined_share or has_own_examples:
+        share = self.data.joined_share
+        if not share or type(self).example is not WhisperTask.example:
             return examples
-        return joining.joined(examples, self.tokenizer, rng or np.random.default_rng(0))
+        if rng:
+            return (
+                joining.joined(examples, self.tokenizer, rng) if rng.random() < share else examples
+            )
+        windows = joining.joined(examples, self.tokenizer, np.random.default_rng(0))
+        longest = max(len(example["features"]) for _, example in examples)
+        are_clips_larger = len(examples) * longest > len(windows) * WINDOW_FRAMES
+        return examples if are_clips_larger and share < 1 else windows
 
     def _language_of(self, utterance: Utterance) -> int:
         return self._in_training.token(self._in_training.of_row(utterance.language))

@@ -58,7 +58,7 @@ def _read_generation(files: Mapping[str, bytes]) -> dict[str, Any]:
 class WhisperTokenizer(Tokenizer):
     """The table is the pretrained model's. It can spell any text, so it never changes."""
 
-    def __init__(self, files: Mapping[str, bytes]) -> None:
+    def __init__(self, files: Mapping[str, bytes], keeps_task: bool = True) -> None:
         library = import_extra("tokenizers", "pretrained", "Whisper")
         self.generation = _read_generation(files)
         source = tokenizer_source(files)
@@ -84,11 +84,12 @@ class WhisperTokenizer(Tokenizer):
         matches = map(_LANGUAGE_TOKEN.fullmatch, special if is_multilingual else ())
         self.languages = {match[1]: special[match[0]] for match in matches if match}
         self.has_timestamps = size >= self.no_timestamps + 1 + _TIMESTAMPS
-        forced: dict[int, Any] = dict(self.generation.get("forced_decoder_ids") or ())
+        asked = self.generation if keeps_task else {}
+        forced: dict[int, Any] = dict(asked.get("forced_decoder_ids") or ())
         is_translating = forced.get(2) == tasks["translate"]
-        self.task = self.generation.get("task") or ("translate" if is_translating else "transcribe")
+        self.task = asked.get("task") or ("translate" if is_translating else "transcribe")
         self._task = tasks[self.task]
-        own = self.language_token(self.generation.get("language") or names.get(forced.get(1, -1)))
+        own = self.language_token(asked.get("language") or names.get(forced.get(1, -1)))
         # Those of the training data, else that of the pretrained model. Empty if unknown.
         self.tuned_languages = [own] if own else []
         if LANGUAGES in files:
@@ -110,10 +111,9 @@ class WhisperTokenizer(Tokenizer):
 
     @classmethod
     def load(cls, recipe: Recipe, files: Mapping[str, bytes]) -> "WhisperTokenizer":
-        tokenizer = cls(files)
-        tokenizer._check(
-            recipe, "model.language", recipe.section("model", WhisperSettings).language
-        )
+        settings = recipe.section("model", WhisperSettings)
+        tokenizer = cls(files, settings.keep_task)
+        tokenizer._check(recipe, "model.language", settings.language)
         language = recipe.section("decode", WhisperDecodeSettings).language
         if language not in (DETECT, MIXED):
             tokenizer._check(recipe, "decode.language", language)

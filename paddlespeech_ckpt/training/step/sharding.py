@@ -6,6 +6,7 @@ to compute them, so it needs the same graph and the same number of passes on all
 """
 
 import functools
+import weakref
 from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -53,13 +54,16 @@ class ShardedGradients(Gradients):
         self._computed: set[str] = set()  # the names of the gradients that the pass has produced
         self._error_in_hook: Exception | None = None
         for parameter in self._parameters_of(groups):
-            parameter._register_backward_hook(functools.partial(self._on_computed, parameter.name))
+            # Paddle holds a hook in C++, where it would keep this object and its state for ever.
+            hook = functools.partial(ShardedGradients._on_computed, weakref.proxy(self))
+            parameter._register_backward_hook(functools.partial(hook, parameter.name))
 
     def buffer_bytes(self) -> int:
         return 0
 
     def begin_step(self, active: Collection[str]) -> None:
         self._unsent.clear()
+        self._error_in_hook = None
         super().begin_step(active)
 
     def _backward(self, loss: Tensor, is_last: bool) -> None:
