@@ -38,6 +38,7 @@ def simulated_epochs(recipe):
         # Its Conformers: epochs x utterances / (batch size x accumulation x GPUs).
         ("aishell/conformer", 240 * 120_098 / (64 * 2 * 4), None),
         ("librispeech/conformer", 120 * 281_241 / (16 * 8 * 4), None),
+        ("librispeech/transducer", 120 * 281_241 / (16 * 8 * 4), None),
         # VITS is not compared with PaddleSpeech.
         ("ljspeech/vits", 800_000, 256),
         # PaddleSpeech has no Vocos to compare with.
