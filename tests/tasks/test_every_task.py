@@ -111,6 +111,7 @@ def write_corpus(name, folder):
         (folder / listing).write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
+TRANSDUCER = ("model={width: 16, layers: 1, feed_forward: 8, planes: 4, predictor_width: 8}",)
 CONFORMER = (
     "model.width=8",
     "model.layers=1",
@@ -147,6 +148,7 @@ VOCOS = (
         ("ljspeech/vits", VITS, "ʌ"),
         ("csmsc/tts", FASTSPEECH, "ie4"),
         ("librispeech/conformer", CONFORMER, "s"),
+        ("librispeech/transducer", TRANSDUCER, "<blank>"),
         ("aishell/conformer", CONFORMER, "界"),
         ("festvox_ru/tts", FASTSPEECH, "ʌ"),
         ("an4/conformer", CONFORMER, "▁go"),
