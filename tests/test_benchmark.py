@@ -43,7 +43,7 @@ def benchmarks(*arguments):
 
 
 def test_one_command_lists_the_benchmarks_and_runs_each():
-    assert "  manifest      Time and memory to read a manifest" in benchmarks().stdout
+    assert "manifest Time and memory to read a manifest" in " ".join(benchmarks().stdout.split())
     assert benchmarks("manifest", "30").stdout.startswith("30 lines, ")
     unknown = benchmarks("parts")
     assert unknown.returncode == 1

@@ -15,10 +15,11 @@ from paddlespeech_ckpt.checkpoint.open_file import OpenFile
 
 DTYPES = st.sampled_from(["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"])
 ARRAYS = arrays.arrays(DTYPES, arrays.array_shapes(min_dims=0, min_side=0))
+NAMES = st.text(min_size=1).filter(lambda name: name != "__metadata__")  # The format reserves it.
 VALUES = np.arange(600_000, dtype="float32").reshape(2, -1)
 
 
-@given(st.dictionaries(st.text(min_size=1), ARRAYS), st.sampled_from([None, {"format": "pt"}]))
+@given(st.dictionaries(NAMES, ARRAYS), st.sampled_from([None, {"format": "pt"}]))
 def test_the_bytes_are_the_librarys_and_the_arrays_come_back(tmp_path, written, metadata):
     path = tmp_path / "tensors"
     tensor_file.write(path, written, metadata)

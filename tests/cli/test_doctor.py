@@ -54,9 +54,10 @@ def test_a_device_that_computes_another_number_fails(unbroken, finished, start, 
 
 class NoUpdate:
     def install(self):
-        from paddlespeech_ckpt.training.step.updater import RecipeUpdater
+        from paddlespeech_ckpt.job import assembly
+        from paddlespeech_ckpt.training.step.gradients import Gradients
 
-        RecipeUpdater._step = lambda *arguments: None
+        assembly.prove_step = Gradients.apply = lambda *arguments: None
 
 
 def test_a_device_that_changes_no_weight_fails_although_its_losses_agree(recipe, start, tmp_path):

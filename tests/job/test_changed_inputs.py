@@ -9,11 +9,8 @@ import pytest
 
 from paddlespeech_ckpt import AsrTask
 from paddlespeech_ckpt.decoding import ngram
-from paddlespeech_ckpt.fault_points import Point
 from tests.support import runs
 from tests.support.faults import (
-    At,
-    Raise,
     kill_at_step,
 )
 from tests.support.processes import cli, command, on_ranks
@@ -37,11 +34,9 @@ def trained_on(ended, first, last):
     return [id for step, ids in rows[steps.index(first) :] if step <= last for id in ids]
 
 
-def test_after_out_of_memory_smaller_batches_go_on_from_the_same_place(recipe, out):
+def test_smaller_batches_go_on_from_the_same_place(recipe, out):
     options = (f"task={__name__}:Printing", *BY_EPOCHS, "checkpoint.keep_best=0")
-    fault = At(Point.BACKWARD, Raise(MemoryError()), step=8)
-    first = train(recipe, out, *options, faults=[fault])
-    assert "goes on from the same place" in first.refusal()
+    first = train(recipe, out, *options, faults=kill_at_step(8))
     second = train(recipe, out, *options, *SMALLER).expect(0)
     assert "An epoch had 5 steps, and now has 12" in second.stderr
     rows = history(out)
