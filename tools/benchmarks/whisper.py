@@ -48,14 +48,17 @@ class Ours:
         self.setup, built = assemble("an4/whisper", overrides, scratch)
         self.updater = built.updater
 
-    def next_batch(self) -> tuple[dict[str, Any], float]:
-        """The arrays that the next step trains on, and their seconds of audio."""
+    def next_batch(self) -> tuple[dict[str, Any], dict[str, Any], float]:
+        """The arrays that the next step trains on, its clips unjoined, and their seconds."""
         from .parts.assembled import step_after
 
-        step = step_after(self.setup, self.updater.state.iteration)
+        completed = self.updater.state.iteration
+        step = step_after(self.setup, completed)
+        (rows,) = self.setup.epochs.next_step(completed)[1]
+        clips = self.setup.examples["train"].batch(rows[:, 0].tolist())
         tokenizer: Any = self.setup.task.tokens
-        prompt = tokenizer.prompt(tokenizer.language_token("en"))
-        return step.microbatches[0].batch | {"prompt": prompt}, step.seconds
+        prompt = {"prompt": tokenizer.prompt(tokenizer.language_token("en"))}
+        return step.microbatches[0].batch | prompt, clips | prompt, step.seconds
 
     def train(self) -> None:
         self.updater.update()
@@ -91,6 +94,7 @@ class Theirs:
         tokens = batch["tokens"]
         is_real = np.arange(tokens.shape[1]) < batch["tokens_lengths"][:, None]
         prompts = np.tile(batch["prompt"][1:], (len(tokens), 1))
+        prompts[:, -1] = batch.get("mode", prompts[:, -1])
         labels = np.concatenate([prompts, np.where(is_real, tokens, -100)], axis=1)
         self.model(features.contiguous(), labels=torch.from_numpy(labels)).loss.backward()
         torch.nn.utils.clip_grad_norm_(self.trained, 1.0)
@@ -115,12 +119,12 @@ def measure(
 
     totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3))
     for step in range(options.steps + 1):
-        batch, audio = ours.call("next_batch")
+        batch, clips, audio = ours.call("next_batch")
         taken = audio, seconds(ours, "train"), seconds(theirs, "train", batch, False)
         if step:  # The first step makes the optimizer's state.
-            totals["Training, transformers on our short windows"] += taken
+            totals["Training, transformers on our windows"] += taken
         if 0 < step <= options.padded_steps:
-            padded = seconds(theirs, "train", batch, True)
+            padded = seconds(theirs, "train", clips, True)
             totals["Training, transformers padded to 30 s"] += (*taken[:2], padded)
 
     test = [utterance.audio for utterance in read_an4(options.corpus)["test"]]
@@ -140,7 +144,7 @@ def main() -> None:
     parser.add_argument("--model", default="openai/whisper-tiny")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--steps", type=int, default=12)
-    parser.add_argument("--padded-steps", type=int, default=4)
+    parser.add_argument("--padded-steps", type=int, default=12)
     parser.add_argument("--files", type=int, default=32, help="of the 130 in the test set")
     parser.add_argument("--train-embedding", action="store_true", help="in both libraries")
     parser.add_argument(
