@@ -46,7 +46,7 @@ OWN = {
     "conformer": (*NO_MASKS, "model.planes=8"),
     "u2": (*NO_MASKS, "model.planes=8"),
     "whisper": NO_MASKS,
-    "transducer": NO_MASKS,
+    "transducer": (*NO_MASKS, "model.width=32", "model.predictor_width=32"),
     "parakeet": NO_MASKS,
     "wav2vec2": ("model.dropout=0",),
     "fastspeech2": ("model.dropout=0", "model.predictor_width=32"),

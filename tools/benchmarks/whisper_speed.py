@@ -26,8 +26,9 @@ _BATCH_SIZE = 16  # our default
 
 
 class Ours:
-    def __init__(self, model: Path) -> None:
-        _, self._recogniser = open_for_inference(model, "cpu", overrides=["decode.language=en"])
+    def __init__(self, model: Path, overrides: list[str]) -> None:
+        overrides = ["decode.language=en", *overrides]
+        _, self._recogniser = open_for_inference(model, "cpu", overrides=overrides)
 
     def transcribe(self, samples: np.ndarray) -> str:
         return self._recogniser.transcribe(samples)
@@ -54,6 +55,7 @@ def main() -> None:
     parser.add_argument("--ct2", type=Path, required=True, metavar="FOLDER")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for ours")
     joined_clips.add_arguments(parser)
     options = parser.parse_args()
     os.environ.update(OMP_NUM_THREADS=str(options.threads), ORT_DISABLE_TELEMETRY="1")
@@ -62,7 +64,7 @@ def main() -> None:
     kinds: dict[str, tuple[Any, ...]] = {
         "faster-whisper": (FasterWhisper, options, False),
         "faster-whisper, batched": (FasterWhisper, options, True),
-        **{str(model): (Ours, model) for model in options.models},
+        **{str(model): (Ours, model, options.set) for model in options.models},
     }
     timings: dict[str, list[sides.Timing]] = {name: [] for name in kinds}
     rates: dict[str, list[float]] = {name: [] for name in kinds}
