@@ -34,6 +34,9 @@ READS_PER_MICROBATCH = {
     "deepspeech2": {"warpctc": 1, "rnn": 1},  # one for each GRU
     "conformer": {"warpctc": 1},
     "u2": {"warpctc": 1},
+    # A transducer's loss reads the frames' and the labels' lengths, the labels, and the lattice.
+    "transducer": {"warpctc": 1, "rnn": 1, "values": 4},
+    "parakeet": {"rnn": 2, "values": 4},
     "whisper": {},
     "tts": {},
     "vits": {},
@@ -75,7 +78,8 @@ def test_a_step_has_its_kernels_and_waits_only_where_it_must(
     assert is_fused == (has_wide_heads and precision != "fp32")
     count = len(batches)
     in_kernels = {cause: count * reads for cause, reads in READS_PER_MICROBATCH[name].items()}
-    assert gpu.reads == in_kernels | {"values": 1}  # the losses and the norms, read together
+    values = in_kernels.get("values", 0) + 1  # the losses and the norms, read together
+    assert gpu.reads == in_kernels | {"values": values}
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
