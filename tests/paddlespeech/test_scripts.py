@@ -11,7 +11,7 @@ import pytest
 import yaml
 from visualdl import LogReader
 
-from paddlespeech_ckpt.checkpoint import folder
+from paddlespeech_ckpt.checkpoint import folder, tree
 from tests.paddlespeech import tts_configs
 
 pytestmark = pytest.mark.pretrained
@@ -106,4 +106,4 @@ def test_a_script_trains_reports_and_resumes_bit_for_bit(script, dump, tmp_path,
     assert curve(broken, f"train/{loss}") == curve(whole, f"train/{loss}")
 
     ends = [folder.read(out / "checkpoints/step_00000006").models() for out in (whole, broken)]
-    np.testing.assert_equal(*ends)
+    np.testing.assert_equal(*tree.transform(ends, np.asarray))
