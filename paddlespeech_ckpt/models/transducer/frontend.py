@@ -1,7 +1,6 @@
 """NeMo's log mel spectrogram, in which each bin is standardised over the utterance."""
 
 import functools
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,10 +62,6 @@ class NemoFrontend(Frontend):
             assert isinstance(data, TransducerData)
             bins = data.mel_bins
         self.extract = NemoLogMel(data.sample_rate, bins)
-
-    @classmethod
-    def load(cls, data: AugmentedData, files: Mapping[str, bytes]) -> "NemoFrontend":
-        return cls(data)
 
     @property
     def frame_seconds(self) -> float:

@@ -8,7 +8,7 @@ from ...errors import InputError, abridge
 from ...schema import Recipe
 from ...terminal import log
 from ...text.pronunciation import SPACE, characters
-from ...tokenizers.table import Tokenizer, with_special_symbols
+from ...tokenizers.table import BLANK, UNKNOWN, Tokenizer, with_special_symbols
 from .architecture import (
     SPECIAL_TOKENS,
     TOKENIZER_CONFIG,
@@ -19,8 +19,6 @@ from .architecture import (
 )
 from .settings import Wav2Vec2Data
 
-BLANK = "<blank>"
-UNKNOWN = "<unk>"
 START = "<bos>"
 END = "<eos>"
 _BROKEN_BAR = "\u00a6"

@@ -55,8 +55,9 @@ class ShardedGradients(Gradients):
         self._error_in_hook: Exception | None = None
         for parameter in self._parameters_of(groups):
             # Paddle holds a hook in C++, where it would keep this object and its state for ever.
-            hook = functools.partial(ShardedGradients._on_computed, weakref.proxy(self))
-            parameter._register_backward_hook(functools.partial(hook, parameter.name))
+            proxy = weakref.proxy(self)
+            hook = functools.partial(ShardedGradients._on_computed, proxy, parameter.name)
+            parameter._register_backward_hook(hook)
 
     def buffer_bytes(self) -> int:
         return 0
