@@ -52,10 +52,12 @@ class _Rule(paddle.autograd.PyLayer):
 
 def differentiable(rule: Callable[..., Result]) -> Callable[..., Tensor]:
     """Make a rule an autograd operation. Only its positional arguments get gradients."""
+    # A profile lists a backward pass under the name of its class.
+    named: Any = type(rule.__name__.lstrip("_"), (_Rule,), {})
 
     @functools.wraps(rule)
     def operation(*inputs: Tensor, **constants: Any) -> Tensor:
-        return _Rule.apply(functools.partial(rule, **constants), *inputs)
+        return named.apply(functools.partial(rule, **constants), *inputs)
 
     return operation
 
