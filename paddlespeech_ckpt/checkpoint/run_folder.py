@@ -33,6 +33,7 @@ class RunFolder:
         self.store = Store(path)
         self.config = path / CONFIG
         self.dropped = path / "dropped.jsonl"
+        self.highest_losses = path / "highest_losses.jsonl"
         self.metrics = path / "metrics.jsonl"
         self.visualdl = path / "visualdl"
         self.tensorboard = path / "tensorboard"
@@ -52,6 +53,7 @@ class RunFolder:
         replaced = [self.results, self.bundle]
         if not ours:
             replaced += [self.config, self.decoding, self.metrics, self.visualdl]
+            replaced += [self.highest_losses]
             # A start that is refused for its data writes this list before it writes the recipe.
             replaced += [] if self._has_own_dropped() else [self.dropped]
             replaced += [self.store.index.path] if self.store.index.is_foreign() else []

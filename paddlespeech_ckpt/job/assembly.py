@@ -11,6 +11,7 @@ from ..tasks.base import named_losses
 from ..terminal import is_interactive, log
 from ..training import triggers
 from ..training.extensions.averages import Averages
+from ..training.extensions.culprits import Culprits
 from ..training.extensions.divergence import DivergenceMonitor
 from ..training.extensions.ema import EMA
 from ..training.extensions.graceful_stop import GracefulStop
@@ -80,6 +81,8 @@ class Assembly:
         self.limit = _after(recipe.train.stop)
         if needs_measuring(recipe):
             self.limit = triggers.LimitTrigger(triggers.NOT_YET_KNOWN, "iteration")
+        self._monitor = DivergenceMonitor(recipe.train.max_loss_ratio, self.has_reached_limit)
+        self.culprits = Culprits(self.updater, self._monitor, setup.examples["train"].utterances)
 
     def build_trainer(
         self,
@@ -105,8 +108,8 @@ class Assembly:
         hang_timeout = recipe.train.hang_timeout
         watchdog = Watchdog(hang_timeout.seconds, on_hang) if hang_timeout else None
         budget = self._time_budget(run) if needs_measuring(recipe) else None
-        monitor = DivergenceMonitor(recipe.train.max_loss_ratio, self.has_reached_limit)
-        for extension in (budget, monitor, stop, ema, watchdog, self._plateau, self._data_guard):
+        watching = (self._monitor, self.culprits)
+        for extension in (budget, *watching, stop, ema, watchdog, self._plateau, self._data_guard):
             if extension:
                 trainer.extend(extension)
         trainer.extend(

@@ -27,6 +27,7 @@ from .assembly import Assembly
 from .dashboards import show_results
 from .dry_run import dry_run
 from .first_weights import initial_models
+from .highest_losses import list_highest_losses
 from .preparation import DATA
 from .resume.finished import standing_results
 from .resume.mirroring import Mirroring
@@ -188,6 +189,8 @@ class Job:
             results["untuned"] = history.untuned
         remove_adapters(assembly.model)  # The bundle has them merged into the weights.
         results |= finishing.ship(self._run, assembly.model, setup, assembly.state)
+        train = setup.examples["train"]
+        list_highest_losses(self._run, assembly.model, train, assembly.culprits, progress.iteration)
         if history.dev_changed_at < 0:
             finishing.warn_if_worse_than_untuned(setup.task, results)
         ranks.from_rank_zero(lambda: show_results(trainer, results))

@@ -29,8 +29,8 @@ class StepGuard:
         for tensor, backup in zip(self._statistics or [], self._backups, strict=True):
             tensor.set_value(backup)
 
-    def admits(self, is_finite: bool) -> bool:
-        """Whether the optimizer may step. Every rank has to pass the same value."""
+    def admits(self, is_finite: bool, step: int) -> bool:
+        """Whether the optimizer may take `step`. Every rank has to pass the same values."""
         if is_finite:
             self.in_a_row = 0
             return True
@@ -43,7 +43,9 @@ class StepGuard:
                 f"the loss or its gradient was NaN or infinite on {self.in_a_row} steps in a row, "
                 "none of which was applied."
             )
-        log.warning("skipped a step with a non-finite loss or gradient (%d so far).", self.skipped)
+        log.warning(
+            "skipped step %d, whose loss or gradient is not finite (%d so far).", step, self.skipped
+        )
         return False
 
     def state_dict(self) -> dict[str, int]:

@@ -26,7 +26,7 @@ EVERY_STEP = ("checkpoint.every=1 step", "checkpoint.keep_latest=-1", "train.ema
 def test_a_nan_on_one_rank_skips_the_step_on_all(recipe, out, ranks):
     arguments = runs.train_arguments(recipe, out, "train.stop=4 steps", *EVERY_STEP)
     for ended in on_ranks(ranks, command, *arguments, faults={ranks - 1: [NanLoss({3})]}):
-        assert "skipped a step" in ended.expect(0).stderr
+        assert "skipped step 3," in ended.expect(0).stderr
     _, second, third, fourth = checkpoints(out)
     runs.assert_same_tensors(second, third)
     assert all(np.isfinite(array).all() for array in runs.tensors(fourth).values())

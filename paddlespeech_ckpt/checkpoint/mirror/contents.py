@@ -33,8 +33,8 @@ _BLOCK_BYTES = 8 << 20
 
 # The recipe, the logs and the curves. None of them has a manifest.
 _LOOSE_FILE = re.compile(
-    r"config\.yaml|(dropped|metrics)\.jsonl|train(\.\d+)?\.log|visualdl/vdlrecords[^/]*"
-    r"|tensorboard/events\.out\.tfevents[^/]*"
+    r"config\.yaml|(dropped|highest_losses|metrics)\.jsonl|train(\.\d+)?\.log"
+    r"|visualdl/vdlrecords[^/]*|tensorboard/events\.out\.tfevents[^/]*"
 )
 _IN_A_STEP = re.compile(rf"{CHECKPOINTS}/step_(\d{{8,}})/(.+)")
 

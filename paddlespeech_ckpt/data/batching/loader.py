@@ -30,6 +30,7 @@ class Step:
     utterances: int  # over all ranks, as planned
     seconds: float  # of audio, without padding, over all ranks
     skipped: Sequence[str] = ()  # by this rank
+    planned: Sequence[Any] = ()  # the rows of each microbatch, over all ranks
 
     def __len__(self) -> int:
         return self.utterances
@@ -80,7 +81,7 @@ class StepLoader:
                     if kept := len(step[index]) - len(skipped):
                         microbatches.append(Microbatch(index, kept / utterances, batch))
                 seconds = sum(map(self.examples.seconds, step))
-                yield Step(microbatches, utterances, seconds, all_skipped)
+                yield Step(microbatches, utterances, seconds, all_skipped, step)
 
     def _own(self, step: PlannedStep) -> list[int]:
         """The indices of this rank's batches. A rank beyond `microbatches` never has one."""

@@ -82,7 +82,7 @@ class GanVocoderTask(GanTask, VocoderTask):
         return {"mel": log_mel, "samples": hops.ravel()}
 
     def loss(self, network: nn.Layer, batch: Batch) -> Losses:
-        return self.gan_losses(batch["samples"], network(batch["mel"]), batch["step"])
+        return self.gan_losses(batch["samples"], network(batch["mel"]), batch.get("step"))
 
     def export_inputs(self, length: int) -> dict[str, np.ndarray]:
         shape = (length % 2 + 1, length, self._mel.mel_bins)

@@ -35,7 +35,7 @@ class VocosTask(GanVocoderTask):
         error = self._magnitude_error(magnitude, batch["samples"])
         terms = {"loss": self._gan.mel_weight * error, "magnitude": error}
         # Only the discriminators need samples, and Griffin-Lim costs more than the network.
-        if not self.is_trained("discriminator", batch["step"]):
+        if not self.is_trained("discriminator", batch.get("step", 0)):
             return terms
         gan = self.gan_losses(batch["samples"], network.to_samples(magnitude), batch["step"])
         return gan | terms | {"loss": gan["loss"] + terms["loss"]}

@@ -40,10 +40,11 @@ class DivergenceMonitor(Extension):
         self._last_step = last_step
         self._losses: deque[float] = deque(maxlen=_WINDOW)
         self._peak = 0.0
-        self._bad_steps = 0  # since the run was last healthy
+        self.bad_steps = 0  # since the run was last healthy
         self._normal_steps = 0  # in a row
         self.healthy_until = 0
         self.is_suspect = False
+        self.is_step_bad = False  # the latest one
 
     def __call__(self, trainer: "Trainer") -> None:
         step = trainer.updater.state.iteration
@@ -52,25 +53,29 @@ class DivergenceMonitor(Extension):
         guard = getattr(trainer.updater, "guard", None)
         was_skipped = bool(getattr(guard, "in_a_row", 0))
         excess = self._excess(loss)
-        if was_skipped or excess > 1:
-            self._bad_steps += 1
+        self.is_step_bad = was_skipped or excess > 1
+        if self.is_step_bad:
+            self.bad_steps += 1
             self._normal_steps = 0
             # One hard batch can give a high loss, but not a hundred times the usual one.
-            self.is_suspect |= was_skipped or self._bad_steps > 1 or excess > 10
-            if self._bad_steps == _PERSISTENT_STEPS:
+            self.is_suspect |= was_skipped or self.bad_steps > 1 or excess > 10
+            if self.bad_steps == _PERSISTENT_STEPS:
                 log.warning("training may be diverging: the loss of step %d is %.4g.", step, loss)
+            elif self.bad_steps < _PERSISTENT_STEPS and not was_skipped:
+                usual = self._usual_loss()
+                log.warning("step %d has a loss of %.4g, and %.4g is usual.", step, loss, usual)
         else:
             self._record_normal_step(step, loss)
-        has_lasted = self._bad_steps >= _PERSISTENT_STEPS and not self._normal_steps
+        has_lasted = self.bad_steps >= _PERSISTENT_STEPS and not self._normal_steps
         if has_lasted and (self._last_step(trainer) or self._has_exploded(excess)):
             raise Diverged(
-                f"training has diverged: {self._bad_steps} steps since step {self.healthy_until} "
+                f"training has diverged: {self.bad_steps} steps since step {self.healthy_until} "
                 f"had a loss that was not finite or far above the usual {self._usual_loss():.4g}.",
                 "If such a loss is intended, set train.max_loss_ratio to null.",
             )
 
     def _has_exploded(self, excess: float) -> bool:
-        return excess > 1 and self._bad_steps >= _FATAL_STEPS
+        return excess > 1 and self.bad_steps >= _FATAL_STEPS
 
     def _usual_loss(self) -> float:
         """The 90th percentile of the losses of recent normal steps."""
@@ -86,9 +91,9 @@ class DivergenceMonitor(Extension):
 
     def _record_normal_step(self, step: int, loss: float) -> None:
         self._normal_steps += 1
-        if self._normal_steps < min(self._bad_steps, _RECOVERY_STEPS):
+        if self._normal_steps < min(self.bad_steps, _RECOVERY_STEPS):
             return
-        self._bad_steps = 0
+        self.bad_steps = 0
         self.is_suspect = False
         self.healthy_until = step - 1
         if self._max_loss_ratio:
@@ -99,7 +104,7 @@ class DivergenceMonitor(Extension):
         return {
             "losses": list(self._losses),
             "peak": self._peak,
-            "bad_steps": self._bad_steps,
+            "bad_steps": self.bad_steps,
             "normal_steps": self._normal_steps,
             "healthy_until": self.healthy_until,
         }
@@ -108,5 +113,5 @@ class DivergenceMonitor(Extension):
         self._losses.extend(state["losses"])
         self._peak = state["peak"]
         self.healthy_until = state["healthy_until"]
-        self._bad_steps = state["bad_steps"]
+        self.bad_steps = state["bad_steps"]
         self._normal_steps = state["normal_steps"]

@@ -83,7 +83,7 @@ class StandardUpdater(ModelUpdater):
         gradients = [grad for p in self.model.parameters() if (grad := p.grad) is not None]
         is_finite_here = _all_finite([losses["main"], *gradients])
         is_finite_on_all_ranks = not ranks.anywhere(not is_finite_here)
-        if self.guard.admits(is_finite_on_all_ranks):
+        if self.guard.admits(is_finite_on_all_ranks, self.state.iteration + 1):
             with span("optimizer"):
                 self.optimizer.step()
 

@@ -1,7 +1,17 @@
 """What a step reads from the device."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class BatchLoss:
+    """One microbatch of a step, on whichever rank."""
+
+    numbers: list[int]  # of its utterances in the training set
+    mean_seconds: float
+    loss: float
 
 
 @dataclass(frozen=True)
@@ -10,6 +20,7 @@ class Totals:
 
     norms: dict[str, float]  # of each model's gradient
     losses: list[float]
+    by_microbatch: Sequence[float] = ()  # what each has added to "loss"
 
     @property
     def has_finite_losses(self) -> bool:

@@ -1,6 +1,5 @@
 """The step of every recipe. It does the same arithmetic on any number of ranks."""
 
-import dataclasses
 import functools
 import gc
 import math
@@ -29,7 +28,7 @@ from .freezing import freeze
 from .gradients import Summing
 from .sharding import gradients_for
 from .splitting import Splitting
-from .totals import Totals
+from .totals import BatchLoss, Totals
 
 Losses = dict[str, paddle.Tensor]
 
@@ -83,6 +82,7 @@ class RecipeUpdater(ModelUpdater):
         self._statistics = RunningStatistics(models.values())
         self._state_tensors = optimizer.state_tensors + averages
         self.loss_names: list[str] = []
+        self.batch_losses: list[BatchLoss] = []  # of the latest step
         self._before_optimizer = before_optimizer
         self._losses = losses
         self._rate = rate
@@ -187,14 +187,25 @@ class RecipeUpdater(ModelUpdater):
         report("train/grad_norm", math.hypot(*totals.norms.values()))
         report("speed/samples", batch.utterances)
         report("speed/audio_seconds", batch.seconds)
+        self.batch_losses = self._batch_losses(batch, totals)
         self._before_optimizer()
-        if self.guard.admits(totals.is_finite):
+        if self.guard.admits(totals.is_finite, step):
             self._statistics.apply()
             with span("optimizer"):
                 self._gradients.clip(totals, self._clip_norm)
                 self._gradients.apply(rate)
         if self.guard.skipped:
             report("train/skipped", self.guard.skipped)
+
+    def _batch_losses(self, batch: Step, totals: Totals) -> list[BatchLoss]:
+        losses = []
+        for rows, weighted in zip(batch.planned, totals.by_microbatch, strict=True):
+            examples = self._loader.examples
+            numbers = rows[:, 0] % len(examples.utterances)
+            mean_seconds = examples.seconds(rows) / len(rows)
+            share = len(rows) / batch.utterances
+            losses.append(BatchLoss(numbers.tolist(), mean_seconds, weighted / share))
+        return losses
 
     def _totals(self, batch: Step, step: int) -> Totals:
         parts = self.splitting.parts
@@ -210,22 +221,34 @@ class RecipeUpdater(ModelUpdater):
         self._statistics.begin_step()
         self._gradients.begin_step(self._active(step))
         losses = {name: paddle.zeros([]) for name in self.loss_names}
+        own: dict[int, paddle.Tensor] = {}
         # On CPUs the gradients travel over gloo, and a rank may have far less to do than another.
         with nullcontext() if self._device.is_accelerator else ranks.keep_alive():
-            failed = self._accumulate(batch.microbatches, step, parts, losses)
+            failed = self._accumulate(batch.microbatches, step, parts, losses, own)
         reach(Point.REDUCE_GRADIENTS, step=step)
         with span("reduce"):
             has_failed = paddle.full([], float(bool(failed)))
-            totals = self._gradients.finish([*losses.values(), has_failed])
-        *summed, failures = totals.losses
-        return None if failures else dataclasses.replace(totals, losses=summed), failed
+            # Summed over the ranks, these tell each of them every microbatch's loss.
+            zero = paddle.zeros([])
+            slots = [own.get(index, zero) for index in range(len(batch.planned))]
+            totals = self._gradients.finish([has_failed, *losses.values(), *slots])
+        failures, *numbers = totals.losses
+        if failures:
+            return None, failed
+        count = len(losses)
+        return Totals(totals.norms, numbers[:count], numbers[count:]), failed
 
     def _accumulate(
-        self, microbatches: list[Microbatch], step: int, part_count: int, totals: Losses
+        self,
+        microbatches: list[Microbatch],
+        step: int,
+        part_count: int,
+        totals: Losses,
+        by_microbatch: dict[int, paddle.Tensor],
     ) -> Batch | None:
-        """Add to the gradients and to `totals`. Returns the part that has not fitted, if any."""
+        """Add to the gradients and to the losses. Returns the part that has not fitted, if any."""
 
-        def add(part: Batch, share: float, is_last: bool) -> None:
+        def add(index: int, part: Batch, share: float, is_last: bool) -> None:
             losses = self._backward(part, step, share, is_last)
             if not losses.keys() <= totals.keys():
                 raise InputError(
@@ -233,6 +256,7 @@ class RecipeUpdater(ModelUpdater):
                 )
             for name, loss in losses.items():
                 totals[name] += loss * share
+            by_microbatch[index] = losses["loss"] * share + by_microbatch.get(index, 0)
 
         for microbatch in microbatches:
             randomness.reseed(self._seed, step, microbatch.index)
@@ -240,7 +264,8 @@ class RecipeUpdater(ModelUpdater):
             for part in parts:
                 share = microbatch.share * (count_of(part) / count_of(microbatch.batch))
                 is_last = microbatch is microbatches[-1] and part is parts[-1]
-                is_added = _has_memory_for(functools.partial(add, part, share, is_last))
+                work = functools.partial(add, microbatch.index, part, share, is_last)
+                is_added = _has_memory_for(work)
                 self._statistics.end_microbatch(share)
                 if not is_added:
                     return part
