@@ -49,6 +49,9 @@ class Accelerator(Device):
         """A copy in host memory, into which a stream can later copy `tensor` again."""
         return tensor.detach().cpu()
 
+    def wait(self) -> None:
+        paddle.device.current_stream().synchronize()
+
     def autocast(self, precision: str) -> AbstractContextManager[Any]:
         if precision not in HALF_TYPES:
             return nullcontext()

@@ -47,6 +47,10 @@ class Device(ABC):
         """A copy of `array` on this device."""
 
     @abstractmethod
+    def wait(self) -> None:
+        """Return when the kernels that have been started are done. Other streams go on."""
+
+    @abstractmethod
     def autocast(self, precision: str) -> AbstractContextManager[Any]:
         """A block whose matrix products and convolutions compute in `precision`, if they can."""
 

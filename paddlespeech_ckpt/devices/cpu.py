@@ -34,6 +34,9 @@ class Cpu(Device):
         tensor.get_tensor().set(array, paddle.CPUPlace())
         return tensor
 
+    def wait(self) -> None:
+        """A kernel is done when its call returns."""
+
     def autocast(self, precision: str) -> AbstractContextManager[Any]:
         return nullcontext()
 

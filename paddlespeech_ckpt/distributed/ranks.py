@@ -17,6 +17,7 @@ import paddle.distributed as dist
 
 from ..devices import host_memory
 from ..devices.device import host_tensor
+from ..devices.spans import span
 from ..errors import DoesNotFit, InputError, OtherRankError, ReadError, RunError
 from ..process.environment import rank, world_size
 from ..user_code import with_user_line
@@ -120,7 +121,7 @@ def collective() -> Iterator[None]:
     if _peers.loss:  # Another attempt could only wait for gloo's time-out.
         raise _peers.loss
     try:
-        with naming_lost_peers():
+        with naming_lost_peers(), span("ranks", is_traced=False):
             yield
     except RunError:
         raise

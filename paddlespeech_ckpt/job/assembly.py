@@ -5,6 +5,7 @@ from typing import Any
 
 from ..checkpoint.run_folder import RunFolder
 from ..config.section import Interval
+from ..devices.spans import span
 from ..distributed import ranks
 from ..process.environment import rank
 from ..tasks.base import named_losses
@@ -18,7 +19,9 @@ from ..training.extensions.graceful_stop import GracefulStop
 from ..training.extensions.log_line import LogLine
 from ..training.extensions.metrics_file import MetricsFile
 from ..training.extensions.plateau import CutOnPlateau
+from ..training.extensions.profiler import Profiler
 from ..training.extensions.progress_bar import ProgressBar
+from ..training.extensions.slowdown_notice import SlowdownNotice
 from ..training.extensions.watchdog import Watchdog
 from ..training.optimizers.schedules import Plateau
 from ..training.reporter import report
@@ -35,6 +38,7 @@ from .parameter_groups import apply_groups
 from .run_state import RunState
 from .setup import Setup
 from .snapshot import RecipeSnapshot
+from .speed_cures import RecipeCures
 from .time_budget import Speed, TimeBudget, in_steps, needs_measuring
 from .validation import Validation, was_validated
 
@@ -102,7 +106,11 @@ class Assembly:
         setup = self._setup
         recipe = self.state.recipe
         run = RunFolder(opened.store.run)
-        trainer = Trainer(self.updater, self._stop_trigger(), run.path, None, profiler_options)
+        trainer = Trainer(self.updater, self._stop_trigger(), run.path)
+        cures = RecipeCures(recipe, setup.examples["train"].features)
+        trainer.extend(SlowdownNotice(cures))
+        if profiler_options:
+            trainer.extend(Profiler(profiler_options, cures))
         stop = GracefulStop(deadline)
         ema = EMA(recipe.train.ema) if recipe.train.ema else None
         hang_timeout = recipe.train.hang_timeout
@@ -195,7 +203,8 @@ class Assembly:
 
     def _wait_for_snapshot(self) -> None:
         if self._snapshot:
-            self._snapshot.wait_for_copy()
+            with span("copy"):
+                self._snapshot.wait_for_copy()
 
 
 def _every(interval: Interval) -> triggers.Trigger:

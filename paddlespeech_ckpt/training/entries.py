@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..devices import device
+from ..devices.spans import span
 from ..distributed import ranks
 from ..fault_points import Point, reach
+from .speed.stopwatch import EXTENSION
 from .triggers import Trigger, follows_progress, never
 
 if TYPE_CHECKING:
@@ -30,8 +32,10 @@ class Entry:
             is_due = ranks.as_on_rank_zero(is_due)
         with self._waiting_for_other_ranks(is_due):
             if is_due:
-                reach(Point.RUN_EXTENSION, step=trainer.updater.state.iteration, name=self.name)
-                self.extension(trainer)
+                with span(EXTENSION + self.name, is_traced=False):
+                    step = trainer.updater.state.iteration
+                    reach(Point.RUN_EXTENSION, step=step, name=self.name)
+                    self.extension(trainer)
 
     def _waiting_for_other_ranks(self, is_due: bool) -> AbstractContextManager[None]:
         if not self.is_on_all_ranks:  # A rank without the extension cannot know when it is due.

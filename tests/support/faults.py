@@ -140,6 +140,14 @@ class Signal:
             os.kill(os.getpid(), self.number)
 
 
+@dataclass
+class Sleep:
+    seconds: float
+
+    def __call__(self):
+        time.sleep(self.seconds)
+
+
 def hang():
     threading.Event().wait()
 

@@ -16,9 +16,8 @@ needs_a_tracer = pytest.mark.skipif(lacks_driver, reason="a GPU build cannot tra
 
 def table(caplog):
     (message,) = (message for message in caplog.messages if message.startswith("Profile of"))
-    return {
-        name: list(map(float, cells)) for name, *cells in map(str.split, message.splitlines()[2:])
-    }
+    rows = message.partition("\n\n")[0].splitlines()[2:]
+    return {name: list(map(float, cells)) for name, *cells in map(str.split, rows)}
 
 
 def test_paddlespeechs_grammar():

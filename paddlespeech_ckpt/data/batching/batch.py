@@ -33,6 +33,17 @@ def count_of(batch: Batch) -> int:
     return len(next(iter(batch.values())))
 
 
+def frames_and_padding(batch: Batch) -> tuple[int, int]:
+    """The frames of its largest padded array, over all utterances, and how many are padding."""
+    padded = [name for name in batch if f"{name}_lengths" in batch]
+    if not padded:
+        return 0, 0
+    largest = max(padded, key=lambda name: batch[name].size)
+    utterances, length = batch[largest].shape[:2]
+    frames = utterances * length
+    return frames, frames - int(batch[f"{largest}_lengths"].sum())
+
+
 def split(batch: Batch, parts: int) -> list[Batch]:
     """Cut a batch into `parts` of about equal size, or into single utterances if it has fewer.
 

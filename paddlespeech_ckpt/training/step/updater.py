@@ -9,9 +9,9 @@ from typing import Any
 
 import paddle
 
-from ...data.batching.batch import Batch, count_of, split
+from ...data.batching.batch import Batch, count_of, frames_and_padding, split
 from ...data.batching.loader import Microbatch, Step, StepLoader
-from ...devices import device, randomness
+from ...devices import device, randomness, spans
 from ...devices.base import MEGABYTE
 from ...devices.spans import span
 from ...distributed import ranks
@@ -272,6 +272,8 @@ class RecipeUpdater(ModelUpdater):
         return None
 
     def _backward(self, batch: Batch, step: int, weight: float, is_last: bool) -> Losses:
+        frames, padding = frames_and_padding(batch)
+        spans.count(batches=1, frames=frames, padding=padding)
         with span("forward"), self._device.autocast(self._precision):
             tensors = {name: device.upload(value) for name, value in batch.items()}
             losses = self._losses(tensors | {"step": step})
