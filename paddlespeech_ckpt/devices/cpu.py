@@ -26,7 +26,7 @@ class Cpu(Device):
         """All of its kernels are."""
 
     def has_fused_adam(self) -> bool:
-        return False
+        return True
 
     def upload(self, array: np.ndarray) -> paddle.Tensor:
         # In Paddle 3.3 `to_tensor` leaks at each call, and a step on a CPU makes hundreds of these.

@@ -24,7 +24,8 @@ def owner_of(parameter: paddle.Tensor) -> int | None:
 
 
 def is_updated_here(parameter: paddle.Tensor) -> bool:
-    return owner_of(parameter) in (None, rank())
+    owner = owner_of(parameter)
+    return owner is None or owner == rank()
 
 
 def set_owner(parameter: paddle.Tensor, owner: int) -> None:

@@ -151,10 +151,12 @@ def add_constant(x: Tensor, constant: Tensor) -> Tensor:
     return cpu.add_constant(x, constant=constant) if kernels.on_cpu(x) else x + constant
 
 
-def rotate(x: Tensor, angles: Tensor) -> Tensor:
-    """Apply rotary positions: rotate [..., n, i] with [..., n, i + half] by `angles[n, i]`."""
+def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """Apply rotary positions: `x * cos + swapped * sin`, with the last axis's halves swapped.
+
+    The tables are [n, size] for `x` [..., n, size]. The first half of `sin` is negated.
+    """
     if kernels.on_cpu(x):
-        return cpu.rotate(x, angles=angles)
-    cos, sin = angles.cos().astype(x.dtype), angles.sin().astype(x.dtype)
-    a, b = x.split(2, axis=-1)
-    return paddle.concat([a * cos - b * sin, a * sin + b * cos], axis=-1)
+        return cpu.rotate(x, cos=cos, sin=sin)
+    first, second = x.split(2, axis=-1)
+    return x * cast(cos, x.dtype) + paddle.concat([second, first], axis=-1) * cast(sin, x.dtype)

@@ -3,10 +3,16 @@
 import paddle
 from paddle import Tensor
 
+from .constants import reused
+
 
 def real_frames(lengths: Tensor, frames: int) -> Tensor:
     """Return a [batch, frames] mask that is true for real frames and false for padding."""
-    return paddle.arange(frames, dtype=lengths.dtype).unsqueeze(0) < lengths.unsqueeze(1)
+    return reused(_positions, frames, lengths.dtype) < lengths.unsqueeze(1)
+
+
+def _positions(frames: int, dtype: paddle.dtype) -> Tensor:
+    return paddle.arange(frames, dtype=dtype).unsqueeze(0)
 
 
 def zero_padding(x: Tensor, lengths: Tensor) -> Tensor:

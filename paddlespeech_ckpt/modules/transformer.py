@@ -7,6 +7,7 @@ import paddle
 from paddle import Tensor, nn
 
 from . import kernels
+from .constants import reused
 from .kernels import cpu, gpu
 from .layers import Linear, add_constant, gelu, rotate, softmax
 from .masks import real_frames
@@ -27,8 +28,20 @@ Bias: TypeAlias = Tensor | Literal["causal"] | None
 
 def angles(positions: Tensor, width: int) -> Tensor:
     """[length] -> [length, width / 2]: each position times a geometric series of frequencies."""
-    rates = paddle.exp(paddle.arange(0, width, 2, dtype="float32") * (-math.log(10000) / width))
-    return positions.astype("float32").unsqueeze(1) * rates.unsqueeze(0)
+    return positions.astype("float32").unsqueeze(1) * reused(_frequencies, width)
+
+
+def _frequencies(width: int) -> Tensor:
+    steps = paddle.arange(0, width, 2, dtype="float32")
+    return paddle.exp(steps * (-math.log(10000) / width)).unsqueeze(0)
+
+
+def _rotation(length: int, size: int, dtype: paddle.dtype) -> tuple[Tensor, Tensor]:
+    """The two tables [length, size] with which `rotate` turns each position by its `angles`."""
+    table = angles(paddle.arange(length), size)
+    cos = table.cos().astype(dtype)
+    sin = table.sin().astype(dtype)
+    return paddle.concat([cos, cos], axis=1), paddle.concat([-sin, sin], axis=1)
 
 
 def sinusoids(positions: Tensor, width: int, interleaved: bool = True) -> Tensor:
@@ -51,8 +64,12 @@ def padding_bias(lengths: Tensor, like: Tensor) -> Tensor:
 
 def future_bias(query: Tensor) -> Tensor:
     """Return a [n, n] attention bias for `query`, which masks later positions."""
-    positions = paddle.arange(query.shape[2])
-    return (positions.unsqueeze(0) > positions.unsqueeze(1)).astype(query.dtype) * _MASKED
+    return reused(_future_bias, query.shape[2], query.dtype)
+
+
+def _future_bias(length: int, dtype: paddle.dtype) -> Tensor:
+    positions = paddle.arange(length)
+    return (positions.unsqueeze(0) > positions.unsqueeze(1)).astype(dtype) * _MASKED
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, bias: Bias) -> Tensor:
@@ -133,9 +150,9 @@ class Attention(nn.Layer):
         query = self.queries(x)
         key, value = self.keys_and_values(memory)
         if self.rotary:
-            table = angles(paddle.arange(x.shape[1]), self.size)
-            query = rotate(query, table)
-            key = rotate(key, table)
+            cos, sin = reused(_rotation, x.shape[1], self.size, query.dtype)
+            query = rotate(query, cos, sin)
+            key = rotate(key, cos, sin)
         return self.mix(query, (key, value), bias)
 
     def queries(self, x: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from paddlespeech_ckpt.devices.device import current, default_dtype, upload
 from paddlespeech_ckpt.modules import kernels, layers
 from paddlespeech_ckpt.modules.kernels import onednn as onednn_forms
 from paddlespeech_ckpt.modules.kernels import onednn_library as onednn
-from paddlespeech_ckpt.modules.transformer import swap_heads
+from paddlespeech_ckpt.modules.transformer import _rotation, swap_heads
 
 SHAPES = st.tuples(st.integers(1, 3), st.integers(1, 9), st.sampled_from([2, 4, 6]))
 
@@ -120,8 +120,9 @@ def test_convolutions_agree(shape, kernel, stride, depthwise):
 
 @given(SHAPES)
 def test_rotation_and_bias_agree(shape):
-    angles, bias = paddle.randn([shape[1], shape[2] // 2]), paddle.randn([shape[0], 1, shape[2]])
-    assert_forms_agree(lambda x: layers.rotate(x, angles), shape)
+    tables = _rotation(*shape[1:], paddle.float32)
+    bias = paddle.randn([shape[0], 1, shape[2]])
+    assert_forms_agree(lambda x: layers.rotate(x, *tables), shape)
     assert_forms_agree(lambda x: layers.add_constant(x, bias), shape)
 
 
@@ -151,7 +152,8 @@ def test_dropout_drops_its_share_keeps_the_mean_and_follows_paddles_seed(share):
 
 def test_what_is_not_finite_passes_without_a_warning(recwarn):
     x = paddle.full([1, 100, 100], np.inf)
-    for operation in (layers.LayerNorm(100), lambda x: layers.rotate(x, paddle.zeros([100, 50]))):
+    tables = paddle.ones([100, 100]), paddle.zeros([100, 100])
+    for operation in (layers.LayerNorm(100), lambda x: layers.rotate(x, *tables)):
         assert np.isnan(operation(x).numpy()).all()
     for activation in (layers.silu, layers.gelu):
         assert np.isnan(activation(x - x).numpy()).all()

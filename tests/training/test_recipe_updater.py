@@ -70,6 +70,44 @@ def test_unequal_microbatches_add_up_to_the_textbook_step(name, clip):
     np.testing.assert_allclose(model.weight, oracle(name, start, 3, clip), atol=1e-5)
 
 
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_sparse_missing_and_penalised_gradients_train_as_in_a_plain_loop(name):
+    """The spare layer is used in the first step alone. Its gradient is zero from then on."""
+
+    def build(is_sparse):
+        paddle.seed(0)
+        penalised = paddle.ParamAttr(regularizer=paddle.regularizer.L2Decay(0.5))
+        table = paddle.nn.Embedding(4, 3, sparse=is_sparse)
+        return paddle.nn.LayerList([table, paddle.nn.Linear(3, 1, penalised), paddle.nn.PReLU()])
+
+    def loss(layers, step):
+        table, linear, spare = layers
+        y = linear(table(paddle.to_tensor([step, 0, step])))
+        return (y + spare(y - 9) if step == 1 else y).square().mean()
+
+    settings = OPTIMIZERS[name](name=name, lr=0.05, clip_norm=None)
+    model, expected = build(True), build(False)
+    updater = RecipeUpdater(
+        {"main": model},
+        Steps([Step([Microbatch(n, 0.5, {"x": X}) for n in range(2)], 16, 1.0)] * 3),
+        losses=lambda batch: {"loss": loss(model, batch["step"])},
+        optimizer=settings,
+        rate=lambda step: 0.05,
+        active=lambda step: ["main"],
+        seed=0,
+        precision="fp32",
+    )
+    updater.loss_names = ["loss"]
+    optimizer = settings.build(expected.parameters())
+    for step in (1, 2, 3):
+        updater.update()
+        loss(expected, step).backward()
+        optimizer.step()
+        optimizer.clear_grad()
+    for found, wanted in zip(model.parameters(), expected.parameters(), strict=True):
+        np.testing.assert_allclose(found.numpy(), wanted.numpy(), atol=1e-5)
+
+
 @pytest.mark.parametrize("decay", [0, 0.1])
 @pytest.mark.parametrize("name", OPTIMIZERS)
 @pytest.mark.parametrize("forms", [(True, True), (True, False), (False, True)])

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import paddle
 from numpy.lib.stride_tricks import sliding_window_view
-from paddle import Tensor
+from paddle import Tensor, _C_ops
 
 from ...devices.device import host_tensor
 from ...devices.host_memory import empty, empty_like, view
@@ -24,7 +24,7 @@ _DROPOUT_LEVELS = 1 << 16
 
 
 def _tensor(value: Tensor | np.ndarray) -> Tensor:
-    return value if isinstance(value, Tensor) else host_tensor(value)
+    return host_tensor(value) if isinstance(value, np.ndarray) else value
 
 
 def _compute(function: np.ufunc, x: Tensor, other: Any) -> Tensor:
@@ -71,21 +71,23 @@ def _ones(count: int, dtype: Any) -> Tensor:
 
 @differentiable
 def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Result:
-    shape = x.shape
-    rows = x.flatten(0, -2)
-    needs_x_grad, needs_weight_grad = not x.stop_gradient, not weight.stop_gradient
+    """It runs most often, so it calls the operators without their wrappers' checks."""
+    rows = _C_ops.flatten(x, 0, -2)
+    needs_x_grad = not x.stop_gradient
+    needs_weight_grad = not weight.stop_gradient
 
     def gradients(gradient: Tensor) -> Sequence[Any]:
-        gradient = gradient.flatten(0, -2)
         x_grad = weight_grad = None
         if needs_x_grad:
-            x_grad = paddle.matmul(gradient, weight, transpose_y=True).reshape_(shape)
+            x_grad = _C_ops.matmul(gradient, weight, False, True)
+        gradient = _C_ops.flatten(gradient, 0, -2)
         if needs_weight_grad:
-            weight_grad = paddle.matmul(rows, gradient, transpose_x=True)
-        bias_grad = paddle.matmul(_ones(gradient.shape[0], gradient.dtype), gradient)
+            weight_grad = _C_ops.matmul(rows, gradient, True, False)
+        bias_grad = _C_ops.matmul(_ones(gradient.shape[0], gradient.dtype), gradient, False, False)
         return (x_grad, weight_grad, bias_grad)
 
-    return paddle.addmm(bias.unsqueeze(0), rows, weight).reshape_([*shape[:-1], -1]), gradients
+    result = _C_ops.addmm(_C_ops.unsqueeze(bias, [0]), rows, weight, 1.0, 1.0)
+    return _C_ops.reshape_(result, [*x.shape[:-1], -1]), gradients
 
 
 def dropout(x: Tensor, share: float) -> Tensor:
@@ -95,9 +97,11 @@ def dropout(x: Tensor, share: float) -> Tensor:
     # Each 64-bit draw gives four 16-bit numbers.
     levels = np.random.SFC64(seed).random_raw(-(-count // 4)).view(np.uint16)[:count]
     dropped = min(round(share * _DROPOUT_LEVELS), _DROPOUT_LEVELS - 1)
-    mask = (levels >= dropped).astype("float32" if x.dtype == paddle.float32 else "float64")
-    mask *= _DROPOUT_LEVELS / (_DROPOUT_LEVELS - dropped)
-    return x * _tensor(mask.reshape(x.shape))
+    mask = empty_like(x)
+    factors = view(mask).reshape(-1)
+    factors[...] = levels >= dropped
+    factors *= _DROPOUT_LEVELS / (_DROPOUT_LEVELS - dropped)
+    return x * mask
 
 
 def zero_padded(x: np.ndarray, before: int, length: int) -> np.ndarray:
@@ -173,20 +177,17 @@ def add_constant(x: Tensor, *, constant: Tensor) -> Result:
 
 
 @differentiable
-def rotate(x: Tensor, *, angles: Tensor) -> Result:
-    table = angles.numpy()
-    half = table.shape[1]
-    cos = np.cos(table)
-    sin = np.sin(table)
-    cos = np.concatenate([cos, cos], axis=1)
-    sin = np.concatenate([-sin, sin], axis=1)
+def rotate(x: Tensor, *, cos: Tensor, sin: Tensor) -> Result:
+    cosines = view(cos)
+    sines = view(sin)
+    half = sines.shape[1] // 2
 
-    def rotated(tensor: Tensor, sin: np.ndarray) -> Tensor:
-        result = _compute(np.multiply, tensor, cos)
+    def rotated(tensor: Tensor, combine: np.ufunc) -> Tensor:
         vectors = view(tensor)
         swapped = np.concatenate([vectors[..., half:], vectors[..., :half]], axis=-1)
-        swapped *= sin
-        view(result)[...] += swapped
+        swapped *= sines
+        result = empty_like(tensor)
+        combine(vectors * cosines, swapped, out=view(result))
         return result
 
-    return rotated(x, sin), lambda gradient: [rotated(gradient, -sin)]
+    return rotated(x, np.add), lambda gradient: [rotated(gradient, np.subtract)]

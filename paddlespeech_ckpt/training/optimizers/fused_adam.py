@@ -1,4 +1,4 @@
-"""AdamW that updates many tensors in one kernel. On a GPU, kernel launches are the main cost."""
+"""AdamW that updates many tensors in one kernel. A call for each would cost more than its work."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -29,8 +29,8 @@ class FusedAdamW(paddle.optimizer.AdamW):
         alike = defaultdict(list)
         for parameter in filter(ownership.is_updated_here, parameters):
             weight_decay = self._weight_decay if decays(parameter.name) else 0.0
-            alike[weight_decay, rate_factor(parameter)].append(parameter)
-        for (weight_decay, factor), group in alike.items():
+            alike[weight_decay, rate_factor(parameter), parameter.dtype].append(parameter)
+        for (weight_decay, factor, _), group in alike.items():
             self._update(group, weight_decay, self._global_learning_rate() * factor)
 
     def _update(
@@ -41,7 +41,7 @@ class FusedAdamW(paddle.optimizer.AdamW):
 
         arguments: dict[str, Any] = {
             "params": parameters,
-            "grads": [parameter.grad for parameter in parameters],
+            "grads": list(map(self._gradient_of, parameters)),
             "learning_rate": rate,
             "moments1": slot("moment1"),
             "moments2": slot("moment2"),
@@ -63,3 +63,9 @@ class FusedAdamW(paddle.optimizer.AdamW):
         if not hasattr(self, "_amsgrad"):  # Paddle 2.6
             del arguments["moments2_max"], arguments["amsgrad"]
         paddle._C_ops.fused_adam_(*arguments.values())  # it takes no keywords
+
+    def _gradient_of(self, parameter: paddle.Tensor) -> paddle.Tensor:
+        """With the penalty that a `ParamAttr` may ask for, as Paddle's own `step` adds it."""
+        if parameter.regularizer is None:
+            return parameter.grad
+        return self._create_regularization_of_grad(parameter, parameter.grad)

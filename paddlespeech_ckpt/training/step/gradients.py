@@ -90,12 +90,15 @@ class Gradients:
         return self.own_bytes() if world_size() > 1 else 0
 
     def begin_step(self, active: Collection[str]) -> None:
-        """Set all gradients to zero. Only those of the models `active` will be summed.
+        """Forget all gradients. Only those of the models `active` will be summed.
 
         With no model active, this is a trial, and no rank waits for another until `finish`.
         """
-        self._clear()
         self._active = tuple(name for name in self._groups if name in active)
+        if world_size() == 1 and self._active:
+            self._drop()
+        else:  # A trial has to hold their memory, and a rank must always have something to sum.
+            self._zero()
         self._has_begun_summing = False
         if self._overlap and self._active and self._active not in self._parallel:
             parameters = self._parameters_of(self._active)
@@ -115,6 +118,7 @@ class Gradients:
         with ranks.collective() if world_size() > 1 else nullcontext():
             self._sum()
         with paddle.no_grad():
+            self._make_dense()
             totals = paddle.stack(list(losses))
             ranks.sum_in_place(totals)
             if self.scaler:
@@ -132,8 +136,7 @@ class Gradients:
         """
         for name, norm in totals.norms.items():
             if norm > limit:
-                for gradient in self._own_gradients(name):
-                    gradient.scale_(limit / norm)
+                _divide_all(self._own_gradients(name), norm / limit)
 
     def apply(self, rate: float) -> None:
         """Let the optimizers of the active models step."""
@@ -141,8 +144,21 @@ class Gradients:
             self._optimizers[name].set_lr(rate)
             self._step(name)
 
+    def _drop(self) -> None:
+        """A backward pass then keeps each gradient as it comes, and need not add it to zeros."""
+        for parameter in self._parameters_of(self._groups):
+            parameter.clear_gradient(False)
+
+    def _make_dense(self) -> None:
+        """Give an ordinary gradient to what no backward pass has reached, or only a sparse one."""
+        for parameter in filter(ownership.is_updated_here, self._parameters_of(self._active)):
+            gradient = parameter.grad
+            if gradient is None or gradient.is_selected_rows():
+                # Assigning to `grad` copies into the old tensor, which a sparse one refuses.
+                parameter._copy_gradient_from(dense_gradient(parameter))
+
     @paddle.no_grad()
-    def _clear(self) -> None:
+    def _zero(self) -> None:
         for parameter in self._parameters_of(self._groups):
             if not ownership.is_updated_here(parameter):
                 parameter.clear_gradient(False)
@@ -183,8 +199,9 @@ class Gradients:
         return self._sum_of_squares(name).sqrt().reshape([1])
 
     def _sum_of_squares(self, name: str) -> Tensor:
-        squares = [each.square().sum().astype("float32") for each in self._own_gradients(name)]
-        return paddle.stack(squares).sum() if squares else paddle.zeros([])
+        squares = map(paddle._C_ops.squared_l2_norm, self._own_gradients(name))
+        each = [s if s.dtype == paddle.float32 else s.astype("float32") for s in squares]
+        return paddle.stack(each).sum() if each else paddle.zeros([])
 
     def _step(self, name: str) -> None:
         self._optimizers[name].step()
@@ -194,6 +211,29 @@ class Gradients:
 
     def _parameters_of(self, names: Collection[str]) -> list[Tensor]:
         return [parameter for name in names for parameter in self._groups[name]]
+
+
+def dense_gradient(parameter: Tensor) -> Tensor:
+    """A parameter's gradient as an ordinary tensor, even if it has none."""
+    gradient = parameter.grad
+    if gradient is None:
+        return paddle.zeros_like(parameter)
+    if gradient.is_selected_rows():  # of a sparse embedding
+        rows = paddle.to_tensor(gradient.rows())
+        return paddle.scatter_nd(
+            rows.unsqueeze(1), gradient._get_tensor_from_selected_rows(), parameter.shape
+        )
+    return gradient
+
+
+def _divide_all(tensors: Sequence[Tensor], divisor: float) -> None:
+    """In place. An accelerator does it with one kernel: the one that undoes a loss's scaling."""
+    if device.current().is_accelerator and all(t.dtype == paddle.float32 for t in tensors):
+        if tensors:
+            paddle._C_ops.check_finite_and_unscale_(tensors, paddle.full([1], divisor, "float32"))
+        return
+    for tensor in tensors:
+        tensor.scale_(1 / divisor)
 
 
 def _bytes_of(parameters: Iterable[Tensor]) -> int:

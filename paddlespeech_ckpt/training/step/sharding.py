@@ -19,7 +19,7 @@ from paddle.distributed.sharding.group_sharded import GroupShardedOptimizerStage
 from ...devices import device
 from ...distributed import ownership, ranks
 from ..optimizers.state import create_slots, slot_identities
-from .gradients import Gradients, Summing
+from .gradients import Gradients, Summing, dense_gradient
 
 
 def gradients_for(
@@ -121,7 +121,7 @@ class ShardedGradients(Gradients):
     def _send_next(self) -> None:
         parameter = self._unsent[0]
         if self._active:
-            gradient = _dense_gradient(parameter)
+            gradient = dense_gradient(parameter)
             with ranks.collective():
                 dist.reduce(gradient, ownership.owner_of(parameter))
         if not ownership.is_updated_here(parameter):
@@ -149,15 +149,3 @@ def _sharded_optimizer(parameters: Sequence[Tensor], optimizer: Any) -> Any:
     for parameter in parameters:
         ownership.set_owner(parameter, sharded.param2rank[parameter.name])
     return sharded
-
-
-def _dense_gradient(parameter: Tensor) -> Tensor:
-    gradient = parameter.grad
-    if gradient is None:
-        return paddle.zeros_like(parameter)
-    if gradient.is_selected_rows():  # of a sparse embedding
-        rows = paddle.to_tensor(gradient.rows())
-        return paddle.scatter_nd(
-            rows.unsqueeze(1), gradient._get_tensor_from_selected_rows(), parameter.shape
-        )
-    return gradient

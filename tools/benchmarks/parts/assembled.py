@@ -6,6 +6,7 @@ from pathlib import Path
 
 from paddlespeech_ckpt.checkpoint.run_folder import RunFolder
 from paddlespeech_ckpt.data.batching.loader import Step, StepLoader
+from paddlespeech_ckpt.devices import device
 from paddlespeech_ckpt.inference.pretrained_models import load_pretrained_weights
 from paddlespeech_ckpt.job.assembly import Assembly
 from paddlespeech_ckpt.job.first_weights import build_models
@@ -22,6 +23,7 @@ def assemble(
     `loss_names` are the keys of the model's losses, which `train` learns from a dry run.
     """
     loaded = load_recipe(recipe, [*overrides, "train.device=cpu"], kinds=("recipes", "configs"))
+    device.activate("cpu")
     run = RunFolder(scratch)
     setup = set_up(ResumePlan(loaded, run))
     models = build_models(setup.task)
