@@ -34,7 +34,7 @@ def test_a_device_on_which_paddle_accumulates_wrongly_is_refused(recipe, out):
 def test_gradients_that_paddles_views_would_scramble_are_refused(recipe, out):
     views = {"FLAGS_use_stride_kernel": "1"}
     ended = simulated.expect(simulated.train(recipe, out, "train.precision=fp16", env=views), 1)
-    assert "known numbers: the clipped gradient is" in ended.stderr
+    assert "known numbers: the sign of the gradient is" in ended.stderr
 
 
 def test_the_trial_step_passes_whatever_the_optimizers_keys(recipe, out):

@@ -44,14 +44,17 @@ def prove_step(settings: OptimizerSettings, precision: str, summing: Summing) ->
             loss = (weights.t() * current.upload(_SIGNS.T.copy())).sum()
         gradients.add(loss, rank() + 1, is_last)
     totals = gradients.finish([paddle.ones([])])
+    is_owner = ownership.is_updated_here(weights)
+    signs = np.sign(weights.grad.numpy()) if is_owner else _SIGNS
     gradients.clip(totals, _NORM_OF_SIGNS)
-    clipped = weights.grad.numpy() if ownership.is_updated_here(weights) else _SIGNS
+    clipped = weights.grad.numpy() if is_owner else _SIGNS
     gradients.apply(_RATE)
 
     size = world_size()
     results: dict[str, tuple[ArrayLike, ArrayLike]] = {
         "the sum of the losses": (totals.losses[0], size),
         "the norm of the gradient": (totals.norms["proof"], size * (size + 1) * _NORM_OF_SIGNS),
+        "the sign of the gradient": (signs, _SIGNS),  # Clipping could undo a wrong order.
         "the clipped gradient": (clipped, _SIGNS),
         "the change of the weights": (weights.numpy(), -_RATE * _SIGNS),
     }
