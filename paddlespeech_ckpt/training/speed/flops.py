@@ -13,7 +13,7 @@ from unittest import mock
 
 import paddle
 import paddle.nn.functional as F
-from paddle import Tensor, nn
+from paddle import Tensor, _C_ops, nn
 
 from ...devices.spans import Listener, listening
 from .layer_times import PASSES
@@ -64,6 +64,8 @@ _RULES: list[tuple[Any, str, Rule]] = [
     (paddle, "matmul", _product),
     (paddle, "bmm", _product),
     (paddle, "addmm", _sum_and_product),
+    (_C_ops, "matmul", _product),
+    (_C_ops, "addmm", _sum_and_product),
     (Tensor, "__matmul__", _product),
     (Tensor, "matmul", _product),
     (F, "linear", _product),
