@@ -15,6 +15,7 @@ class Point(Enum):
     REDUCE_GRADIENTS = auto()  # step
     RUN_EXTENSION = auto()  # step, name
     EVALUATE_BATCH = auto()  # batch: its number in the split
+    STORE_HEARD = auto()  # batch: its number, among those that `data segment` still has to hear
 
     GATHER_SHARD = auto()  # before each tensor that travels to rank zero for a snapshot
     COPY_IN_BACKGROUND = auto()  # on its own thread, for the tensors of a snapshot

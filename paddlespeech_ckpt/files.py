@@ -170,7 +170,7 @@ def back_up(path: Path) -> None:
 
 
 @contextmanager
-def _locked(path: Path) -> Iterator[None]:
+def locked(path: Path) -> Iterator[None]:
     """Mark a partial file or folder as in use. Raises `BlockingIOError` if it is already."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
@@ -190,7 +190,7 @@ def clear_leftovers(folder: Path) -> None:
     for path in folder.glob(f"{PARTIAL}*"):
         if _OUR_PARTIAL.fullmatch(path.name):
             # It may still be being written, or belong to another user.
-            with suppress(OSError), _locked(path):
+            with suppress(OSError), locked(path):
                 if path.is_dir():
                     shutil.rmtree(path)
                 else:
@@ -223,7 +223,7 @@ def replacing(path: Path, keep_backup: bool = False) -> Iterator[BinaryIO]:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             partial.touch()
-            with _locked(partial):
+            with locked(partial):
                 with partial.open("wb") as file:
                     yield file
                 fsync(partial)
@@ -245,7 +245,7 @@ def partial_folder(destination: Path) -> Iterator[Path]:
     with _name_in_errors(destination):
         partial.mkdir(parents=True)
         try:
-            with _locked(partial):
+            with locked(partial):
                 yield partial
         finally:
             shutil.rmtree(partial, ignore_errors=True)

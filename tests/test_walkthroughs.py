@@ -11,23 +11,31 @@ import soundfile
 
 from paddlespeech_ckpt import InputError
 from paddlespeech_ckpt.pretrained.piper.source import PiperSource
-from tests.support import hub, pages, runs
+from tests.support import hub, pages, runs, speech
 from tests.support.faults import Signal, at_step
 from tests.support.processes import ROOT, Process
 from tests.support.slurm import Cluster, Job
 
 
-def prepare(name, folder, counts, speaker=None):
-    """Give `folder` the page's files and so many rows of each split. Returns the commands."""
+def prepare(name, folder, more_rows=()):
+    """Give `folder` the page's files, run its first command, and return the others.
+
+    That command cuts one long recording. A stored model stands in for the pretrained one. It knows
+    only six clips, so `more_rows` are added to the manifest.
+    """
     page = ROOT / f"docs/guides/{name}.md"
     pages.write_files(page, folder)
     (folder / "audio").symlink_to(runs.SAMPLE / "audio")
-    for split, count in counts.items():
-        rows = runs.read_jsonl(runs.SAMPLE / f"{split}.jsonl")
-        rows = [row for row in rows if speaker in (None, row["speaker"])][:count]
-        rows = [{"audio": row["audio"], "text": row["text"]} for row in rows]
-        runs.write_jsonl(folder / f"{split}.jsonl", rows)
-    return pages.commands(page, "sh")
+    soundfile.write(folder / "talk.wav", speech.with_pauses(speech.CLIPS, 0.5), speech.RATE)
+    (folder / "talk.txt").write_text("\n".join(speech.TEXTS))
+    segment, *commands = pages.commands(page, "sh")
+    segment[segment.index("--model") + 1] = str(speech.BUNDLE)
+    run(folder, segment).expect(0)
+    rows = runs.read_jsonl(folder / "cut.jsonl")
+    assert [row["text"] for row in rows] == speech.TEXTS
+    more = [{"audio": row["audio"], "text": row["text"]} for row in more_rows]
+    runs.write_jsonl(folder / "cut.jsonl", rows + more)
+    return commands
 
 
 def run(folder, words, overrides=(), faults=()):
@@ -38,8 +46,8 @@ def run(folder, words, overrides=(), faults=()):
 
 @pytest.mark.slow
 def test_recordings_become_a_recogniser_in_sherpa_onnx(tmp_path):
-
-    commands = prepare("recogniser", tmp_path, dict.fromkeys(("train", "dev", "test")))
+    rows = [*runs.sample_rows("train", None)[8:], *runs.sample_rows("dev", None)]
+    commands = prepare("recogniser", tmp_path, [*rows, *runs.sample_rows("test", None)[3:]])
     brief = ["train.stop=8 epochs"]
     printed = {words[1]: run(tmp_path, words, brief).expect(0).stdout for words in commands}
     assert json.loads((tmp_path / "runs/phone/results.json").read_text())["test"]["wer"] < 0.15
@@ -58,7 +66,7 @@ def test_recordings_become_a_voice_in_piper(tmp_path):
         if "cannot download" not in str(error):
             raise
         pytest.skip(str(error))
-    commands = prepare("voice", tmp_path, {"train": 2, "dev": 1, "test": 1}, speaker="john")
+    commands = prepare("voice", tmp_path)
     brief = ("model.tuning.encoder_steps=1", "train.stop=3 steps", "schedule.warmup=1 step")
     printed = {words[1]: run(tmp_path, words, brief).expect(0).stdout for words in commands}
     assert "recordings" in printed["evaluate"]
@@ -73,10 +81,12 @@ def test_recordings_become_a_voice_in_piper(tmp_path):
 
 @pytest.mark.cluster
 def test_a_run_begins_on_one_machine_and_ends_on_a_cluster(tmp_path):
-    pack, train, list_checkpoints, sbatch, compare, verify = prepare(
-        "cluster", tmp_path, {"train": 40, "dev": 3}
+    commands = prepare(
+        "cluster", tmp_path, runs.sample_rows("dev", None) + runs.sample_rows("test", 7)
     )
+    split, pack, train, list_checkpoints, sbatch, compare, verify = commands
     brief = ("train.stop=6 steps", "train.log_every=1 step")
+    run(tmp_path, split).expect(0)
     run(tmp_path, pack).expect(0)
     run(tmp_path, train, brief, faults=[at_step(3, Signal(signal.SIGINT))]).expect(75)
     run(tmp_path, list_checkpoints).expect(0)

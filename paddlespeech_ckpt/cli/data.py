@@ -1,4 +1,4 @@
-"""Check data, convert it to a manifest, or pack it into shards."""
+"""Check data, cut long recordings, write a manifest, or pack shards."""
 
 import argparse
 import json
@@ -18,6 +18,7 @@ from ..errors import InputError, abridge
 from ..files import clear_leftovers, path_as_text, real_path, replacing
 from ..recipe.loading import load_recipe
 from ..terminal import log, printable
+from . import data_segment
 from .analysis.data_check import check_source
 from .options import (
     add_action,
@@ -51,6 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     pack.add_argument(
         "--shard-size", type=int, default=1000, metavar="N", help="utterances in a shard (1000)"
     )
+    data_segment.configure(add_action(actions, "segment", data_segment.run))
 
 
 def run_check(arguments: argparse.Namespace) -> None:
@@ -67,6 +69,8 @@ def run_check(arguments: argparse.Namespace) -> None:
     else:
         print(printable("\n  ".join([_report(summary), *map(str, split.dropped)])))
     split.refuse_if_depleted(task.data.max_dropped)
+    for advice in split.advice:
+        log.info("%s", advice)
 
 
 def _report(summary: dict[str, Any]) -> str:

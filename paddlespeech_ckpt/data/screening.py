@@ -20,6 +20,9 @@ from .shards.index import ShardIndex
 from .utterance import Utterance
 
 _DECODING_VERSION = 2  # Raise it when a file decodes to other samples.
+CUT_LONG_RECORDINGS = (
+    "'paddlespeech-ckpt data segment' cuts long recordings, with their texts, into a manifest."
+)
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,12 @@ class Split:
     def seconds(self) -> float:
         return sum(utterance.seconds for utterance in self.utterances)
 
+    @property
+    def advice(self) -> list[str]:
+        """What can be done about the dropped utterances, beyond what their reasons say."""
+        has_long = any(dropped.reason.startswith("too long") for dropped in self.dropped)
+        return [CUT_LONG_RECORDINGS] if has_long else []
+
     def apply(self, rule: Callable[[Utterance], str | None]) -> None:
         """Drop each utterance for which `rule` gives a reason."""
         if self.parts:
@@ -119,10 +128,11 @@ class Split:
         reasons = Counter(dropped.reason.partition(":")[0] for dropped in self.dropped)
         counts = ", ".join(f"{reason}: {count}" for reason, count in reasons.most_common())
         allow = f", or raise data.max_dropped from {max_dropped:g}" if self.utterances else ""
-        raise InputError(
+        problem = (
             f"{self.name}: {len(self.dropped)} of {total} utterances cannot be used ({counts}). "
             f"The first is {self.dropped[0]}. Fix them{allow}."
         )
+        raise InputError(" ".join([problem, *self.advice]))
 
 
 def screen(name: str, listing: Iterable[Utterance], cache: Path, workers: int) -> Split:

@@ -41,6 +41,16 @@ class _Segment:
     speech: np.ndarray  # the detector's probabilities
 
 
+@dataclass(frozen=True)
+class Piece:
+    """What was heard in one segment of a recording."""
+
+    recording: int  # its number in the call
+    start: float  # in seconds from the start of the file. The words' times count from here.
+    transcript: Transcript
+    speech: np.ndarray  # the detector's probabilities
+
+
 class Recogniser:
     """Cuts recordings into segments at their pauses, and decodes those in batches.
 
@@ -102,6 +112,20 @@ class Recogniser:
             raise InputError("transcribe_all takes a list of recordings. Put this one in a list.")
         recordings = list(files)
         transcripts = [Transcript() for _ in recordings]
+        for piece in self.pieces(recordings, channel, sample_rate, with_words, languages):
+            whole = transcripts[piece.recording]
+            transcripts[piece.recording] = whole.followed_by(piece.transcript, piece.start)
+        return transcripts
+
+    def pieces(
+        self,
+        recordings: Sequence[Recording],
+        channel: int | None = None,
+        sample_rate: int | None = None,
+        with_words: bool = True,
+        languages: Sequence[str | None] | None = None,
+    ) -> Iterator[Piece]:
+        """Yield the parts that `transcribe_all` joins, in order. The arguments are the same."""
         choice = self._language_choice
         named = languages or [None] * len(recordings)
         if len(named) != len(recordings):
@@ -109,10 +133,8 @@ class Recogniser:
         known = [choice.of_row(language) if choice else None for language in named]
         for group in self._groups_of_segments(recordings, channel, sample_rate):
             for segment, part in zip(group, self._decode(group, known, with_words), strict=True):
-                part = fit_to_speech(part, segment.speech)
-                whole = transcripts[segment.recording]
-                transcripts[segment.recording] = whole.followed_by(part, segment.start)
-        return transcripts
+                fitted = fit_to_speech(part, segment.speech)
+                yield Piece(segment.recording, segment.start, fitted, segment.speech)
 
     def stream(
         self, sample_rate: int | None = None, endpoint_seconds: float = ENDPOINT_SECONDS
@@ -184,7 +206,7 @@ class Recogniser:
         )
 
     def _groups_of_segments(
-        self, recordings: list[Recording], channel: int | None, array_rate: int | None
+        self, recordings: Sequence[Recording], channel: int | None, array_rate: int | None
     ) -> Iterator[list[_Segment]]:
         rate = self.sample_rate
         longest = self._settings.segment_seconds

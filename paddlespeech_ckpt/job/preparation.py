@@ -219,6 +219,8 @@ def _log_split(split: Split, run: RunFolder, mixture: Mixture | None) -> None:
         log.warning("dropped %s", dropped)
     if (more := len(split.dropped) - _NAMED_IN_LOG) > 0:
         log.warning("dropped %d more; all are listed %s.", more, _where_listed(run))
+    for advice in split.advice:
+        log.info("%s", advice)
 
 
 def _where_listed(run: RunFolder) -> str:

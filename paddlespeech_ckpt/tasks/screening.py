@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..data.features import nearest_to_normal
-from ..data.screening import Split
+from ..data.screening import CUT_LONG_RECORDINGS, Split
 from ..data.splits import cut_dev, drop_damaged
 from ..data.utterance import Utterance
 from ..errors import InputError, abridge
@@ -39,7 +39,7 @@ def screen_for_task(task: Task, split: Split, is_training: bool) -> Split:
             raise InputError(
                 f"{utterance.place}: {utterance.id} lasts {utterance.seconds:.0f} s, too long to "
                 "score in one piece. List segments with start and duration, or raise "
-                "data.max_seconds."
+                f"data.max_seconds. {CUT_LONG_RECORDINGS}"
             )
         if is_training and utterance.seconds > limit:
             return f"too long: {utterance.seconds:.1f} s, and data.max_seconds is {limit:g}"

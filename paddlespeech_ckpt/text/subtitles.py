@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 
 from .transcript import Word
-from .word_breaks import needs_space
+from .word_breaks import joined_words
 
 FORMATS = ("srt", "vtt")
 
@@ -120,7 +120,4 @@ def _lines(words: Sequence[Word]) -> list[str]:
 
 
 def _joined(words: Sequence[Word]) -> str:
-    text = words[0].word
-    for word in words[1:]:
-        text += " " * needs_space(text, word.word) + word.word
-    return text
+    return joined_words([word.word for word in words])

@@ -1,8 +1,9 @@
 """The words that get times, and between which a subtitle may break."""
 
 import functools
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import budoux
 
@@ -34,6 +35,12 @@ def word_spans(text: str) -> Iterator[tuple[int, int]]:
 def needs_space(before: str, after: str) -> bool:
     """Whether a space belongs between two words. Chinese and Japanese have none."""
     return not any(map(_is_unspaced, (before[-1], after[0])))
+
+
+def joined_words(words: Sequence[str]) -> str:
+    """Return the text of `words`, with a space wherever one belongs."""
+    pairs = itertools.pairwise(words)
+    return "".join([*words[:1], *(" " * needs_space(a, b) + b for a, b in pairs)])
 
 
 def _is_unspaced(letter: str) -> bool:

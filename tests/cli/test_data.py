@@ -71,6 +71,7 @@ def test_check_for_people_and_without_a_models_rule(manifest):
         assert line in ended.stdout
     assert "upsampling" in ended.stderr
     assert "mixed down" in ended.stderr
+    assert "data segment' cuts long recordings" in ended.stderr
 
 
 def test_overlap_with_the_test_set_is_a_warning(recipe):

@@ -536,7 +536,9 @@ def test_wenetspeech_is_read_by_subset(read):
 @pytest.mark.parametrize(
     ("files", "source", "message"),
     [
-        ({"wavs/u0.srt": "1"}, ".", r"u0\.srt: subtitles are not read\. .*audio, start, end"),
+        ({"wavs/u0.srt": "1"}, ".", r"u0\.srt: subtitles are not read\. .*data segment"),
+        ({"wavs/u0.ass": "1"}, ".", r"u0\.ass: subtitles are not read\. .*audio, start, end"),
+        ({}, ".", "data segment' lets a model write the texts"),
         ({"wavs/u0.vtt": "WEBVTT"}, "wavs/u0.vtt", r"u0\.vtt: subtitles are not read"),
         ({"wavs/u0.TextGrid": ""}, ".", "Praat's TextGrids are not read"),
         ({"list.xlsx": "PK\0"}, "list.xlsx", "Save it as CSV"),

@@ -4,6 +4,7 @@ import os
 import re
 import runpy
 import shlex
+import subprocess
 import sys
 
 from .processes import command
@@ -31,6 +32,8 @@ def write_files(page, folder):
 def run_in(folder, words):
     """Run one of a page's commands. Give this to a `Process`, since it changes the folder."""
     os.chdir(folder)
+    if words[0] == "awk":
+        return subprocess.call(words)
     if words[0] != "python":
         return command(*words[1:])
     is_module = words[1] == "-m"

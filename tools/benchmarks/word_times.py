@@ -7,7 +7,6 @@ The labels are of phones; a word has those that its letters align with. A word's
 was heard right. A cue's speech is that of the words that its letters align with.
 """
 
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -15,24 +14,19 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from paddlespeech_ckpt.audio.io import read_audio
-from paddlespeech_ckpt.data.corpora.festvox_ru import labels, read_festvox_ru
+from paddlespeech_ckpt.data.corpora.festvox_ru import read_festvox_ru
 from paddlespeech_ckpt.data.utterance import Utterance
 from paddlespeech_ckpt.inference.loading import open_for_inference
 from paddlespeech_ckpt.text.subtitles import Subtitles
 from paddlespeech_ckpt.text.transcript import Word
 
 from .parts import command_line
+from .parts.labelled_words import aligned, labelled_words, letters
 
 RATE = 16000
 PAUSES = (0.0, 1.0, 0.3, 10.0, 2.0, 0.5, 5.0, 3.0)  # seconds before each sentence, in turn
 NOISE = 3e-4
 ALLOWED_SECONDS = 0.3
-
-# Letters and phones are aligned by these classes, in which voicing and vowel reduction are lost.
-_CYRILLIC = "абвгдеёжзийклмнопрстуфхцчшщыэюя"
-_LETTER_CLASSES = str.maketrans(_CYRILLIC, "apfktiawsijklmnaprstufhcqwwiiua", "ъь")
-_PHONE_CLASSES = str.maketrans("bvgdzeoy", "pfktsiai")
-_LONG_PHONES = {"ch": "q", "sh": "w", "sch": "w", "zh": "w", "ae": "i"}
 
 
 def main() -> None:
@@ -54,7 +48,7 @@ def joined(corpus: Path, utterances: Iterable[Utterance]) -> tuple[np.ndarray, l
     words = []
     for number, utterance in enumerate(utterances):
         samples = np.pad(samples, (0, round(PAUSES[number % len(PAUSES)] * RATE)))
-        words += [word.shifted(len(samples) / RATE) for word in _labelled(corpus, utterance)]
+        words += [word.shifted(len(samples) / RATE) for word in labelled_words(corpus, utterance)]
         samples = np.concatenate([samples, read_audio(corpus / f"wav/{utterance.id}.wav", RATE)])
     noise = np.random.default_rng(0).normal(0, NOISE, len(samples))
     return samples + noise.astype(np.float32), words
@@ -76,24 +70,9 @@ def report(spoken: Sequence[Word], heard: Sequence[Word]) -> None:
     )
 
 
-def _labelled(corpus: Path, utterance: Utterance) -> list[Word]:
-    phones, ends = labels(corpus, utterance.id)
-    starts = [0.0, *ends]
-    sounded = [number for number, phone in enumerate(phones) if phone != "pau"]
-    classes = [_LONG_PHONES.get(phones[n], phones[n][0].translate(_PHONE_CLASSES)) for n in sounded]
-    texts = [text for text in map(_letters, utterance.text.split()) if text]
-    # At a word's start, these vowels begin with the phone j.
-    spellings = [re.sub("^(?=[еёюя])", "й", text).translate(_LETTER_CLASSES) for text in texts]
-    return [
-        Word(text, starts[sounded[own[0]]], ends[sounded[own[-1]]])
-        for text, own in zip(texts, _aligned(spellings, "".join(classes)), strict=True)
-        if own
-    ]
-
-
 def _word_errors(spoken: Sequence[Word], heard: Sequence[Word]) -> np.ndarray:
     """Return the errors [words, 2] of the start and the end, in seconds."""
-    edits = Levenshtein.editops([w.word for w in spoken], [_letters(w.word) for w in heard])
+    edits = Levenshtein.editops([w.word for w in spoken], [letters(w.word) for w in heard])
     errors = []
     for block in edits.as_matching_blocks():
         for right, found in zip(spoken[block.a :][: block.size], heard[block.b :], strict=False):
@@ -104,11 +83,11 @@ def _word_errors(spoken: Sequence[Word], heard: Sequence[Word]) -> np.ndarray:
 def _seconds_outside_speech(spoken: Sequence[Word], heard: Sequence[Word]) -> list[float]:
     """Return how long each cue shows before or after its speech, or in all if it has none."""
     cues = [cue.splitlines() for cue in Subtitles("srt").cues(heard).split("\n\n")[:-1]]
-    texts = [_letters("".join(lines[2:])) for lines in cues]
+    texts = [letters("".join(lines[2:])) for lines in cues]
     word_of_letter = [word for word in spoken for _ in word.word]
     reference = "".join(word.word for word in spoken)
     outside = []
-    for lines, own in zip(cues, _aligned(texts, reference), strict=True):
+    for lines, own in zip(cues, aligned(texts, reference), strict=True):
         start, end = map(_seconds, lines[1].split(" --> "))
         if own:
             early = word_of_letter[own[0]].start - start
@@ -117,21 +96,6 @@ def _seconds_outside_speech(spoken: Sequence[Word], heard: Sequence[Word]) -> li
         else:
             outside.append(end - start)
     return outside
-
-
-def _aligned(parts: Sequence[str], other: str) -> list[list[int]]:
-    """Return for each of the `parts` the places in `other` that its letters align with."""
-    part_of_letter = [number for number, part in enumerate(parts) for _ in part]
-    places: list[list[int]] = [[] for _ in parts]
-    for step in Levenshtein.opcodes("".join(parts), other):
-        if step.tag in ("equal", "replace"):
-            for offset in range(step.src_end - step.src_start):
-                places[part_of_letter[step.src_start + offset]].append(step.dest_start + offset)
-    return places
-
-
-def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, text.lower())).replace(*"ёе")
 
 
 def _seconds(clock: str) -> float:

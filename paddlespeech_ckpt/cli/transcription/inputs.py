@@ -40,6 +40,7 @@ class Item:
     id: str | None = None  # from a listing
     is_named: bool = False  # by an argument of its own
     language: str | None = None  # from a listing
+    row: Utterance | None = None  # if a listing names the file
 
 
 def is_listing(name: str) -> bool:
@@ -91,7 +92,8 @@ def _read_listing(name: str, data: DataSettings, channel: int | None) -> list[It
         if Path(utterance.source) == folder and audio.is_relative_to(folder):  # It has no listing.
             items.append(Item(excerpt, str(name / audio.relative_to(folder))))
         else:
-            items.append(Item(excerpt, utterance.audio, utterance.id, language=utterance.language))
+            item = Item(excerpt, utterance.audio, utterance.id, language=utterance.language)
+            items.append(replace(item, row=utterance))
     if not items:
         raise InputError(f"{name}: none of its recordings can be read. See the warnings above.")
     return items

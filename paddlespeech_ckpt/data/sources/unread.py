@@ -3,16 +3,25 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from ...audio.io import SUFFIXES
 from ...errors import abridge
 
 _LIST_SEGMENTS = (
     "Write a TSV or CSV file with the columns audio, start, end and text, with one row for each "
     "sentence, and name that. Times may be copied as they are, such as 00:01:02.500."
 )
+_CUT_BY_SUBTITLES = (
+    "Their times are too loose to train on. Run 'paddlespeech-ckpt data segment' on the recordings "
+    "beside them, and name the manifest that it writes."
+)
+_LABEL_BY_MODEL = (
+    "Add them, or name a listing. 'paddlespeech-ckpt data segment' lets a model write the texts."
+)
 _LIST_RECORDINGS = "Write a CSV file with the columns audio and text, and name that."
 # For each suffix: what the file is, and the cure.
 _UNREAD = {
-    **dict.fromkeys((".srt", ".vtt", ".ass", ".ssa", ".sbv"), ("subtitles", _LIST_SEGMENTS)),
+    **dict.fromkeys((".srt", ".vtt"), ("subtitles", _CUT_BY_SUBTITLES)),
+    **dict.fromkeys((".ass", ".ssa", ".sbv"), ("subtitles", _LIST_SEGMENTS)),
     ".textgrid": ("Praat's TextGrids", _LIST_SEGMENTS),
     ".eaf": ("ELAN's annotations", _LIST_SEGMENTS),
     ".stm": ("NIST's STM files", _LIST_SEGMENTS),
@@ -41,7 +50,8 @@ def where_texts_may_be(folder: Path, paths: Sequence[Path]) -> str:
     elif listings:
         advice.append(f"If one of these files lists the texts, name it: {abridge(listings)}.")
     advice += [reason for reason in map(why_unread, paths) if reason][:1]
-    return " ".join(advice) or "Add them, or name a listing."
+    has_audio = any(path.suffix.lower() in SUFFIXES for path in paths)
+    return " ".join(advice) or (_LABEL_BY_MODEL if has_audio else "Add them, or name a listing.")
 
 
 def _may_be_listing(path: Path) -> bool:

@@ -1,0 +1,1 @@
+"""`data segment`: from long recordings, with or without their text, to a manifest."""
