@@ -125,9 +125,8 @@ def _find_recordings(
 
 def _excerpt_of(item: Item, channel: int | None) -> Excerpt:
     if isinstance(item.recording, Utterance):
-        raise InputError(
-            f"{item.recording.audio}: a manifest cannot name audio inside shards. Unpack them first."
-        )
+        shard = item.recording.audio
+        raise InputError(f"{shard}: a manifest cannot name audio inside shards. Unpack them first.")
     listed = item.recording if isinstance(item.recording, Excerpt) else Excerpt(item.path)
     seconds = None if listed.start is None else listed.seconds
     chosen = listed.channel if channel is None else channel

@@ -76,7 +76,8 @@ def _gaps(tokens: list[Token], end: float) -> list[_Gap]:
     for before, after in itertools.pairwise([-1, *heard, len(tokens)]):
         earliest = tokens[before].end if before >= 0 else 0.0
         latest = tokens[after].start if after < len(tokens) else end
-        assert earliest is not None and latest is not None
+        assert earliest is not None
+        assert latest is not None
         # Words that were not heard may lie on either side of the pause.
         places = range(before + 1, after + 1)
         faults = [at for at in places[:-1] if tokens[at].fault]

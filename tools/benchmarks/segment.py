@@ -133,7 +133,7 @@ def judge(
     return (
         f"{len(rows)} segments recover {recovered / matching:.1%} of the matching speech. "
         f"{wrong} ({wrong / len(rows):.1%}) have a wrong word. "
-        f"{clipped} ({clipped / len(rows):.1%}) clip speech by over {ALLOWED_SECONDS * 1000:.0f} ms."
+        f"{clipped} ({clipped / len(rows):.1%}) clip speech by over {ALLOWED_SECONDS} s."
     )
 
 
