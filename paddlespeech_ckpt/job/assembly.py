@@ -34,7 +34,7 @@ from .data_guard import DataGuard
 from .fine_tuning import halve_frozen, prepare_for_training
 from .first_weights import share_weights
 from .memory_settings import splitting_of, summing_of
-from .parameter_groups import apply_groups
+from .parameter_groups import apply_groups, mark_tables
 from .run_state import RunState
 from .setup import Setup
 from .snapshot import RecipeSnapshot
@@ -61,6 +61,7 @@ class Assembly:
         self._snapshot: RecipeSnapshot | None = None
         self._data_guard = DataGuard(setup.examples["train"])
         frozen = prepare_for_training(self.model, task)
+        mark_tables(models, setup.task.named_rows)
         self._group_factors = apply_groups(models, recipe, frozen)
         share_weights(models)
         halve_frozen(self.model, frozen, recipe)

@@ -1,12 +1,25 @@
-"""Gives the layers in `optimizer.groups` their own learning rates."""
+"""Tells the optimizer what it cannot see in a parameter: its own rate, and if it is a table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
+
+from paddle import nn
 
 from ..schema import Recipe
 from ..terminal import log
-from ..training.optimizers.state import set_rate_factor
+from ..training.optimizers.state import mark_as_table, set_rate_factor
 from .fine_tuning import matching_paths
+
+
+def mark_tables(models: Mapping[str, Any], named_rows: Collection[str]) -> None:
+    """Mark the embeddings, and the parameters at the paths `named_rows`, such as output layers."""
+    for model in models.values():
+        for layer in model.sublayers(include_self=True):
+            if isinstance(layer, nn.Embedding):
+                mark_as_table(layer.weight)
+        for path, parameter in model.named_parameters():
+            if path in named_rows:
+                mark_as_table(parameter)
 
 
 def apply_groups(

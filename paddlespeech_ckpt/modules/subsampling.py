@@ -17,7 +17,7 @@ def front_end(features: int, width: int, factor: int, planes: int | None) -> nn.
     The layer maps [batch, frames, features] and lengths to [batch, ceil(frames / factor), width]
     and the new lengths.
     """
-    strides = (2, 2) if factor == 4 else (factor, 1)
+    strides = (factor // 2, 2) if factor >= 4 else (factor, 1)
     if planes:
         return OverTimeAndFrequency(features, width, strides, planes)
     return OverTime(features, width, strides)

@@ -37,9 +37,10 @@ def assert_same_checkpoint(run, reference, tolerance):
         assert found[name] == pytest.approx(expected[name], abs=tolerance), name
 
 
-def test_a_sharded_run_is_the_unsharded_one(recipe, tmp_path):
+@pytest.mark.parametrize("optimizer", ["adamw", pytest.param("muon", marks=pytest.mark.slow)])
+def test_a_sharded_run_is_the_unsharded_one(optimizer, recipe, tmp_path):
     """With clipping, a group of rates, a skipped step and a moving average."""
-    options = (*PLAIN, "train.stop=6 steps", "optimizer.clip_norm=1")
+    options = (*PLAIN, "train.stop=6 steps", "optimizer.clip_norm=1", f"optimizer.name={optimizer}")
     options += ("optimizer.groups=[{layers: [output], lr: 1e-2}]",)
     faults = {1: [NanLoss([2])]}
     whole, sharded = tmp_path / "whole", tmp_path / "sharded"

@@ -25,7 +25,7 @@ def recipe_with(*overrides):
 
 
 @pytest.mark.parametrize("fused", [False, True, pytest.param("on a GPU", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize("name", OPTIMIZERS)
+@pytest.mark.parametrize("name", sorted(OPTIMIZERS.keys() - {"muon"}))  # Its own test has a group.
 def test_each_parameter_moves_at_the_rate_of_its_last_group(name, fused):
     if fused == "on a GPU" and not device.current().has_fused_adam():
         pytest.skip("this build has no fused Adam")

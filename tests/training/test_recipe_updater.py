@@ -27,6 +27,7 @@ class Steps(list):
 
 def oracle(name, w, steps, clip):
     """The textbook updates on the whole batch, in NumPy."""
+    name = "adamw" if name == "muon" else name  # A single column is no matrix.
     m = v = 0
     for t in range(1, steps + 1):
         g = 2 * X.T @ (X @ w - 1) / len(X)

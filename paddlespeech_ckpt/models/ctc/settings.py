@@ -8,7 +8,7 @@ from ...config.rules import OnInitFrom
 from ...data.utterance import Utterance
 from ...schema import Recipe
 
-Subsampling = Annotated[Literal[1, 2, 3, 4], OnInitFrom.WARN]
+Subsampling = Annotated[Literal[1, 2, 3, 4, 8], OnInitFrom.WARN]
 
 
 def ctc_length_rule(

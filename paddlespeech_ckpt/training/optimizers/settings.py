@@ -70,16 +70,32 @@ class AdamW(Adam):
         from .fused_adam import FusedAdamW
 
         optimizer_class = FusedAdamW if fused else paddle.optimizer.AdamW
+        return optimizer_class(**self._arguments(parameters))
+
+    def _arguments(self, parameters: Sequence[Any]) -> dict[str, Any]:
         decayed = {parameter.name for parameter in parameters if parameter.ndim > 1}
-        return optimizer_class(
-            learning_rate=self.lr,
-            beta1=self.betas[0],
-            beta2=self.betas[1],
-            epsilon=self.epsilon,
-            parameters=parameters,
-            weight_decay=float(self.weight_decay),
-            apply_decay_param_fun=decayed.__contains__,
-        )
+        return {
+            "learning_rate": self.lr,
+            "beta1": self.betas[0],
+            "beta2": self.betas[1],
+            "epsilon": self.epsilon,
+            "parameters": parameters,
+            "weight_decay": float(self.weight_decay),
+            "apply_decay_param_fun": decayed.__contains__,
+        }
+
+
+class Muon(AdamW):
+    """Muon for matrices and kernels, and AdamW for the rest and for tables of tokens."""
+
+    momentum: Fraction = 0.95
+    """Decay of the matrices' momentum."""
+
+    def build(self, parameters: Sequence[Any], fused: bool = False) -> Any:
+        from . import muon
+
+        optimizer_class = muon.FusedMuon if fused else muon.Muon
+        return optimizer_class(self.momentum, **self._arguments(parameters))
 
 
 class SGD(OptimizerSettings):
@@ -97,4 +113,9 @@ class SGD(OptimizerSettings):
         )
 
 
-OPTIMIZERS: dict[str, type[OptimizerSettings]] = {"adamw": AdamW, "adam": Adam, "sgd": SGD}
+OPTIMIZERS: dict[str, type[OptimizerSettings]] = {
+    "adamw": AdamW,
+    "adam": Adam,
+    "muon": Muon,
+    "sgd": SGD,
+}

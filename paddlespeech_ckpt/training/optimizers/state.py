@@ -2,7 +2,7 @@
 
 Paddle keys that state by names such as `linear_0.w_0_moment1_0`, whose counters depend on all
 that the process has built before. Translating them needs a few of Paddle's private attributes,
-which are the same in 2.6 and 3.x and are touched only here and in `fused_adam`.
+which are the same in 2.6 and 3.x and are touched only in this package.
 """
 
 from collections.abc import Iterator, Mapping
@@ -139,6 +139,15 @@ def set_rate_factor(parameter: paddle.Tensor, factor: float) -> None:
 
 def rate_factor(parameter: paddle.Tensor) -> float:
     return parameter.optimize_attr["learning_rate"]
+
+
+def mark_as_table(parameter: paddle.Tensor) -> None:
+    """Say that a parameter has a row for each token or speaker. Muon leaves it to AdamW."""
+    parameter.optimize_attr["is_table"] = True
+
+
+def is_table(parameter: paddle.Tensor) -> bool:
+    return parameter.optimize_attr.get("is_table", False)
 
 
 def describe_rate(rate: Any) -> Any:

@@ -20,14 +20,15 @@ _SIGNS = np.array([[1, 1], [-1, 1]], np.float32)
 _NORM_OF_SIGNS = 2.0
 _RATE = 0.5
 _TOLERANCE = 1e-2
+_SHORTER_STEPS = {"muon": 0.2216}  # 0.2, times the singular value that its iteration ends with
 
 
 def prove_step(settings: OptimizerSettings, precision: str, summing: Summing) -> None:
     """Train four weights for one step, as a recipe does. Raises `RunError` for a wrong result.
 
     Rank r gives them the gradient 2 * (r + 1) * signs, in two halves. The sum is clipped to the
-    signs themselves, so that every optimizer moves the weights from 0 to -rate * signs. The
-    loss uses them transposed, so that a gradient in the wrong order shows too.
+    signs themselves, so that an optimizer moves the weights from 0 to -rate * signs, or a known part
+    of that way. The loss uses them transposed, so that a gradient in the wrong order shows.
     """
     current = device.current()
     name = paddle.utils.unique_name.generate("proof_of_step")  # The models' names stay the same.
@@ -51,12 +52,13 @@ def prove_step(settings: OptimizerSettings, precision: str, summing: Summing) ->
     gradients.apply(_RATE)
 
     size = world_size()
+    distance = _RATE * _SHORTER_STEPS.get(settings.name, 1)
     results: dict[str, tuple[ArrayLike, ArrayLike]] = {
         "the sum of the losses": (totals.losses[0], size),
         "the norm of the gradient": (totals.norms["proof"], size * (size + 1) * _NORM_OF_SIGNS),
         "the sign of the gradient": (signs, _SIGNS),  # Clipping could undo a wrong order.
         "the clipped gradient": (clipped, _SIGNS),
-        "the change of the weights": (weights.numpy(), -_RATE * _SIGNS),
+        "the change of the weights": (weights.numpy(), -distance * _SIGNS),
     }
 
     def check() -> None:
