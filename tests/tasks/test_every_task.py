@@ -37,6 +37,15 @@ def test_two_ranks_log_the_losses_of_one(trained, out, name):
     assert two == pytest.approx(one, rel=1e-4)
 
 
+def test_tune_scores_a_transducer_as_evaluate_does(trained, tmp_path):
+    dev = runs.write_jsonl(tmp_path / "dev.jsonl", runs.sample_rows("dev", 1))
+    decode = "--set=decode={method: beam, beam_size: 2, lm: null, word_bonus: 4}"
+    arguments = (trained("transducer")[1], dev, "--json", decode)
+    tuned = json.loads(cli("tune", *arguments).expect(0).stdout)
+    scores = json.loads(cli("evaluate", *arguments).expect(0).stdout)
+    assert scores["cer"] == tuned["before"]["cer"] > tuned["best"]["cer"]
+
+
 @pytest.mark.parametrize("name", ["whisper", "wav2vec2"])
 def test_a_pretrained_model_passes_the_check_of_its_export(trained, tmp_path, name):
     run = trained(name)[1]

@@ -25,15 +25,14 @@ def tune_model(
     """Tune the model at `path` on `source`, or on its recipe's dev set."""
     reset = FORGET_LISTINGS if source else ()
     task, network = open_model(path, device, overrides=[*reset, *overrides])
-    # These import Paddle, which `open_model` has now tuned for this CPU.
-    from ...models.ctc.task import CtcTask
-    from .redecoding import Redecoder
+    # This imports Paddle, which `open_model` has now tuned for this CPU.
+    from .redecoding import Redecoder, SearchingTask
 
     settings = getattr(task.recipe, "decode", None)
-    if not (isinstance(settings, DecodeSettings) and isinstance(task, CtcTask)):
+    if not (isinstance(settings, DecodeSettings) and isinstance(task, SearchingTask)):
         raise InputError(
-            f"{path} is not a CTC recogniser, so it has no decoding weights that 'tune' can find. "
-            "Compare settings with 'evaluate' and --set."
+            f"{path} is no CTC recogniser or transducer, so it has no decoding weights that 'tune' "
+            "can find. Compare settings with 'evaluate' and --set."
         )
     keys = task.search.weights_in_use()
     if not keys:

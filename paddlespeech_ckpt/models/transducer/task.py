@@ -127,10 +127,14 @@ class TransducerTask(FastConformerTask):
 
     @paddle.no_grad()
     def recognise(self, network: nn.Layer, batch: Batch, with_times: bool) -> list[Transcript]:
+        audio, lengths = self.encode(network, batch)
+        steps = self.steps(network)
+        return self.search.transduce(steps, audio, lengths, self.frame_seconds, with_times)
+
+    def encode(self, network: nn.Layer, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        """The frames that a search reads, and their lengths."""
         audio, lengths = network(batch["features"], batch["features_lengths"])
-        return self.search.transduce(
-            self.steps(network), _on_host(audio), lengths.numpy(), self.frame_seconds, with_times
-        )
+        return _on_host(audio), lengths.numpy()
 
     def steps(self, network: nn.Layer) -> transducer_search.Steps:
         return _PaddleSteps(network, self.shape, self.tokens.blank, self.shape.durations)
