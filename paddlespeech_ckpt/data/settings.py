@@ -28,9 +28,9 @@ class DataSettings(TextKeys):
     corpus_url: Annotated[str | None, OnResume.LOCAL] = None
     """A mirror of the corpus's archive. End it in `#sha256=HEX` to demand a checksum."""
     train: Annotated[TrainingSources, OnResume.LOCAL] = None
-    """Your own training data: a path, a URL, or a list such as `[a, {source: b, weight: 2}]`."""
+    """Your own training data: a path, a URL, or `[a, {source: b, weight: 2, language: es}]`."""
     dev: Annotated[NamedSources, OnResume.LOCAL] = None
-    """Data to validate on, or sets such as `{clean: a, noisy: b}`. Default: 5% of `train`."""
+    """A source, or sets: `{a: a.tsv, b: {source: b, language: es}}`. Default: 5% of `train`."""
     test: Annotated[NamedSources, OnResume.LOCAL] = None
     """Data to score once, at the end: a source, or named sets."""
     encoding: Annotated[str | None, OnResume.APPLY] = None

@@ -55,7 +55,13 @@ def sources_of(data: DataSettings, name: str) -> list[tuple[str, WeightedSource]
     """Return the sources under the key `name`, each with the name of its part of that split."""
     value = getattr(data, name)
     if isinstance(value, dict):
-        return [(f"{name}/{key}", WeightedSource(source=source)) for key, source in value.items()]
+        return [
+            (
+                f"{name}/{key}",
+                one if isinstance(one, WeightedSource) else WeightedSource(source=one),
+            )
+            for key, one in value.items()
+        ]
     if isinstance(value, tuple):
         return [(f"{name} ({entry.source})" if value[1:] else name, entry) for entry in value]
     return [(name, WeightedSource(source=value))] if value else []
@@ -121,8 +127,13 @@ def open_split(data: DataSettings, name: str) -> Split:
     """Return the unscreened split of all sources under the key `name`."""
     parts = []
     for part_name, entry in sources_of(data, name):
-        parts.append(open_source(part_name, entry.source, data, rules_of(data), name == "train"))
-        parts[-1].weight = entry.weight
+        part = open_source(part_name, entry.source, data, rules_of(data), name == "train")
+        part.weight = entry.weight
+        for utterance in part.utterances:
+            utterance.language = utterance.language or entry.language
+        if part.index:
+            part.index.language = entry.language
+        parts.append(part)
     return Split.join(name, parts)
 
 

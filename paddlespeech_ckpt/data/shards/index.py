@@ -56,6 +56,7 @@ class ShardIndex(Sequence[Utterance]):
     """
 
     def __init__(self, path: Path, folder: Location, known: Iterable[Location] = ()) -> None:
+        self.language: str | None = None  # of the rows that name none
         self._name = folder / INDEX
         content = np.memmap(path, mode="r") if path.stat().st_size else np.zeros(0, np.uint8)
         self._header, self._blocks, self.seconds = _parse(content, self._name)
@@ -93,7 +94,7 @@ class ShardIndex(Sequence[Utterance]):
             digest=digest,
             rate=rate,
             channels=channels,
-            language=language,
+            language=language or self.language,
             packed=Packed(shard, offset, size, suffix, int(number)),
             textless_error=self._header["notes"].get("textless_error"),
         )

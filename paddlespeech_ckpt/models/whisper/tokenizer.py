@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, StrictInt, ValidationError
 
+from ...data.splits import sources_of
 from ...data.utterance import Utterance
 from ...errors import InputError, abridge
 from ...extras import import_extra
@@ -124,7 +125,10 @@ class WhisperTokenizer(Tokenizer):
         cls, recipe: Recipe, files: Mapping[str, bytes], utterances: Sequence[Utterance]
     ) -> "WhisperTokenizer":
         tokenizer = cls.load(recipe, files)
-        if tokenizer.languages and not recipe.section("model", WhisperSettings).language:
+        fixed = recipe.section("model", WhisperSettings).language
+        if tokenizer.languages and fixed:
+            tokenizer._refuse_other_languages(recipe)
+        elif tokenizer.languages:
             unknown = [u for u in utterances if tokenizer.language_token(u.language) is None]
             if unknown:
                 own = [tokenizer.code_of(token) for token in tokenizer.tuned_languages]
@@ -137,6 +141,18 @@ class WhisperTokenizer(Tokenizer):
                     f"they get the pretrained model's, {own[0]}" if own else "it is detected",
                 )
         return tokenizer
+
+    def _refuse_other_languages(self, recipe: Recipe) -> None:
+        """`model.language` would override the language that the recipe gives a source."""
+        fixed = self.language_token(recipe.section("model", WhisperSettings).language)
+        for split in ("train", "dev", "test"):
+            for name, entry in sources_of(recipe.data, split):
+                if self.language_token(entry.language) not in (None, fixed):
+                    problem = (
+                        f"it applies to all sources, but {name} has the language "
+                        f"{entry.language}. Set it to null, and give each source its language."
+                    )
+                    raise recipe.error("model.language", problem)
 
     def _check(self, recipe: Recipe, key: str, language: str | None) -> None:
         if not language or self.language_token(language) is not None:
