@@ -33,7 +33,7 @@ _COMMANDS = {
     "compare": "Show how runs differ in their settings and scores.",
     "tune": "Find a recogniser's best decoding weights on dev data.",
     "export": "Write a run's model in a form to hand on.",
-    "data": "Check data, cut long recordings, write a manifest, or pack shards.",
+    "data": "Check or audit data, cut long recordings, write a manifest, or pack shards.",
     "cache": "List or prune the cache of features.",
     "ckpt": "List, verify, average, prune or import checkpoints.",
     "doctor": "Check the installation and the devices; under the launcher, the ranks too.",

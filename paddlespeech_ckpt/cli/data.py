@@ -1,24 +1,20 @@
-"""Check data, cut long recordings, write a manifest, or pack shards."""
+"""Check or audit data, cut long recordings, write a manifest, or pack shards."""
 
 import argparse
-import json
 import math
-import os
 from pathlib import Path
 from typing import Any
 
-import jsonlines
-
+from ..data.manifest_writing import row_of, write_rows
 from ..data.shards.finding import find_tars, refuse_missing_tars
 from ..data.shards.packing import Packer
 from ..data.source_keys import location_of
 from ..data.splits import explaining_access, open_source, rules_of, workers_of
 from ..data.summary import summarise
 from ..errors import InputError, abridge
-from ..files import clear_leftovers, path_as_text, real_path, replacing
 from ..recipe.loading import load_recipe
 from ..terminal import log, printable
-from . import data_segment
+from . import data_audit, data_segment
 from .analysis.data_check import check_source
 from .options import (
     add_action,
@@ -53,6 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--shard-size", type=int, default=1000, metavar="N", help="utterances in a shard (1000)"
     )
     data_segment.configure(add_action(actions, "segment", data_segment.run))
+    data_audit.configure(add_action(actions, "audit", data_audit.run))
 
 
 def run_check(arguments: argparse.Namespace) -> None:
@@ -120,22 +117,9 @@ def run_convert(arguments: argparse.Namespace) -> None:
             "--set data.columns.text=NAME.",
             origin,
         )
-    inside = f"{out.parent}{os.sep}"  # audio below the manifest stays relative, so both can move
-    rows = (
-        u.to_json() | {"audio": path_as_text(os.path.abspath(u.audio).removeprefix(inside))}
-        for u in utterances
-    )
-    clear_leftovers(real_path(out).parent)
-    with tidy_on_signal(), replacing(out, keep_backup=True) as file:
-        jsonlines.Writer(file, dumps=_as_utf8).write_all(rows)
+    with tidy_on_signal():
+        write_rows(out, (row_of(utterance, out) for utterance in utterances))
     log.info("Wrote %d utterances to %s.", len(utterances), arguments.out)
-
-
-def _as_utf8(row: Any) -> bytes:
-    try:
-        return json.dumps(row, ensure_ascii=False).encode(errors="surrogateescape")
-    except UnicodeEncodeError:  # Half of a surrogate pair can be written only as an escape.
-        return json.dumps(row).encode()
 
 
 def run_pack(arguments: argparse.Namespace) -> None:

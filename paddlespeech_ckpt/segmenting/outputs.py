@@ -1,6 +1,5 @@
 """The manifest, the list of what is left out, and their totals."""
 
-import json
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from ..data.manifest_writing import json_line
 from ..errors import InputError
 from ..files import clear_leftovers, path_as_text, real_path, replacing
 from ..text import scoring
@@ -75,7 +75,7 @@ class Writer:
             row["channel"] = recording.channel
         row |= {name: value for name, value in recording.columns.items() if name not in row}
         file = self._left_out if passage.reason else self._manifest
-        file.write(_as_utf8(row) + b"\n")
+        file.write(json_line(row))
         total = self.totals[passage.reason]
         total.passages += 1
         total.seconds += row["duration"]
@@ -101,10 +101,3 @@ def writing(files: OutputFiles) -> Iterator[Writer]:
                     raise _NoSegmentsError
         except _NoSegmentsError:
             pass
-
-
-def _as_utf8(row: Any) -> bytes:
-    try:
-        return json.dumps(row, ensure_ascii=False).encode(errors="surrogateescape")
-    except UnicodeEncodeError:  # Half of a surrogate pair can be written only as an escape.
-        return json.dumps(row).encode()

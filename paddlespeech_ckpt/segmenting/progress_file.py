@@ -69,7 +69,7 @@ def open_progress(path: Path) -> Iterator[ProgressFile]:
                 yield ProgressFile(file)
         except BlockingIOError:
             raise InputError(
-                f"{path} is in use by another 'data segment'. Wait for it, or name another --out."
+                f"{path} is in use by another command. Wait for it, or name another --out."
             ) from None
 
 
@@ -85,8 +85,8 @@ def _check_header(path: Path, file: BinaryIO) -> None:
         )
     else:
         raise InputError(
-            f"{path} was not written by 'data segment', which needs that name. Move it, or name "
-            "another --out."
+            f"{path} was not written by 'data segment' or 'data audit', which need that name. Move "
+            "it, or name another --out."
         )
 
 
