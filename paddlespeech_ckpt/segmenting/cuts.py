@@ -23,6 +23,7 @@ class Cut:
     first: int  # Those from this index on lie after it. Any between the two are not spoken.
     pause: int
     ending: Break
+    fullness: float  # the pause's length, from 0 to 1 for a full one
     certainty: float  # that the pause lies between these tokens, and not between others
 
 
@@ -66,7 +67,8 @@ def find_cuts(tokens: list[Token], pauses: Pauses) -> list[Cut]:
         merit = certainty * fullness[pause] * np.exp(-distances[nearest] / _FURTHEST_SECONDS)
         if certainty >= _LEAST_CERTAINTY and merit > best.get(number, (0, None))[0]:
             gap = gaps[number]
-            best[number] = merit, Cut(gap.stop, gap.first, pause, gap.ending, certainty)
+            cut = Cut(gap.stop, gap.first, pause, gap.ending, fullness[pause], certainty)
+            best[number] = merit, cut
     return [cut for number, (_, cut) in sorted(best.items()) if gaps[number].is_clear]
 
 

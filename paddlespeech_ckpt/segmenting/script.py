@@ -47,7 +47,7 @@ def script_of(text: str, language: str | None) -> list[ScriptWord]:
     by_paragraph = [sentencex.segment(code, paragraph) for paragraph in paragraphs]
     # A text with punctuation may be wrapped anywhere. In one without, a line is a sentence.
     line_ends = sum(paragraph.count("\n") for paragraph in paragraphs)
-    sentence_ends = sum(max(0, len(sentences) - 1) for sentences in by_paragraph)
+    sentence_ends = sum(_ends_a_clause(s.strip()) for sentences in by_paragraph for s in sentences)
     lines_are_sentences = line_ends > _LINES_FOR_EACH_SENTENCE * sentence_ends
     words: list[ScriptWord] = []
     for paragraph, sentences in zip(paragraphs, by_paragraph, strict=True):

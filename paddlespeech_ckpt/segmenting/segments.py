@@ -19,6 +19,7 @@ _MARGIN_SECONDS = 0.3  # of a pause, which stay with the speech on either side
 # The choice keeps as many seconds of speech as it can, less these for each end of a segment.
 _END_COSTS = {Break.SENTENCE: -0.2, Break.CLAUSE: 0.2, Break.WORD: 0.4}
 _DOUBT_COST = 2.0  # for a cut with no certainty
+_SHORT_PAUSE_COST = 0.5  # for a cut inside a sentence, in a pause of no length
 _LONG_PAUSE_SECONDS = 1.5  # Inside a segment, what a pause lasts beyond this is a cost too.
 
 
@@ -194,7 +195,9 @@ class _Cutter:
 
 
 def _cost(cut: Cut) -> float:
-    return _END_COSTS[cut.ending] + _DOUBT_COST * (1 - cut.certainty)
+    shortness = 0 if cut.ending == Break.SENTENCE else 1 - cut.fullness
+    doubt = 1 - cut.certainty
+    return _END_COSTS[cut.ending] + _DOUBT_COST * doubt + _SHORT_PAUSE_COST * shortness
 
 
 def _sums(values: list[float]) -> np.ndarray:

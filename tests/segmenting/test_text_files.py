@@ -96,6 +96,6 @@ def test_the_text_is_found_by_the_recordings_name(tmp_path):
         return found and found.name
 
     assert [beside(f"{name}.mp4") for name in "abd"] == ["a.TXT", "b.en.vtt", None]
-    assert beside("c.wav", "Portuguese") == "c.pt-BR.srt"
+    assert beside("c.wav", "pt") == "c.pt-BR.srt"
     with pytest.raises(InputError, match=r"several languages \(en, pt\)"):
         beside("c.wav")

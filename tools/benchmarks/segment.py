@@ -14,6 +14,7 @@ What `--work` holds from an earlier call is used again.
 """
 
 import argparse
+import dataclasses
 import json
 import os
 import subprocess
@@ -57,6 +58,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=7)
     parser.add_argument("--max-seconds", default="20")
     parser.add_argument("--bare", action="store_true", help="a text without any punctuation")
+    parser.add_argument("--tight", action="store_true", help="0.15 to 0.3 s between sentences")
     parser.add_argument("--cost", action="store_true")
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
@@ -74,7 +76,10 @@ def _festvox_ru(options: argparse.Namespace) -> None:
     ends = np.cumsum([soundfile.info(utterance.audio).duration for utterance in sentences])
     sentences = sentences[: np.searchsorted(ends, 60 * options.minutes)]
     audio = options.work / "whole.wav"
-    placed = join(sentences, audio, options.seed)
+    if options.tight:
+        placed = join([trimmed(options.corpus, u) for u in sentences], audio, options.seed, 0.15)
+    else:
+        placed = join(sentences, audio, options.seed)
     text, is_in_text = faulty_text(sentences, spare, options.seed)
     audio.with_suffix(".txt").write_text(bare(text) if options.bare else text, encoding="utf-8")
     out = audio.with_suffix(".jsonl")
@@ -85,6 +90,12 @@ def _festvox_ru(options: argparse.Namespace) -> None:
     print(judge(_rows(out), options.corpus, placed, is_in_text))
     if options.cost:
         _compare_costs(options, cost, sentences[: len(sentences) // 10], spare)
+
+
+def trimmed(corpus: Path, sentence: Utterance) -> Utterance:
+    words = labelled_words(corpus, sentence)
+    start = max(0.0, words[0].start - 0.075)
+    return dataclasses.replace(sentence, start=start, duration=words[-1].end + 0.075 - start)
 
 
 def faulty_text(

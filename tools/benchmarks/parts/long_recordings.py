@@ -11,27 +11,29 @@ from paddlespeech_ckpt.audio.io import read_audio
 from paddlespeech_ckpt.data.utterance import Utterance
 
 RATE = 16000
-_LONGEST_GAP_SECONDS = 0.5
 _NOISE = 3e-4
 
 
 @dataclass(frozen=True)
 class Placed:
     utterance: Utterance
-    start: float
+    start: float  # of its file, of which it may be a part
     end: float
 
 
-def join(utterances: Sequence[Utterance], path: Path, seed: int) -> list[Placed]:
+def join(
+    utterances: Sequence[Utterance], path: Path, seed: int, longest_gap: float = 0.5
+) -> list[Placed]:
     """Write the clips into one file, with faint noise of a random length between them."""
     rng = np.random.default_rng(seed)
     placed = []
     path.parent.mkdir(parents=True, exist_ok=True)
     with soundfile.SoundFile(path, "w", RATE, 1, "PCM_16") as file:
         for utterance in utterances:
-            start = file.frames / RATE
-            file.write(read_audio(utterance.audio, RATE).clip(-1, 1))
+            start = file.frames / RATE - (utterance.start or 0)
+            clip = read_audio(utterance.audio, RATE, utterance.start, utterance.duration)
+            file.write(clip.clip(-1, 1))
             placed.append(Placed(utterance, start, file.frames / RATE))
-            gap = round(rng.uniform(0, _LONGEST_GAP_SECONDS) * RATE)
+            gap = round(rng.uniform(0, longest_gap) * RATE)
             file.write(rng.normal(0, _NOISE, gap))
     return placed
