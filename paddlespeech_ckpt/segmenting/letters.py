@@ -1,6 +1,7 @@
 """Words as plain letters, in which a text and a recogniser's output can be compared."""
 
 import functools
+import re
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
@@ -58,6 +59,15 @@ def spelling(word: str, language: str | None) -> str:
         word = spoken_form(word, language)
     plain = unicodedata.normalize("NFKD", lower(word, language).casefold()).translate(_HIRAGANA)
     return "".join(map(_spelled, plain))
+
+
+def spelling_like(word: str, language: str | None, other: str) -> str:
+    """Return `spelling`, or a number digit by digit if the letters `other` have it only so."""
+    usual = spelling(word, language)
+    if not has_number(word) or usual in other:
+        return usual
+    by_digit = spelling(re.sub(r"\W*(\d)\W*", r" \1, ", word), language)
+    return by_digit if by_digit in other else usual
 
 
 def _spelled(letter: str) -> str:

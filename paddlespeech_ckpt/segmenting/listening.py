@@ -1,4 +1,4 @@
-"""Lets a recogniser hear recordings, a stretch at a time, and shares that work among the ranks."""
+"""Divides the listening into batches of stretches, names each, and shares them among the ranks."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -11,10 +11,11 @@ from ..decoding.settings import SegmentKeys
 from ..errors import DoesNotFit, InputError
 from ..files import checksum
 from ..inference.onnx_folder import MANIFEST, is_onnx_export
-from ..inference.recogniser import Piece, Recogniser
+from ..inference.recogniser import Recogniser
 from ..process.environment import rank, world_size
 from ..tasks.base import Task
 from .heard import Heard
+from .hearing import hear
 from .recording import STRETCH_SECONDS, LongRecording, Stretch
 
 T = TypeVar("T")
@@ -73,7 +74,7 @@ def listen(recogniser: Recogniser, batches: Sequence[Batch]) -> Iterator[Results
     for first in range(0, len(batches), world_size()):
         shared = batches[first : first + world_size()]
         own = shared[rank()] if rank() < len(shared) else {}
-        yield from _on_each_rank(_hear, recogniser, own)[: len(shared)]
+        yield from _on_each_rank(_hear_batch, recogniser, own)[: len(shared)]
 
 
 def on_rank_zero(work: Callable[[], T]) -> T:
@@ -89,21 +90,15 @@ def _on_each_rank(work: Callable[..., T], *arguments: Any) -> list[T]:
     return ranks.gather(ranks.each(lambda: work(*arguments)))
 
 
-def _hear(recogniser: Recogniser, batch: Batch) -> Results:
-    pieces: list[list[Piece]] = [[] for _ in batch]
+def _hear_batch(recogniser: Recogniser, batch: Batch) -> Results:
     languages = [stretch.recording.language for stretch in batch.values()]
     try:
         excerpts = [stretch.excerpt() for stretch in batch.values()]
-        for piece in recogniser.pieces(excerpts, languages=languages):
-            pieces[piece.recording].append(piece)
+        return dict(zip(batch, hear(recogniser, excerpts, languages), strict=True))
     except DoesNotFit:
         raise
     except InputError as error:
         if len(batch) == 1:
             return dict.fromkeys(batch, str(error))
         # The others should not be lost with it.
-        return {key: _hear(recogniser, {key: stretch})[key] for key, stretch in batch.items()}
-    return {
-        key: Heard.of_pieces(excerpt.start or 0.0, own)
-        for key, excerpt, own in zip(batch, excerpts, pieces, strict=True)
-    }
+        return {key: _hear_batch(recogniser, {key: stretch})[key] for key, stretch in batch.items()}

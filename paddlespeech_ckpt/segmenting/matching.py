@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .alignment import GAP, NEVER, Alignment, Side, align
-from .letters import UNKNOWN, WILDCARD, Letters, has_number, spelling
+from .letters import UNKNOWN, WILDCARD, Letters, has_number, spelling, spelling_like
 from .script import Break, ScriptWord
 from .speech import Pauses, SpokenWord
 
@@ -50,8 +50,10 @@ def match(
     script: list[ScriptWord], spoken: list[SpokenWord], pauses: Pauses, language: str | None
 ) -> list[Token]:
     """Return the tokens in their order. An aside that was not read aloud has none."""
-    written = Letters.of([_script_spelling(word, language) for word in script])
-    heard = Letters.of([_spoken_spelling(word, language) for word in spoken])
+    all_written = "".join(spelling(word.text.strip(), language) for word in script)
+    all_heard = "".join(spelling(word.text, language) for word in spoken)
+    written = Letters.of([_script_spelling(word, language, all_heard) for word in script])
+    heard = Letters.of([_spoken_spelling(word, language, all_written) for word in spoken])
     alignment = align(_text_side(script, written), _heard_side(spoken, heard, pauses))
     tokens = _script_tokens(script, written, spoken, heard, alignment)
     placed = [(2 * int(at) + 1, token) for at, token in zip(written.starts, tokens, strict=False)]
@@ -66,14 +68,14 @@ def match(
     return tokens
 
 
-def _script_spelling(word: ScriptWord, language: str | None) -> str:
-    letters = spelling(word.text.strip(), language)
+def _script_spelling(word: ScriptWord, language: str | None, all_heard: str) -> str:
+    letters = spelling_like(word.text.strip(), language, all_heard)
     return letters.replace(WILDCARD, "") if word.aside else letters
 
 
-def _spoken_spelling(word: SpokenWord, language: str | None) -> str:
+def _spoken_spelling(word: SpokenWord, language: str | None, all_written: str) -> str:
     if word.text:
-        return spelling(word.text, language)
+        return spelling_like(word.text, language, all_written)
     return UNKNOWN * (1 + int((word.end - word.start) * _LETTERS_A_SECOND))
 
 

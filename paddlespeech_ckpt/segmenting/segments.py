@@ -14,8 +14,6 @@ from .matching import Reason, Token, match
 from .script import Break, script_of
 from .speech import Pauses, SpokenWord, spoken_words
 
-_MARGIN_SECONDS = 0.3  # of a pause, which stay with the speech on either side
-
 # The choice keeps as many seconds of speech as it can, less these for each end of a segment.
 _END_COSTS = {Break.SENTENCE: -0.2, Break.CLAUSE: 0.2, Break.WORD: 0.4}
 _DOUBT_COST = 2.0  # for a cut with no certainty
@@ -93,7 +91,7 @@ class _Cutter:
             yield from self._left_out(done, left.first, clock, start)
             text = _text_of(self._tokens[left.first : right.stop])
             score = self._score(left.first, right.stop)
-            yield Passage(*self._times(left, right), text, end - start, score)
+            yield Passage(*self._pauses.span(left.pause, right.pause), text, end - start, score)
             done = right.stop
             clock = end
         yield from self._left_out(done, len(self._tokens), clock, self._pauses.on_clock[-1])
@@ -122,15 +120,6 @@ class _Cutter:
                         word.fault = self._low_score
                 first = stop
 
-    def _times(self, left: Cut, right: Cut) -> tuple[float, float]:
-        start = self._pauses.ends[left.pause] - self._margin(left.pause)
-        end = self._pauses.starts[right.pause] + self._margin(right.pause)
-        return float(start), float(end)
-
-    def _margin(self, pause: int) -> float:
-        is_shared = 0 < pause < len(self._pauses.lengths) - 1
-        return min(_MARGIN_SECONDS, self._pauses.lengths[pause] / (2 if is_shared else 1))
-
     def _best_segments(self) -> list[tuple[Cut, Cut]]:
         cuts = self._cuts
         # For each cut: the worth of the best choice up to it, and where its last segment begins.
@@ -156,7 +145,7 @@ class _Cutter:
         right = self._cuts[last]
         for first in range(last - 1, -1, -1):
             left = self._cuts[first]
-            start, end = self._times(left, right)
+            start, end = self._pauses.span(left.pause, right.pause)
             has_fault = self._faults[right.stop] > self._faults[left.first]
             if has_fault or end - start > self._limits.max_seconds:
                 return

@@ -9,12 +9,15 @@ from ..audio import activity
 from ..audio.activity import FRAME_SECONDS
 from ..text.transcript import Word
 from .heard import Heard
+from .letters import spelling
 
 _CLEAR_SPEECH = 0.5  # A breath stays below this probability, and so belongs to its pause.
 # So much speech between two words is something that the model has not written down.
 _UNWRITTEN_SECONDS = 0.8
 _LONGEST_WORD_SECONDS = 2.0
 _LONGEST_LETTER_SECONDS = 0.2
+_PHRASE_LETTERS = 24  # Such a word, or one of three digits, may have pauses in it.
+_MARGIN_SECONDS = 0.3  # of a pause, which stay with the speech on either side
 
 
 class Pauses:
@@ -25,7 +28,8 @@ class Pauses:
     """
 
     def __init__(self, heard: Heard, end: float) -> None:
-        speech = heard.probabilities
+        frames = round((end - heard.start) / FRAME_SECONDS)
+        speech = np.pad(heard.probabilities, (0, max(0, frames - len(heard.levels))))
         for word in heard.words:  # The detector may have missed a faint word.
             first, stop = (round((at - heard.start) / FRAME_SECONDS) for at in _times(word))
             if speech[first:stop].max(initial=0) < _CLEAR_SPEECH:
@@ -39,6 +43,16 @@ class Pauses:
         self.starts, self.ends = np.array(found).clip(max=end).T
         self.lengths = self.ends - self.starts
         self.on_clock = np.concatenate([[0], (self.starts[1:] - self.ends[:-1]).cumsum()])
+
+    def span(self, before: int, after: int) -> tuple[float, float]:
+        """Return the start and the end of the speech between two pauses, with its margins."""
+        start = self.ends[before] - self._margin(before)
+        end = self.starts[after] + self._margin(after)
+        return float(start), float(end)
+
+    def _margin(self, pause: int) -> float:
+        is_shared = 0 < pause < len(self.lengths) - 1
+        return min(_MARGIN_SECONDS, self.lengths[pause] / (2 if is_shared else 1))
 
     def clock(self, seconds: np.ndarray | list[float]) -> np.ndarray:
         """Return the seconds of speech before each of these times."""
@@ -71,7 +85,21 @@ def spoken_words(heard: Heard, pauses: Pauses) -> list[SpokenWord]:
             start = end = (start + end) / 2
         words += _unwritten(words, start, pauses)
         words.append(SpokenWord(word.word, start, end, word.confidence))
-    return words + _unwritten(words, pauses.on_clock[-1], pauses)
+    words += _unwritten(words, pauses.on_clock[-1], pauses)
+    _forget_squeezed_words(words)
+    return words
+
+
+def _forget_squeezed_words(words: list[SpokenWord]) -> None:
+    """A word's times never span a pause. So a long one may also be the unwritten speech beside it.
+
+    Whisper makes such words of a row of numbers, as in 395-616-6331.
+    """
+    unwritten = [number for number, word in enumerate(words) if not word.text]
+    for number in unwritten:
+        for word in words[max(0, number - 1) : number + 2]:
+            if len(spelling(word.text, None)) >= _PHRASE_LETTERS:
+                word.text = ""
 
 
 def _unwritten(words: list[SpokenWord], until: float, pauses: Pauses) -> list[SpokenWord]:

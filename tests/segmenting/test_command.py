@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 import soundfile
 
-from paddlespeech_ckpt import InputError
+from paddlespeech_ckpt import InputError, load_model
+from paddlespeech_ckpt.audio.recordings import Excerpt
 from paddlespeech_ckpt.cli.analysis.data_check import check_source
 from paddlespeech_ckpt.fault_points import Point
+from paddlespeech_ckpt.segmenting.hearing import hear
 from paddlespeech_ckpt.segmenting.progress_file import open_progress
 from tests.support import runs
 from tests.support.faults import At, Signal
@@ -108,6 +110,21 @@ def test_a_listing_with_every_kind_of_recording(tmp_path):
         "gone.wav: there is no such audio file",
     ):
         assert warning in ended.stderr
+
+
+def test_phrases_that_the_model_skips_are_heard_again_one_by_one(tmp_path, monkeypatch):
+    recogniser = load_model(BUNDLE)
+    pieces = recogniser.pieces
+
+    def stopping_early(*arguments, **options):
+        for piece in pieces(*arguments, **options):
+            del piece.transcript.words[6:]
+            yield piece
+
+    monkeypatch.setattr(recogniser, "pieces", stopping_early)
+    excerpt = Excerpt(str(record(tmp_path / "talk.wav", CLIPS[:3])), 0, 12)
+    (heard,) = hear(recogniser, [excerpt], [None])
+    assert " ".join(word.word for word in heard.words) == " ".join(TEXTS[:3])
 
 
 def test_no_file_of_the_users_is_lost(tmp_path):

@@ -130,6 +130,17 @@ def test_numbers_keep_their_spelling(language):
     assert found == [(written, 0), ("Room forty-two is free.", 2)]
 
 
+def test_a_number_may_be_read_digit_by_digit():
+    speech = Speech("fiveeighttwofive/5825", "call three nine five six")
+    assert [p.score for p in speech.cut("Five eight two five. Call 3956.", "en")] == [1, 1]
+
+
+def test_a_word_that_may_span_several_phrases_places_nothing():
+    speech = Speech(FOX, "three/ nine/ five/ six/", "sixthreethreeone/3956-6331")
+    text = text_of(FOX, "three nine five six", "six three three one")
+    assert speech.segments(text, "en") == [(sentence(FOX), 0)]
+
+
 @pytest.mark.parametrize("language", ["en", None])
 def test_the_numbers_of_verses_are_not_kept(language):
     found = Speech(FOX, JUGS).segments(f"1 {sentence(FOX)} 2 {sentence(JUGS)}", language)
