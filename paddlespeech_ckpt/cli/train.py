@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..errors import ReadError, Stopped
+from ..errors import InputError, ReadError, Stopped
 from ..process import signals
 from ..process.environment import import_paddle, rank
 from ..terminal import describe_scores, log, say
 from .options import add_overrides, add_trust, local_path
+
+_USUAL_TRIAL_STEPS = 60
+_FEWEST_TRIAL_STEPS = 6
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,10 +24,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--corpus", metavar="DIR", help="where the recipe's corpus lies")
     add_overrides(parser)
-    parser.add_argument(
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument(
         "--dry-run",
         action="store_true",
         help="try the hardest batches, print what the job will need, and write no run",
+    )
+    instead.add_argument(
+        "--find-lr",
+        type=_trial_steps,
+        nargs="?",
+        const=_USUAL_TRIAL_STEPS,
+        metavar="STEPS",
+        help=f"try learning rates for so many steps each (default: {_USUAL_TRIAL_STEPS}), suggest "
+        "one, and write no run",
     )
     parser.add_argument(
         "--init-from",
@@ -65,8 +78,22 @@ def _run_folder(text: str) -> Path:
     )
 
 
+def _trial_steps(text: str) -> int:
+    if not text.isdecimal() or int(text) < _FEWEST_TRIAL_STEPS:
+        raise argparse.ArgumentTypeError(
+            f"'{text}' is no number of steps of at least {_FEWEST_TRIAL_STEPS}. Give one, or put "
+            "--find-lr last."
+        )
+    return int(text)
+
+
 def run(arguments: argparse.Namespace) -> None:
     started = time.monotonic()
+    if arguments.find_lr and arguments.resume_from is not None:
+        raise InputError(
+            "--find-lr tries the first steps of a new run, so it takes no --resume-from. Name the "
+            "weights to start from with --init-from."
+        )
     received: list[signal.Signals] = []
     # An exception in the midst of importing Paddle can crash it, so a signal waits until after.
     with signals.handled(received.append):
@@ -78,6 +105,7 @@ def run(arguments: argparse.Namespace) -> None:
         import_paddle()
         from ..job.forecast.measuring import forecast
         from ..job.forecast.wording import describe
+        from ..job.rate_finder.command import find_rate
         from ..job.train import Job, Options
 
     def stop_at_once(number: signal.Signals) -> None:
@@ -99,6 +127,9 @@ def run(arguments: argparse.Namespace) -> None:
             arguments.take_over_mirror,
         )
         try:
+            if arguments.find_lr:
+                find_rate(recipe, options, arguments.find_lr)
+                return
             if arguments.dry_run:
                 lines = list(describe(forecast(recipe, options)).items())
             else:
