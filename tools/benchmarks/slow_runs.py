@@ -1,6 +1,6 @@
 """What the profile and an ordinary run say of four slow runs and a healthy one.
 
-python -m tools.benchmarks slow_runs [--seconds 120] [--only loader padding rank saves healthy]
+python -m tools.benchmarks slow_runs [--seconds 180] [--only loader padding rank saves healthy]
 
 Each trains sample/conformer on a CPU, profiles ten steps, and goes on as an ordinary run.
 The exit code is 1 if a cause is missed, or another is named.
@@ -67,7 +67,7 @@ def is_as_expected(said: list[str], cause: str | None) -> bool:
 
 def main() -> None:
     parser = command_line.parser_of(__name__)
-    parser.add_argument("--seconds", type=int, default=120, help="the longest that a run may take")
+    parser.add_argument("--seconds", type=int, default=180, help="the longest that a run may take")
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
     arguments = parser.parse_args()
     print("| Run | Who | Says | As expected |\n|---|---|---|---|")

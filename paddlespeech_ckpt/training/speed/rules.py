@@ -64,7 +64,8 @@ def slowest_rank(timeline: Timeline) -> tuple[int, float]:
     The ranks are compared without their backward passes, in which accelerators wait for each other.
     """
     own = timeline[FORWARD] + timeline[REST_OF_UPDATE]
-    slowest = int(np.median(own, axis=0).argmax())
+    relative = own / np.maximum(own.mean(axis=1, keepdims=True), 1e-9)
+    slowest = int(np.median(relative, axis=0).argmax())
     others = np.median(np.delete(own, slowest, axis=1), axis=1)
     return slowest, float(np.median(own[:, slowest] / np.maximum(others, 1e-9)))
 
