@@ -62,6 +62,11 @@ def test_a_sweep_that_shows_nothing_says_so(level_at, reason):
     assert not any("suggested" in line for line in plots.bars(sweep))
 
 
+def test_a_plateau_is_told_from_a_valley():
+    assert Sweep(made_up(valley), 1e-3).good_rates() == [0.01]
+    assert Sweep(made_up(plateau), 1e-3).good_rates() == [3e-4, 1e-3, 3e-3, 0.01, 0.03]
+
+
 def test_a_batch_that_fails_at_every_rate_is_left_out():
     losses_at = made_up(valley)
     spoiled = np.where(np.arange(60) == 55, math.inf, 0)

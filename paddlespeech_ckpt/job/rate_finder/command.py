@@ -23,6 +23,12 @@ def find_rate(given: Recipe, options: Options, steps: int) -> None:
     for line in plots.bars(sweep):
         say(line)
     if rate := sweep.suggestion():
+        good = sweep.good_rates()
+        if len(good) > 2:
+            say(
+                f"The rates from {good[0]:g} to {good[-1]:g} do equally well in {steps} steps, so "
+                f"this is rough. --find-lr {steps * 4} may tell them apart."
+            )
         say(f"Suggested: {overrides_for(rate, given.optimizer)}")
     else:
         say(f"No suggestion: {sweep.why_nothing()}")

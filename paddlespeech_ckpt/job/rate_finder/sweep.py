@@ -63,10 +63,14 @@ class Sweep:
         """
         if self.why_nothing():
             return None
-        good = [rung for rung in self._trials if not self._is_worse_than_best(rung)]
+        good = self._good_rungs()
         middle = (min(good) + max(good)) // 2
         rung = min(middle, max(good) - 1)
         return rate_at(rung if self._has_learned(rung) else self._best())
+
+    def good_rates(self) -> list[float]:
+        """Those that do as well as the best, from the lowest up."""
+        return [rate_at(rung) for rung in self._good_rungs()]
 
     def why_nothing(self) -> str | None:
         """The reason that no rate can be suggested, and what to try."""
@@ -92,6 +96,9 @@ class Sweep:
 
     def _best(self) -> int:
         return min(sorted(self._trials), key=lambda rung: _final_loss(self._trials[rung]))
+
+    def _good_rungs(self) -> list[int]:
+        return [rung for rung in sorted(self._trials) if not self._is_worse_than_best(rung)]
 
     def _is_worse_than_best(self, rung: int) -> bool:
         best = _final_loss(self._trials[self._best()])
