@@ -68,7 +68,7 @@ def _tidy(paragraph: str) -> str:
 
 
 def _words_of(paragraph: str, sentences: list[str], first_aside: int) -> list[ScriptWord]:
-    aside_at = {}
+    aside_at: dict[int, int] = {}
     for number, match in enumerate(_ASIDE.finditer(paragraph), first_aside):
         aside_at |= dict.fromkeys(range(*match.span()), number)
     words: list[ScriptWord] = []

@@ -76,9 +76,9 @@ class SpokenWord:
 
 def spoken_words(heard: Heard, pauses: Pauses) -> list[SpokenWord]:
     """Return the heard words, and a word without text for each stretch of speech between them."""
-    times = pauses.clock([at for word in heard.words for at in _times(word)])
-    times = np.maximum.accumulate(times).reshape(-1, 2).tolist()
-    words = []
+    on_clock = pauses.clock([at for word in heard.words for at in _times(word)])
+    times = np.maximum.accumulate(on_clock).reshape(-1, 2).tolist()
+    words: list[SpokenWord] = []
     for word, (start, end) in zip(heard.words, times, strict=True):
         # Whisper stretches a word over the speech that it skips, on whichever side that is.
         if end - start > _LONGEST_WORD_SECONDS + _LONGEST_LETTER_SECONDS * len(word.word):
