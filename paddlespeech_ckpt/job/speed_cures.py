@@ -20,7 +20,7 @@ class RecipeCures(Cures):
     def data(self) -> str:
         own_cores = max(1, cores() // local_ranks())
         if (self.recipe.data.workers or 1) < own_cores:
-            workers = f"Set data.workers to {own_cores}, the cores that each rank has."
+            workers = f"Set data.workers to each rank's {own_cores} cores, or give it more cores."
         else:
             workers = f"Give each rank more than its {own_cores} core(s), and raise data.workers."
         if self.train.has_shards:

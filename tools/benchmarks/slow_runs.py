@@ -15,10 +15,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from paddlespeech_ckpt.errors import RunError
-from tools.soak.ranks import rank_environments
 
 from .parts import command_line
 
+_ROOT = Path(__file__).parents[2]
 _TASKS = "task=tools.benchmarks.parts.slowed_tasks"
 _STOPPED = 75
 
@@ -42,22 +42,19 @@ CASES = {
 
 def train(case: Case, folder: Path, seconds: int) -> str:
     """Return rank zero's log."""
-    line = [sys.executable, "-m", "paddlespeech_ckpt", "train", "sample/conformer"]
-    line += ["--out", str(folder / "run")]
+    line = [sys.executable]
+    if case.ranks > 1:
+        line += ["-m", "paddle.distributed.launch", "--host", "127.0.0.1"]
+        line += ["--log_dir", str(folder / "log"), "--nproc_per_node", str(case.ranks)]
+    line += [str(_ROOT / "recipes/train.py"), "sample/conformer", "--out", str(folder / "run")]
     line += ["--profiler-options", "batch_range=[4,14];exit_on_finished=false"]
     for key in (*case.keys, "train.device=cpu", f"train.time_limit={seconds} seconds"):
         line += ["--set", key]
-    output = folder / "output.txt"
-    with output.open("w") as file:
-        # `train` would record the tasks as trusted in the user's own folder.
-        variables = os.environ | {"XDG_DATA_HOME": str(folder)}
-        processes = [
-            subprocess.Popen(line, stdout=file, stderr=file, env=variables | own)
-            for own in rank_environments(case.ranks)
-        ]
-        codes = {process.wait() for process in processes}
-    if not codes <= {0, _STOPPED}:
-        raise RunError(f"the run has failed:\n{output.read_text()}")
+    # `train` would record the tasks as trusted in the user's own folder.
+    variables = os.environ | {"XDG_DATA_HOME": str(folder), "PYTHONPATH": str(_ROOT)}
+    ended = subprocess.run(line, capture_output=True, text=True, env=variables)
+    if ended.returncode not in (0, _STOPPED):
+        raise RunError(f"the run has failed:\n{ended.stdout}{ended.stderr}")
     return (folder / "run/train.log").read_text()
 
 
