@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from ..process.cores import cores, local_ranks
 from ..terminal import log
 from .augmentation import Augmentation
 from .batching.mixture import Mixture
-from .cache.arrays import CachedArrays, key_of
+from .cache.arrays import CachedArrays, CacheReader, key_of
 from .cache.filling import pool_size
 from .frontends.base import Extractor, Frontend
 from .frontends.mel import MelData
@@ -31,7 +31,8 @@ _SAMPLED_FOR_STATISTICS = 2000
 _SECONDS_FOR_STATISTICS = 1800  # of shards, whose features no cache holds ready
 _LARGEST_CACHE_BYTES = 20e9  # for `data.features: auto`
 _SURELY_SMALL_SECONDS = 3600
-_MOST_DEFAULT_WORKERS = 8  # of a rank. One thread turns their results into batches.
+_MOST_DEFAULT_WORKERS = 8  # of a rank
+_MOST_DEFAULT_WORKERS_ON_A_CACHE = 4
 
 
 def nearest_to_normal(speeds: Sequence[float]) -> int:
@@ -136,6 +137,22 @@ class _OnTheFly:
         return samples
 
 
+@dataclass(frozen=True)
+class _FromCache:
+    """Reads the features of a batch. It is sent to the worker processes."""
+
+    by_speed: Sequence[CacheReader]
+
+    def __call__(self, requests: Sequence[Request]) -> list[np.ndarray] | None:
+        found = [self.by_speed[request.speed_index].get(request.number) for request in requests]
+        matrices = [matrix for matrix in found if matrix is not None]
+        return matrices if len(matrices) == len(requests) else None
+
+
+# `SplitFeatures.extract` in a worker process. It gives None if the cache needs repair.
+WorkerExtract = Callable[[Sequence[Request]], list[np.ndarray] | None]
+
+
 class SplitFeatures:
     """The features of every utterance at every speed. Constructing it fills the cache, if any.
 
@@ -184,6 +201,8 @@ class SplitFeatures:
     def with_audio(self, batches: Sequence[Sequence[Request]]) -> list[list[Request]]:
         """Fetch what these batches need from shards, all together. Raises ReadError."""
         utterances = [request.utterance for batch in batches for request in batch]
+        if not any(utterance.packed for utterance in utterances):
+            return [list(batch) for batch in batches]
         contents = iter(fetch(utterances, self._data.read_timeout.seconds))
         return [[request._replace(content=next(contents)) for request in one] for one in batches]
 
@@ -203,8 +222,24 @@ class SplitFeatures:
         """`extract` for each of `batches`, in order, by worker processes if that pays."""
         if self.is_cached:
             return (self.extract(batch) for batch in batches)
-        workers = self._data.workers or min(cores() // local_ranks(), _MOST_DEFAULT_WORKERS)
-        return in_processes(self._on_the_fly, batches, pool_size(workers, self._seconds))
+        return in_processes(self._on_the_fly, batches, self.workers())
+
+    def workers(self) -> int:
+        """How many worker processes a rank may train with. 0 means none."""
+        if self._data.workers:
+            return self._data.workers if self._data.workers > 1 else 0
+        most = _MOST_DEFAULT_WORKERS_ON_A_CACHE if self.is_cached else _MOST_DEFAULT_WORKERS
+        return pool_size(min(cores() // local_ranks(), most), self._seconds)
+
+    def for_workers(self) -> WorkerExtract:
+        """While worker processes use it, call `keep_in_use` for each batch."""
+        if self.is_cached:
+            return _FromCache([cache.reader() for cache in self._caches])
+        return self._on_the_fly
+
+    def keep_in_use(self) -> None:
+        for cache in self._caches:
+            cache.keep_in_use()
 
     def sample(self) -> Iterator[np.ndarray]:
         """Features from all over the split, at the speed nearest to normal."""

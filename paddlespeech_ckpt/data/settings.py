@@ -64,7 +64,7 @@ class DataSettings(TextKeys):
     cache: Annotated[Path | None, OnResume.LOCAL] = None
     """For features and downloads. Default: `$PADDLESPEECH_CKPT_CACHE`, else in the user's cache."""
     workers: Annotated[PositiveInt | None, OnResume.LOCAL] = None
-    """Processes that prepare the data. Default: one a core, and in training up to 8 a rank."""
+    """Processes that prepare the data and each rank's batches. Default: by cores and device."""
 
     @field_validator("corpus")
     @classmethod

@@ -47,8 +47,8 @@ class DataGuard(Extension):
         self._stop: GracefulStop | None = None  # the Trainer's
 
     def loader(self, epochs: Epochs) -> StepLoader:
-        """This rank's loader. Features from the cache need no guard."""
-        if self._train.features.is_cached:
+        """This rank's loader. All ranks call this, since a guard needs all of them."""
+        if not ranks.anywhere(self._train.may_be_late):
             return StepLoader(epochs, self._train, rank(), world_size())
         return _GuardedLoader(epochs, self._train, rank(), world_size(), self)
 

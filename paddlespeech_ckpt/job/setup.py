@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..inference.judging import judge_of_recipe
 from ..process.environment import world_size
 from ..recipe.loading import stored_task
+from ..recipe.task_copy import TaskCopy
 from ..recipe.task_lookup import task_folder_file
 from ..schema import Recipe
 from ..tasks.base import Task
@@ -63,15 +64,29 @@ def set_up(plan: ResumePlan) -> Setup:
     _warn_of_settings(task.recipe, len(features["dev"].utterances))
     ranks.each(task.check)
     judge = ranks.each(lambda: judge_of_recipe(task, features["dev"].utterances))
+    examples = {name: ScoredExamples(task, split, judge) for name, split in features.items()}
+    if train.workers() and _may_workers_make_examples(task.recipe):
+        examples["train"] = ScoredExamples(task, train, judge, TaskCopy(task.recipe, files))
     return Setup(
         task=task,
-        examples={name: ScoredExamples(task, split, judge) for name, split in features.items()},
+        examples=examples,
         data_identity=splits.identity,
         files=files | task_folder_file(task.recipe) | {DATA: splits.trained_identity()},
         decoding_files=decoding_files,
         history=history,
         epochs=epochs,
     )
+
+
+def _may_workers_make_examples(recipe: Recipe) -> bool:
+    """Unless the user asks, only for an accelerator, and only with a built-in task.
+
+    A CPU's step has no core to spare. A user's task may change during the run, as for a curriculum,
+    and its copies would not notice.
+    """
+    if recipe.data.workers:
+        return True
+    return device.current().is_accelerator and not recipe.has_own_task
 
 
 def _asset_files(

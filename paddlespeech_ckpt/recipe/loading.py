@@ -121,7 +121,7 @@ def parse_recipe(document: Document, task_class: type[Task]) -> Recipe:
     else:
         model = parse("model", model_keys)
     spec = spec_for(task_class, model)
-    schema = _schema_with(*spec.sections.items())
+    schema = schema_with(*spec.sections.items())
     values = own_keys(document.values, schema)
     if unknown := [key for key in values if key not in schema.model_fields]:
         keys = [*schema.model_fields, "extends"]
@@ -158,6 +158,6 @@ def _check(recipe: Recipe) -> None:
 
 
 @functools.cache
-def _schema_with(*sections: tuple[str, type]) -> type[Recipe]:
+def schema_with(*sections: tuple[str, type]) -> type[Recipe]:
     fields: dict[str, Any] = {name: (section, ...) for name, section in sections}
     return create_model("Recipe", __base__=Recipe, **fields)

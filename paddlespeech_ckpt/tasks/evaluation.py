@@ -45,8 +45,14 @@ class ScoredExamples(Examples):
 
     task: Task
 
-    def __init__(self, task: Task, features: SplitFeatures, judge: Judge | None = None) -> None:
-        super().__init__(task, features)
+    def __init__(
+        self,
+        task: Task,
+        features: SplitFeatures,
+        judge: Judge | None = None,
+        copy_task: Callable[[], Task] | None = None,
+    ) -> None:
+        super().__init__(task, features, copy_task)
         self.judge = judge
         # Validation comes again and again. The final scores have their own, for a wider search.
         self.validation_splitter = new_splitter()

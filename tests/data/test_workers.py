@@ -2,12 +2,13 @@ import os
 import signal
 import time
 
-import psutil
+import numpy as np
 import pytest
 
 from paddlespeech_ckpt.data.workers import in_processes
 from paddlespeech_ckpt.errors import RunError
-from tests.support.processes import Process, wait_until
+from paddlespeech_ckpt.terminal import log
+from tests.support.processes import Process, has_ended, wait_until
 
 
 def work(order):
@@ -17,13 +18,6 @@ def work(order):
         os.kill(os.getpid(), signal.SIGKILL)
     time.sleep(order)
     return order, os.getpid()
-
-
-def has_ended(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_results_and_errors_come_in_order_although_a_worker_is_killed():
@@ -41,6 +35,23 @@ def test_results_and_errors_come_in_order_although_a_worker_is_killed():
 def test_an_item_that_kills_every_worker_is_an_error():
     with pytest.raises(RunError, match="died 3 times"):
         list(in_processes(work, ["die"], 1))
+
+
+def echo(arrays):
+    for number in (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT):
+        os.kill(os.getpid(), number)
+    log.warning("got %d arrays", len(arrays))
+    return arrays
+
+
+def test_a_worker_outlives_the_jobs_signals_and_sends_arrays_and_warnings(caplog):
+    large = np.random.default_rng(0).normal(size=(1000, 300))
+    arrays = [large, large.T, large[::2], large[:2], large[:0], large.astype("int16")]
+    (returned,) = in_processes(echo, [arrays], 1)
+    for found, sent in zip(returned, arrays, strict=True):
+        np.testing.assert_array_equal(found, sent, strict=True)
+        assert found.flags.writeable
+    assert caplog.messages == ["got 6 arrays"]
 
 
 def print_workers():

@@ -184,6 +184,13 @@ def is_running(process):
         return False
 
 
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def wait_until(condition, patience=PATIENCE):
     deadline = time.monotonic() + patience
     while not (result := condition()):

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import filelock
@@ -36,6 +37,26 @@ _SECONDS_BETWEEN_NOTES_OF_USE = 3600
 def key_of(*parts: object) -> int:
     """Return a 64-bit hash of the `repr` of `parts`, which is the same in every process."""
     return xxhash.xxh3_64_intdigest(repr(parts).encode())
+
+
+@dataclass(frozen=True)
+class CacheReader:
+    """Reads the matrices of a `CachedArrays` in another process. It repairs nothing."""
+
+    shards: Sequence[Shard]
+    shard_numbers: np.ndarray  # of each matrix
+    entries: np.ndarray  # likewise
+
+    def get(self, number: int) -> np.ndarray | None:
+        """None if the matrix is missing or damaged."""
+        if self.shard_numbers[number] == _ABSENT:
+            return None
+        shard = self.shards[self.shard_numbers[number]]
+        try:
+            with shard.path.open("rb") as file:
+                return shard.read(file, self.entries[number])
+        except (DamageError, OSError):
+            return None
 
 
 class CachedArrays:
@@ -82,9 +103,18 @@ class CachedArrays:
 
     def __getitem__(self, number: int) -> np.ndarray:
         with self._read_lock:
-            if time.monotonic() > self._next_record:
-                self._record_use()
+            self.keep_in_use()
             return self._read([number])[0]
+
+    def reader(self) -> CacheReader:
+        """What another process needs. While it reads, call `keep_in_use` here."""
+        with self._read_lock:
+            return CacheReader(list(self._shards), self._shard_numbers.copy(), self._entries.copy())
+
+    def keep_in_use(self) -> None:
+        """Keep `cache prune` away from the folder. Most calls do nothing."""
+        if time.monotonic() > self._next_record:
+            self._record_use()
 
     def stored_bytes(self) -> int:
         """The size of these matrices in the cache."""

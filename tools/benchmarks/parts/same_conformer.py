@@ -72,6 +72,17 @@ class Ours:
             self._updater.update_core(self._step)
             self._updater.state.iteration += 1
 
+    def count_operators(self) -> int:
+        """The kernels that a step calls, with those that only change a shape."""
+        from paddle.profiler import Profiler, ProfilerTarget
+
+        with Profiler(targets=[ProfilerTarget.CPU], on_trace_ready=lambda _: None) as profiler:
+            self.train(1)
+        events = list(profiler.profiler_result.get_data().values())
+        for event in events:
+            events += event.children_node
+        return sum(event.name.endswith((" compute", " kernel launch")) for event in events)
+
     def matrix_product_rate(self) -> float:
         import paddle
 
@@ -117,6 +128,21 @@ class Theirs:
         with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):
             self._network(self._batch)
         return 3 * counter.get_total_flops()
+
+    def count_operators(self) -> int:
+        """Those that a step dispatches, with views. One over a list of tensors counts once."""
+        from torch.utils._python_dispatch import TorchDispatchMode
+
+        called = []
+
+        class Noting(TorchDispatchMode):
+            def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+                called.append(operator)
+                return operator(*args, **(kwargs or {}))
+
+        with Noting():
+            self.train(1)
+        return sum(str(operator) != "aten.detach.default" for operator in called)
 
     def train(self, steps: int) -> None:
         from torch.nn.utils import clip_grad_norm_
