@@ -69,4 +69,4 @@ def _mark_repeats(findings: Sequence[Finding]) -> None:
 
 
 def _name_of(utterance: Utterance) -> str:
-    return f"'{utterance.id}' ({utterance.place})"
+    return f"'{utterance.id}'" + (f" on line {utterance.line}" if utterance.line else "")

@@ -40,7 +40,7 @@ article { display: flex; flex-wrap: wrap; gap: .5em 1.5em; align-items: center; 
 article { border-top: 1px solid #8885; }
 article > div { flex: 1 1 24em; }
 p, dl, dd { margin: 0; }
-dl { display: grid; grid-template-columns: 3.5em 1fr; }
+dl { display: grid; grid-template-columns: 4em 1fr; }
 dt, small { opacity: .7; }
 .fault { color: #d43; }
 mark { color: inherit; background: #f904; border-bottom: 2px solid #f90; }
@@ -106,12 +106,13 @@ def _article(finding: Finding, players: _Players) -> str:
     utterance = finding.utterance
     faults = f'<span class="fault">{_text("; ".join(finding.faults))}</span>'
     name = f"<p><b>{finding.score:.2f}</b> <bdi>{_text(utterance.id)}</bdi> {faults}</p>"
-    place = f"<small>{_text(utterance.place)}</small>"
+    place = _text(utterance.place)
     if not finding.hearing:
-        return f"<article><div>{name}{place}</div></article>"
+        return f"<article><div>{name}<small>{place}</small></div></article>"
+    about = f"<small>{utterance.seconds:.1f} s, {place}</small>"
     written, heard = _with_differences(utterance.text, finding.hearing.text)
     texts = f'<dl><dt>Text<dd dir="auto">{written}<dt>Heard<dd dir="auto">{heard}</dl>'
-    return f"<article><div>{name}{texts}{place}</div>{players.of(utterance)}</article>"
+    return f"<article><div>{name}{texts}{about}</div>{players.of(utterance)}</article>"
 
 
 def _with_differences(written: str, heard: str) -> tuple[str, str]:

@@ -149,9 +149,10 @@ def _audit(
 ) -> list[Finding]:
     """Return a finding for each of `listed`, which stay as the user wrote them."""
     copies = [copy.copy(utterance) for utterance in listed]
-    split = screen_audio(task.data, str(arguments.source), copies)
+    data = task.data.model_copy(update={"normalise": ()})
+    split = screen_audio(data, str(arguments.source), copies)
     for screened, utterance in zip(copies, listed, strict=True):
-        screened.text = utterance.text  # The model's `data.normalise` has changed it.
+        screened.text = utterance.text  # Screening has taken out its marks of time.
     split.apply(lambda utterance: None if utterance.text else "empty text")
     split.refuse_if_depleted(max_dropped=1)
     choice = task.language_choice

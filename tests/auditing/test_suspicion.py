@@ -5,7 +5,7 @@ import pytest
 
 from paddlespeech_ckpt.auditing.comparison import Comparison
 from paddlespeech_ckpt.auditing.findings import findings_of
-from paddlespeech_ckpt.auditing.listening import Hearing, clipped_share
+from paddlespeech_ckpt.auditing.listening import Hearing, Listener, clipped_share
 from paddlespeech_ckpt.data.utterance import Utterance
 from tests.support import speech
 
@@ -58,8 +58,8 @@ def test_each_fault_is_found_and_named(text, heard, fault):
 def test_swapped_rows_name_each_other():
     other = "My uncle sold his fishing boat last August"
     first, second = judged((WHOLE, other), (other, WHOLE))
-    assert first.faults == ["another row's text: 'u2' (list:2) fits"]
-    assert second.faults == ["another row's text: 'u1' (list:1) fits"]
+    assert first.faults == ["another row's text: 'u2' on line 2 fits"]
+    assert second.faults == ["another row's text: 'u1' on line 1 fits"]
 
 
 def test_an_accent_and_a_slow_speaker_are_no_faults_and_rank_below_a_cut():
@@ -88,6 +88,16 @@ def test_a_chinese_text_that_is_cut_short():
 )
 def test_what_is_not_spoken_differently_is_no_difference(text, heard):
     assert Comparison.of(text, heard, "en").agreement == 1
+
+
+@pytest.mark.parametrize(("fitting", "common"), [(0, "en"), (1, "en"), (6, None)])
+def test_a_language_is_common_if_nearly_all_texts_that_fit_have_it(monkeypatch, fitting, common):
+    """Six rows are detected as Chinese. Where the text does not fit, an accent has caused that."""
+    heard = [(WHOLE, "en")] * 14 + [(WHOLE, "zh")] * fitting + [("谢谢", "zh")] * (6 - fitting)
+    hearings = [Hearing(text, language, 1, 0, "") for text, language in heard]
+    monkeypatch.setattr(Listener, "_hear", lambda self, group: hearings)
+    listener = Listener(recogniser=None, model_digest="", stored=None, read_timeout=0)
+    assert listener.common_language([Utterance("", "", WHOLE)] * 20) == common
 
 
 def test_clipping_is_found_at_any_level():
