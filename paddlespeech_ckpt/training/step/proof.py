@@ -27,8 +27,8 @@ def prove_step(settings: OptimizerSettings, precision: str, summing: Summing) ->
     """Train four weights for one step, as a recipe does. Raises `RunError` for a wrong result.
 
     Rank r gives them the gradient 2 * (r + 1) * signs, in two halves. The sum is clipped to the
-    signs themselves, so that an optimizer moves the weights from 0 to -rate * signs, or a known part
-    of that way. The loss uses them transposed, so that a gradient in the wrong order shows.
+    signs themselves, so that an optimizer moves the weights from 0 to -rate * signs, or a known
+    part of that way. The loss uses them transposed, so that a gradient in the wrong order shows.
     """
     current = device.current()
     name = paddle.utils.unique_name.generate("proof_of_step")  # The models' names stay the same.
