@@ -25,7 +25,6 @@ from .vocoder import Vocoder
 from .voice import Voice
 
 _MARGIN_SECONDS = 0.1  # of silence. Recognisers miss a word that begins on the first sample.
-_LANGUAGES = {"english": "en", "mandarin": "zh"}  # by `data.text`
 _warn_once = functools.cache(log.warning)
 
 
@@ -118,12 +117,7 @@ class Judge:
         return [texts[number] for number in range(len(clips))]
 
     def _language(self, voice: Voice, utterance: Utterance) -> str | None:
-        tokenizer = voice.tokenizer
-        if language := utterance.language or self._data.language:
-            return language
-        if tokenizer.kind == "espeak":
-            return tokenizer.espeak_voice()
-        return _LANGUAGES.get(tokenizer.kind)
+        return utterance.language or voice.tokenizer.spoken_language()
 
 
 def read_aloud(voice: Voice, utterance: Utterance, vocoder: Vocoder | None = None) -> np.ndarray:

@@ -1,25 +1,20 @@
 """Text as the phones of PaddleSpeech's voices: pinyin, ARPAbet, and `sp` for a pause."""
 
-import functools
-import itertools
 import re
 import unicodedata
 from collections import ChainMap
 from collections.abc import Container
 
-from ..terminal import log
 from .lexicon import Lexicon
 from .mandarin import read_mandarin
 from .normaliser import normalise_text
-from .pronunciation import cmudict, is_punctuation, spell_out
+from .pronunciation import cmudict, english_phones, is_punctuation, spell_out
 
 PAUSE = "sp"
 
 _HAN = "\u3007\u3400-\u9fff\U00020000-\U0003ffff"
 _PIECE = re.compile(rf"([{_HAN}]+)|([^\W\d_{_HAN}]+(?:'[a-z]+)*)|\S")
 _PAUSE_MARKS = ",.;:!?\u3001\u3002\u2014"
-_SHORTEST_PART = 3  # of a word that the dictionary lacks. Shorter entries are mostly abbreviations.
-_warn_once = functools.cache(log.warning)
 
 
 def pronounce(text: str, kind: str, lexicon: Lexicon, known: Container[str]) -> list[str]:
@@ -44,7 +39,7 @@ def pronounce(text: str, kind: str, lexicon: Lexicon, known: Container[str]) -> 
                 found for phone in read_mandarin(piece[1]) for found in _nearest(phone, known)
             ]
         elif piece[2]:
-            phones += _english(piece[2], ChainMap(lexicon, cmudict()))
+            phones += english_phones(piece[2], ChainMap(lexicon, cmudict()))
         elif unicodedata.normalize("NFKC", piece[0])[0] in _PAUSE_MARKS:
             phones += [PAUSE] if phones and phones[-1] != PAUSE else []
         elif not is_punctuation(piece[0]):
@@ -61,23 +56,3 @@ def _nearest(phone: str, known: Container[str]) -> list[str]:
         return [plain, "er2"]
     toned = (phone[:-1] + tone for tone in "4132" if phone.endswith("5"))
     return [next((other for other in toned if other in known), phone)]
-
-
-def _english(word: str, lexicon: Lexicon) -> list[str]:
-    if word in lexicon:
-        return lexicon[word]
-    if word.endswith("'s"):
-        stem = _english(word[:-2], lexicon)
-        if stem[-1] in ("S", "Z", "SH", "ZH", "CH", "JH"):
-            return [*stem, "IH0", "Z"]
-        return [*stem, "S" if stem[-1] in ("P", "T", "K", "F", "TH") else "Z"]
-    rest = "".join(filter(str.isalpha, unicodedata.normalize("NFD", word)))
-    parts = []
-    while rest:
-        starts = (rest[:size] for size in range(len(rest), _SHORTEST_PART - 1, -1))
-        parts.append(next((start for start in starts if start in lexicon), rest[0]))
-        rest = rest[len(parts[-1]) :]
-    _warn_once(f"'{word}' is not in the dictionary, and is read as '{' '.join(parts)}'.")
-    # CMUdict lists a letter's name with a dot: "a." is the letter, and "a" the article.
-    entries = (part if len(part) > 1 else f"{part}." for part in parts)
-    return list(itertools.chain(*(lexicon.get(entry, [entry[0]]) for entry in entries)))

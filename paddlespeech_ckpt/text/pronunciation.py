@@ -1,22 +1,27 @@
 """Converts text to the characters or phonemes that a TTS model takes as input."""
 
 import functools
+import itertools
 import re
 import unicodedata
 from collections import ChainMap
 
 from ..errors import InputError, abridge
 from ..extras import import_extra
+from ..terminal import log
 from .casing import lower
 from .lexicon import Lexicon
 from .normaliser import normalise_text
-from .sentences import TITLES
 from .tags import TAG, split_at_tags
 
 SPACE = "<space>"
 
+_TITLES = {"mr": "mister", "mrs": "missus", "dr": "doctor"}
 _WORD_OR_MARK = re.compile(r"\w+(?:'\w+)*|\S")
-_TITLE = re.compile(rf"\b({'|'.join(TITLES)})\.")
+_TITLE = re.compile(rf"\b({'|'.join(_TITLES)})\.")
+_ENGLISH_WORD = re.compile(r"([a-z]+(?:'[a-z]+)*)")
+_SHORTEST_PART = 3  # of a word that the dictionary lacks. Shorter entries are mostly abbreviations.
+_warn_once = functools.cache(log.warning)
 
 
 class UnknownWords(InputError):
@@ -42,13 +47,19 @@ def is_punctuation(symbol: str) -> bool:
 
 
 def pronounce(
-    text: str, kind: str, lexicon: Lexicon, language: str | None = None, keeps_tags: bool = True
+    text: str,
+    kind: str,
+    lexicon: Lexicon,
+    language: str | None = None,
+    keeps_tags: bool = True,
+    spells_english: bool = False,
 ) -> list[str]:
     """Return the symbols for `text`.
 
     `kind` is "phones", "characters", "mandarin", "english" or "lexicon". For "english", the entries
     of `lexicon` override CMUdict. For "lexicon", a missing word raises UnknownWords. `language`
     is `data.language`. Without `keeps_tags`, a tag such as `[noise]` is read like other text.
+    In Mandarin, an English word gets CMUdict's phones, or with `spells_english` its letters.
     """
     if kind == "phones":
         return text.split()
@@ -56,7 +67,10 @@ def pronounce(
         text = normalise_text(text, ("numbers", "lower"), "zh")
         symbols = []
         for part, is_tag in split_at_tags(text):
-            symbols += [part] if is_tag and keeps_tags else _pinyin(part)
+            if is_tag and keeps_tags:
+                symbols.append(part)
+            else:
+                symbols += _pinyin(part) if spells_english else _pinyin_and_english(part)
         return symbols
     if kind == "english":
         # A word that the dictionary lacks is given as its letters, which the voice learns too.
@@ -75,7 +89,7 @@ def pronounce(
 def spell_out(text: str) -> str:
     """Return English text in lower case, with its numbers, amounts and titles as words."""
     text = normalise_text(text.replace("\u2019", "'"), ("numbers", "lower"), "en")
-    text = _TITLE.sub(lambda match: TITLES[match[1]], text)
+    text = _TITLE.sub(lambda match: _TITLES[match[1]], text)
     return " ".join(text.replace("&", " and ").split())
 
 
@@ -107,6 +121,34 @@ def _to_symbols(words: list[str], lexicon: Lexicon) -> list[str]:
 def cmudict() -> Lexicon:
     entries = import_extra("cmudict", "english", "data.text: english").dict()
     return {word: spoken[0] for word, spoken in entries.items()}
+
+
+def english_phones(word: str, lexicon: Lexicon) -> list[str]:
+    """Return a word's phones. One that `lexicon` lacks is put together from words and letters."""
+    if word in lexicon:
+        return lexicon[word]
+    if word.endswith("'s"):
+        stem = english_phones(word[:-2], lexicon)
+        if stem[-1] in ("S", "Z", "SH", "ZH", "CH", "JH"):
+            return [*stem, "IH0", "Z"]
+        return [*stem, "S" if stem[-1] in ("P", "T", "K", "F", "TH") else "Z"]
+    rest = "".join(filter(str.isalpha, unicodedata.normalize("NFD", word)))
+    parts = []
+    while rest:
+        starts = (rest[:size] for size in range(len(rest), _SHORTEST_PART - 1, -1))
+        parts.append(next((start for start in starts if start in lexicon), rest[0]))
+        rest = rest[len(parts[-1]) :]
+    _warn_once(f"'{word}' is not in the dictionary, and is read as '{' '.join(parts)}'.")
+    # CMUdict lists a letter's name with a dot: "a." is the letter, and "a" the article.
+    entries = (part if len(part) > 1 else f"{part}." for part in parts)
+    return list(itertools.chain(*(lexicon.get(entry, [entry[0]]) for entry in entries)))
+
+
+def _pinyin_and_english(text: str) -> list[str]:
+    symbols = []
+    for number, part in enumerate(_ENGLISH_WORD.split(text.replace("\u2019", "'"))):
+        symbols += english_phones(part, cmudict()) if number % 2 else _pinyin(part)
+    return symbols
 
 
 def _pinyin(text: str) -> list[str]:

@@ -1,55 +1,98 @@
-"""Splits a long text into the pieces that a voice says in one breath."""
+"""Splits a text as people type it into the pieces that a voice says in one breath."""
 
+import itertools
 import re
+import unicodedata
+from collections.abc import Iterator
 
-TITLES = {"mr": "mister", "mrs": "missus", "dr": "doctor"}
+import sentencex
 
-# Unicode's Sentence_Terminal characters, without the plain dots and with Tibetan's shad.
-_ENDS = (
-    "\u0589\u061d-\u061f\u06d4\u0700-\u0702\u07f9\u0837\u0839\u083d\u083e\u0964\u0965\u0f0d\u0f0e"
-    "\u104a\u104b\u1362\u1367\u1368\u166e\u1735\u1736\u17d4\u17d5\u1803\u1809\u1944\u1945"
-    "\u1aa8-\u1aab\u1b4e\u1b4f\u1b5a\u1b5b\u1b5e\u1b5f\u1b7d-\u1b7f\u1c3b\u1c3c\u1c7e\u1c7f"
-    "\u203c\u203d\u2047-\u2049\u2cf9-\u2cfb\u2e2e\u2e3c\u2e53\u2e54\u2e60\u2e61\u3002\ua4ff"
-    "\ua60e\ua60f\ua6f3\ua6f7\ua876\ua877\ua8ce\ua8cf\ua92f\ua9c8\ua9c9\uaa5d-\uaa5f\uaaf0\uaaf1"
-    "\uabeb\ufe12\ufe15\ufe16\ufe56\ufe57\uff01\uff1f\uff61\U00010a56\U00010a57"
-    "\U00010f55-\U00010f59\U00010f86-\U00010f89\U00011047\U00011048\U000110be-\U000110c1"
-    "\U00011141-\U00011143\U000111c5\U000111c6\U000111cd\U000111de\U000111df\U00011238\U00011239"
-    "\U0001123b\U0001123c\U000112a9\U000113d4\U000113d5\U0001144b\U0001144c\U000115c2\U000115c3"
-    "\U000115c9-\U000115d7\U00011641\U00011642\U0001173c-\U0001173e\U00011944\U00011946"
-    "\U00011a42\U00011a43\U00011a9b\U00011a9c\U00011c41\U00011c42\U00011ef7\U00011ef8"
-    "\U00011f43\U00011f44\U00016a6e\U00016a6f\U00016af5\U00016b37\U00016b38\U00016b44"
-    "\U00016d6e\U00016d6f\U00016e98\U0001bc9f\U0001da88"
-)
-_CLOSERS = "\"')\\]\u00bb\u2019\u201d\u300b\u300d\u300f\u3011"
-_CHINESE_OR_JAPANESE = "\u3040-\u30ff\u3400-\u9fff\u300c\u300e"
-_END = re.compile(
-    rf"[{_ENDS}][{_ENDS}!?{_CLOSERS}]*"
-    rf"|[.!?][{_CLOSERS}]*(?=\s)"
-    rf"|[!?][{_CLOSERS}]*(?=[{_CHINESE_OR_JAPANESE}])"
-)
-_ABBREVIATION = re.compile(
-    rf"(?i)\b(?:{'|'.join(TITLES)}|ms|prof|e\.g|i\.e)\."
-    r"|\b(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\.(?= \d)"
-)
+from .languages import base_language
+from .word_breaks import needs_space
+
+_BLANK_LINE = re.compile(r"\n\s*\n")
+_MARKER = re.compile(r"(?:(?P<heading>#+)|[-*+\u2022\u25e6\u00b7]|(?P<number>\d\d?)[.)])\s+")
+_RULE = re.compile(r"[-=*_\s]+")  # a line under a heading, or between sections
+_SHORTEST_WRAPPED_LINE = 40  # in columns
+
+_ELLIPSIS = re.compile(r" ?(?:\.(?: ?\.){2,}|\u2026+)")
+_SILENT_ELLIPSIS = re.compile(r"^\u2026|\u2026(?=[,;:!?])")
+_QUOTES = '"()\u00ab\u00bb\u201c\u201d\u201e\u2018\u300c\u300d\u300e\u300f'
+# The library finds no end inside quotes or round brackets, and none at an ellipsis or Tibetan's
+# shad. So it reads a copy without the first two, and with a Chinese full stop for the others.
+_FOR_THE_LIBRARY = str.maketrans(_QUOTES + "\u2026\u0f0d\u0f0e", " " * len(_QUOTES) + "\u3002" * 3)
+_APOSTROPHE_AS_QUOTE = re.compile(r"(?<!\w)['\u2019]|['\u2019](?!\w)")
+_CLOSERS = re.compile(r"(?: ?\u00bb(?!\w)|[\"')\u00ab\u2019\u201d\u300d\u300f]|\u201c(?!\w))*")
+
 # A comma, semicolon or colon of any script. One between digits is part of a number or a time.
 _PAUSE = re.compile(r"(?<!\d)[,;:]|[,;:](?!\d)|[\u060c\u061b\u1363\u1364\u3001]")
 
 
-def sentences(text: str, longest: int = 200) -> list[str]:
-    """Split `text` into sentences of at most `longest` characters.
+def sentences(text: str, language: str | None) -> Iterator[str]:
+    """Yield the sentences of `text`, each on one line.
 
-    A longer sentence is split at a comma, semicolon or colon, or else at a space.
+    A heading, a paragraph and an item of a list end one too. So does an ellipsis, which becomes a
+    full stop. The abbreviations are those of `language`, or of English if that is None.
     """
-    not_ends = {match.end() for match in _ABBREVIATION.finditer(text)}
-    ends = [match.end() for match in _END.finditer(text) if match.end() not in not_ends]
-    pieces = []
-    for start, end in zip([0, *ends], [*ends, len(text)], strict=True):
-        rest = text[start:end].strip()
-        while len(rest) > longest:
-            pauses = [match.end() for match in _PAUSE.finditer(rest, 0, longest + 1)]
-            after_pause = max((cut for cut in pauses if cut <= longest), default=0)
-            cut = after_pause or rest.rfind(" ", 0, longest) + 1 or longest
-            pieces.append(rest[:cut])
-            rest = rest[cut:]
-        pieces.append(rest)
-    return [piece.strip() for piece in pieces if piece.strip()]
+    code = base_language(language or "en")
+    for block in _blocks(text):
+        block = _SILENT_ELLIPSIS.sub("", _ELLIPSIS.sub("\u2026", block))
+        for start, end in itertools.pairwise([0, *_sentence_ends(block, code), len(block)]):
+            sentence = block[start:end].strip()
+            if sentence.strip(_QUOTES + "\u2026"):
+                yield sentence.replace("\u2026", ".")
+
+
+def short_pieces(sentence: str, longest: int) -> Iterator[str]:
+    """Cut a sentence of over `longest` characters at a comma or the like, or else at a space."""
+    start = 0
+    while len(sentence) - start > longest:
+        rest = sentence[start : start + longest + 1]
+        pauses = [match.end() for match in _PAUSE.finditer(rest) if match.end() <= longest]
+        cut = max(pauses, default=0) or rest.rfind(" ", 0, longest) + 1 or longest
+        yield rest[:cut].strip()
+        start += cut
+    yield sentence[start:].strip()
+
+
+def _blocks(text: str) -> Iterator[str]:
+    """Yield the headings, paragraphs and items. An item keeps its number, but not its bullet."""
+    text = "\n".join(text.strip().splitlines())
+    if "\n" not in text:
+        yield text
+        return
+    for paragraph in _BLANK_LINE.split(text):
+        lines = [line.strip() for line in paragraph.split("\n")]
+        # A line that was wrapped is about as long as the longest.
+        wrapped = max(_SHORTEST_WRAPPED_LINE, 2 * max(map(_columns, lines)) // 3)
+        block: list[str] = []
+        for line, following in zip(lines, [*lines[1:], ""], strict=True):
+            marker = _MARKER.match(line)
+            if marker:
+                block.append(f"{marker['number']}: " if marker["number"] else "")
+            elif block and needs_space(block[-1][-1], line[0]):
+                block.append(" ")
+            block.append(line[marker.end() :] if marker else line)
+            is_last = not following or _MARKER.match(following) or _RULE.fullmatch(following)
+            if is_last or _columns(line) < wrapped or (marker and marker["heading"]):
+                if not _RULE.fullmatch(line):
+                    yield "".join(block)
+                block = []
+
+
+def _columns(line: str) -> int:
+    return len(line) + sum(unicodedata.east_asian_width(letter) == "W" for letter in line)
+
+
+def _sentence_ends(block: str, code: str) -> Iterator[int]:
+    copy = _APOSTROPHE_AS_QUOTE.sub(" ", block).translate(_FOR_THE_LIBRARY)
+    position = 0
+    for sentence in filter(None, map(str.strip, sentencex.segment(code, copy))):
+        position = copy.index(sentence, position) + len(sentence)
+        closers = _CLOSERS.match(block, position)
+        end = closers.end() if closers else position
+        mark = block[position - 1]
+        following = block[end : end + 1]
+        # Without a space, the mark may be part of an address, or of a phone's symbol.
+        if following.isspace() or not mark.isascii() or _columns(following) > 1:
+            yield end

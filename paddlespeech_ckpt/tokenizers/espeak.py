@@ -9,7 +9,7 @@ from typing import Any
 from ..devices.onnx_session import turn_off_telemetry
 from ..errors import InputError
 from ..extras import import_extra
-from ..text.sentences import sentences
+from ..text.sentences import sentences, short_pieces
 
 _LONGEST = 600  # phonemes in a sentence, which is about half a minute
 _STRESS_MARKS = "\u02c8\u02cc"
@@ -24,9 +24,13 @@ def phonemize(text: str, voice: str) -> list[str]:
         text: what to read. Phonemes in `[[double brackets]]` are taken as they are.
         voice: one of eSpeak NG's voices, or a language's code.
     """
-    pieces = []
-    for sentence in map("".join, _phonemizer(voice).phonemize(_CONTROL.sub(" ", text))):
-        pieces += sentences(sentence, _LONGEST) if len(sentence) > _LONGEST else [sentence]
+    pieces: list[str] = []
+    for sentence in sentences(_CONTROL.sub(" ", text), voice):
+        parts = ["".join(part) for part in _phonemizer(voice).phonemize(sentence)]
+        # eSpeak NG also ends a sentence at the dot of an abbreviation, as in "Dr. Miller".
+        parts[:-1] = [part.removesuffix(".") for part in parts[:-1]]
+        phonemes = " ".join(parts)
+        pieces += short_pieces(phonemes, _LONGEST) if len(phonemes) > _LONGEST else [phonemes]
     return [piece for piece in pieces if piece.strip()]
 
 

@@ -1,6 +1,7 @@
 """What a voice reads: characters, or phones from a manifest, a lexicon or a language's rules."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
@@ -17,12 +18,16 @@ from ..text.lexicon import parse_lexicon
 from ..text.normal_form import normalise
 from ..text.normaliser import normalise_text
 from ..text.pronunciation import SPACE, UnknownWords, pronounce
-from ..text.sentences import sentences
+from ..text.sentences import sentences, short_pieces
 from ..text.tags import TAG
 from . import espeak
 from .table import TOKENS, Tokenizer, read_table, with_special_symbols
 
 LEXICON = "lexicon.txt"
+
+_LONGEST_SENTENCE = 200  # in characters
+_ENGLISH_VOWEL = re.compile("[A-Z]{2}[012]")
+_LANGUAGES = {"english": "en", "mandarin": "zh"}  # by `data.text`
 
 
 class PhonemeKeys(CheckedSection):
@@ -63,6 +68,8 @@ class PhonemeTokenizer(Tokenizer):
         self._lexicon_text = lexicon
         self._lexicon = parse_lexicon(lexicon.splitlines(), self._language, self._form)
         self._by_normal_form = {normalise(symbol): symbol for symbol in symbols}
+        # A voice that has learned none of CMUdict's vowels may still have learned letters.
+        self._spells_english = bool(symbols) and not any(map(_ENGLISH_VOWEL.fullmatch, symbols))
 
     @classmethod
     def learn(cls, recipe: Recipe, utterances: Sequence[Utterance]) -> Tokenizer:
@@ -103,20 +110,26 @@ class PhonemeTokenizer(Tokenizer):
     def split(self, text: str) -> list[str]:
         return self._spaced(self._pronounce(text, self._language))
 
-    def sentences(self, text: str) -> list[list[str]]:
-        """Each sentence's symbols, for a text that has not been through `data.normalise`."""
+    def sentences(self, text: str) -> Iterator[list[str]]:
+        """Yield each sentence's symbols, for a text that has not been through `data.normalise`."""
 
         def normalised(piece: str) -> str:
             return normalise_text(piece, self._recipe.data.normalise, self._language)
 
-        text = normalise(text, self._form)
-        if self.kind != "espeak":
-            return [self.split(normalised(piece)) for piece in sentences(text)]
-        # eSpeak NG finds the ends itself, as in Piper, unless their marks are about to be removed.
-        pieces = sentences(text) if "punctuation" in self._recipe.data.normalise else [text]
-        read = (espeak.phonemize(normalised(piece), self.espeak_voice()) for piece in pieces)
-        split = (self._split_ipa(phonemes) for piece in read for phonemes in piece)
-        return [self._known(self._spaced(symbols)) for symbols in split]
+        text = "\n".join(normalise(line, self._form) for line in text.splitlines())
+        for sentence in sentences(text, self.spoken_language()):
+            if self.kind == "espeak":
+                for phonemes in espeak.phonemize(normalised(sentence), self.espeak_voice()):
+                    yield self._known(self._spaced(self._split_ipa(phonemes)))
+            else:
+                for piece in short_pieces(sentence, _LONGEST_SENTENCE):
+                    yield self.split(normalised(piece))
+
+    def spoken_language(self) -> str | None:
+        """The language that the recipe names, or else that of its way to read."""
+        if self._language:
+            return self._language
+        return self.espeak_voice() if self.kind == "espeak" else _LANGUAGES.get(self.kind)
 
     def espeak_voice(self, language: str | None = None) -> str:
         """The voice of eSpeak NG that reads a text in `language`, by default the recipe's."""
@@ -138,7 +151,9 @@ class PhonemeTokenizer(Tokenizer):
             return paddlespeech_phones.pronounce(text, self.kind, self._lexicon, self.ids)
         has_listed_tag = any(tag.lower() in self._lexicon for tag in TAG.findall(text))
         keeps_tags = has_listed_tag or self.keeps_tags(text)
-        symbols = pronounce(text, self.kind, self._lexicon, language, keeps_tags)
+        symbols = pronounce(
+            text, self.kind, self._lexicon, language, keeps_tags, self._spells_english
+        )
         if self.kind != "phones":
             return symbols
         # A text's accents are composed, while the table has its phones as they were written.

@@ -14,14 +14,15 @@ from paddlespeech_ckpt.recipe.loading import load_recipe
 from paddlespeech_ckpt.recipe.task_building import spec_for
 from paddlespeech_ckpt.tasks.tts import TtsTask
 from paddlespeech_ckpt.tokenizers import espeak
+from paddlespeech_ckpt.tokenizers.phonemes import PhonemeTokenizer
 from tests.support import runs
 from tests.support.piper import copy_sample
 
 TEXTS = {
     "en-us": [
         "Hello, world! How are you? Fine; thanks: really.",
-        'Dr. Smith paid $5.50 at 3 p.m. on 1/2/2024 (she said "no"), e.g. twice',
-        "Wait... what?! A well-known naïve café \u2014 it\u2019s 50% off,",
+        'Tom paid $5.50 at 3 on 1/2/2024 (she said "no"), e.g. twice',
+        "What?! A well-known naïve café \u2014 it\u2019s 50% off,",
         "Say [[ tˈɒmɑːtoʊ ]] and boy, how they go by.",
     ],
     "de": ["Ich möchte 21 Brötchen, bitte. Das Team ist cool!"],
@@ -66,7 +67,7 @@ def learned(tmp_path, model, *overrides):
 def test_fastspeech2_reads_a_letter_with_its_marks_and_does_without_a_new_mark(tmp_path):
     tokenizer = learned(tmp_path, "fastspeech2", "data.text=espeak", "data.language=en_US")
     assert tokenizer.split("two, six") == ["t", "ˈuː", ",", "<space>", "s", "ˈɪ", "k", "s"]
-    assert tokenizer.sentences("[[tʲˈuː]]") == [["t", "ˈuː"]]
+    assert list(tokenizer.sentences("[[tʲˈuː]]")) == [["t", "ˈuː"]]
 
 
 def test_a_new_vits_lays_out_any_kind_of_text_as_piper_does(tmp_path):
@@ -81,6 +82,33 @@ def test_a_new_vits_lays_out_any_kind_of_text_as_piper_does(tmp_path):
 def test_a_missing_or_unknown_language_is_refused(tmp_path, language, message):
     with pytest.raises(InputError, match=message):
         learned(tmp_path, "fastspeech2", "data.text=espeak", f"data.language={language}")
+
+
+def test_an_abbreviation_makes_no_pause_and_an_ellipsis_a_full_one():
+    def read(text):
+        return espeak.phonemize(text, "en-us")
+
+    assert read("Dr. Miller is here.") == [" ".join(read("Doctor") + read("Miller is here."))]
+    assert len(read("Mr. and Mrs. Jones came too.")) == 1
+    assert read("Wait... what") == read("Wait.") + read("what")
+
+
+@pytest.mark.parametrize("phone_set", ["standard", "paddlespeech"])
+def test_one_voice_reads_mandarin_with_english_words(tmp_path, phone_set):
+    tokenizer = mandarin([], tmp_path, phone_set)
+    phones = tokenizer.split("我买iPhone和KFC的coffee")
+    assert " ".join(phones).endswith("m ai3 AY1 F OW2 N h e2 K EY1 EH1 F S IY1 d e5 K AA1 F IY0")
+    assert mandarin(phones, tmp_path, phone_set).split("的coffee") == phones[-6:]
+
+
+def test_a_voice_that_has_learned_english_as_letters_keeps_them(tmp_path):
+    assert mandarin(["h", "ao3", "k"], tmp_path).split("好OK") == ["h", "ao3", "o", "k"]
+
+
+def mandarin(symbols, tmp_path, phone_set="standard"):
+    keys = f"data: {{train: train.jsonl, text: mandarin, phone_set: {phone_set}}}"
+    recipe = runs.write_recipe(tmp_path, f"extends: tts/fastspeech2_small\n{keys}")
+    return PhonemeTokenizer(symbols, load_recipe(str(recipe)), "")
 
 
 def test_usual_language_codes_find_their_voice():

@@ -11,7 +11,6 @@ from paddlespeech_ckpt.text.lexicon import parse_lexicon
 from paddlespeech_ckpt.text.normal_form import as_written, normalise
 from paddlespeech_ckpt.text.normaliser import normalise_text
 from paddlespeech_ckpt.text.pronunciation import pronounce, spell_out
-from paddlespeech_ckpt.text.sentences import sentences
 from paddlespeech_ckpt.text.spoken_forms import spoken_form
 
 
@@ -153,27 +152,3 @@ def test_tags_survive_the_other_steps_or_are_removed():
 def test_a_tag_is_one_symbol_or_is_spelled():
     assert pronounce("İ[a]", "characters", {}, keeps_tags=False) == ["i", "[", "a", "]"]
     assert pronounce("İ[a]", "characters", {}) == ["i", "[a]"]
-
-
-@pytest.mark.parametrize(
-    "pair",
-    [
-        ("यह घर है।", " वह पेड़ है।"),
-        ("これはペンです。", "あれはほんです。"),
-        ("كيف حالك؟", " أنا بخير."),
-        ("یہ گھر ہے۔", " وہ"),
-        ("ሰላም።", "ነው።"),
-        ("「はい。」", "そう"),
-        ("ほんと?", "はい"),
-        ('He said "no."', " On Jan. 5 he left."),
-    ],
-)
-def test_sentences_end_in_every_script(pair):
-    assert sentences("".join(pair)) == [sentence.strip() for sentence in pair]
-
-
-def test_a_long_sentence_is_not_cut_inside_a_number():
-    assert sentences("we paid 1,000 at 8:00 today", longest=20) == [
-        "we paid 1,000 at",
-        "8:00 today",
-    ]

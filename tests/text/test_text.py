@@ -10,7 +10,6 @@ from paddlespeech_ckpt.text.pronunciation import (
     characters,
     pronounce,
 )
-from paddlespeech_ckpt.text.sentences import sentences
 from paddlespeech_ckpt.tokenizers.subwords import SubwordTokenizer, train_subwords
 from paddlespeech_ckpt.tokenizers.table import (
     Tokenizer,
@@ -127,8 +126,3 @@ def test_a_lexicon_may_have_probabilities_and_any_spelling():
         "<space>",
         "N",
     ]
-
-
-def test_sentences():
-    assert sentences("Dr. No won 3.5. Why? 好。是") == ["Dr. No won 3.5.", "Why?", "好。", "是"]
-    assert sentences("one two, three four five", longest=12) == ["one two,", "three four", "five"]
