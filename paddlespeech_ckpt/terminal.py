@@ -4,6 +4,7 @@ import logging
 import re
 import shutil
 import sys
+import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -14,6 +15,7 @@ from .redaction import without_secrets
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
 _SEPARATORS = re.compile(r"[\t\n]")
 _ERROR_RATES = ("wer", "cer")
+_SECONDS_BETWEEN_PROGRESS_LINES = 60
 
 
 def _remove_secrets(record: logging.LogRecord) -> bool:
@@ -108,13 +110,13 @@ def log_to_file(path: Path) -> Iterator[None]:
 
 @contextmanager
 def progress(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
-    """A progress bar on a terminal and one log line elsewhere. Yields `advance(amount)`."""
+    """A progress bar on a terminal and a few log lines elsewhere. Yields `advance(amount)`."""
     from rich import progress as bars
     from rich.console import Console
 
     if not is_interactive():
         log.info("%s", description)
-        yield lambda amount: None
+        yield _ProgressLines(description, total).advance
         return
     columns = (
         bars.TextColumn("{task.description}", markup=False),
@@ -125,6 +127,20 @@ def progress(description: str, total: float | None) -> Iterator[Callable[[float]
     with bars.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
         task = bar.add_task(one_line(description), total=total)
         yield lambda amount: bar.advance(task, amount)
+
+
+class _ProgressLines:
+    def __init__(self, description: str, total: float | None) -> None:
+        self._description = description
+        self._total = total
+        self._done = 0.0
+        self._last_line = time.monotonic()
+
+    def advance(self, amount: float) -> None:
+        self._done += amount
+        if self._total and time.monotonic() - self._last_line >= _SECONDS_BETWEEN_PROGRESS_LINES:
+            self._last_line = time.monotonic()
+            log.info("%s: %.0f%%", self._description, 100 * self._done / self._total)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

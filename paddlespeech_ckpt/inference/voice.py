@@ -1,6 +1,6 @@
 """A trained voice, ready to use."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -38,6 +38,7 @@ class Voice:
         self._speak = speak
         self._data = data
         self._makes_samples = makes_samples
+        self._left_out: set[str] = set()  # the symbols that it has warned of
 
     def synthesize(
         self,
@@ -52,6 +53,20 @@ class Voice:
         `speaker` is one of `speakers`, by default the first. `speed` and `pitch` are factors from
         0.25 to 4. Without a `vocoder`, Griffin-Lim makes the waveform.
         """
+        return np.concatenate(list(self.stream(text, speaker, speed, pitch, vocoder)))
+
+    def stream(
+        self,
+        text: str,
+        speaker: str | None = None,
+        speed: float = 1.0,
+        pitch: float = 1.0,
+        vocoder: Vocoder | None = None,
+    ) -> Iterator[np.ndarray]:
+        """Yield what `synthesize` returns, one sentence at a time, each with the pause before it.
+
+        A sentence is read only when its turn comes, so an error in a later one is raised then.
+        """
         for name, factor in (("speed", speed), ("pitch", pitch)):
             if not _SLOWEST <= factor <= _FASTEST:
                 raise InputError(f"{name} is a factor from {_SLOWEST} to {_FASTEST}, not {factor}.")
@@ -64,10 +79,9 @@ class Voice:
                 )
             speaker_id = self.speakers.index(name)
         pause = np.zeros(round(_PAUSE_SECONDS / speed * self.sample_rate), np.float32)
-        parts = []
-        for symbols in self.read(text):
-            parts += [pause, self.say(symbols, speaker_id, speed, pitch, vocoder)]
-        return np.concatenate(parts[1:])
+        for number, symbols in enumerate(self.sentences(text)):
+            samples = self.say(symbols, speaker_id, speed, pitch, vocoder)
+            yield np.concatenate([pause, samples]) if number else samples
 
     def say(
         self,
@@ -92,13 +106,24 @@ class Voice:
         return self._speak(symbols, speaker_id, 1.0, 1.0)
 
     def read(self, text: str) -> list[list[str]]:
-        """Return each sentence's symbols. Raises InputError if the voice cannot say the text."""
+        """Return all that `sentences` yields."""
+        return list(self.sentences(text))
+
+    def sentences(self, text: str) -> Iterator[list[str]]:
+        """Yield each sentence's symbols. Raises InputError if the voice cannot say the text."""
+        is_empty = True
         try:
-            read = self.tokenizer.sentences(text)
+            for symbols in filter(None, map(self._known, self.tokenizer.sentences(text))):
+                is_empty = False
+                yield symbols
         except UnknownWords as error:
             raise InputError(f"{error}. Use other words, or train with a larger lexicon.") from None
+        if is_empty:
+            raise InputError("there is nothing to say. Give some text.")
+
+    def _known(self, symbols: list[str]) -> list[str]:
         known = self.tokenizer.ids
-        unknown = sorted({symbol for symbols in read for symbol in symbols} - known.keys())
+        unknown = sorted(set(symbols) - known.keys() - self._left_out)
         unsupported = [repr(symbol) for symbol in unknown if not is_punctuation(symbol)]
         # A writer cannot foresee eSpeak NG's phonemes, so a rare one is left out, as in Piper.
         if unsupported and self.tokenizer.kind != "espeak":
@@ -107,15 +132,12 @@ class Voice:
                 f"what it knows: {abridge(self.tokenizer.spoken_symbols(), 100)}."
             )
         if unknown:
+            self._left_out.update(unknown)
             log.warning(
                 "the voice was not trained on %s, and leaves it out.",
                 abridge([repr(symbol) for symbol in unknown]),
             )
-        read = [[symbol for symbol in symbols if symbol in known] for symbols in read]
-        read = [symbols for symbols in read if symbols]
-        if not read:
-            raise InputError("there is nothing to say. Give some text.")
-        return read
+        return [symbol for symbol in symbols if symbol in known]
 
     def _check_vocoder(self, vocoder: Vocoder) -> Vocoder:
         if not isinstance(vocoder, Vocoder):

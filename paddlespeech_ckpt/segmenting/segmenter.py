@@ -1,8 +1,8 @@
 """`data segment` from top to bottom: hear every recording, and then align and cut each."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from ..fault_points import Point, reach
@@ -10,7 +10,7 @@ from ..files import checksum
 from ..inference.recogniser import Recogniser
 from ..process.environment import rank
 from ..tasks.base import Task
-from ..terminal import is_interactive, log, one_line, progress
+from ..terminal import log, one_line, progress
 from .heard import Heard
 from .listening import Batch, batches_of, keyed_stretches, listen, model_digest, on_rank_zero
 from .matching import Reason
@@ -20,7 +20,6 @@ from .recording import LongRecording
 from .segments import Limits, Passage, passages
 from .text_files import read_text
 
-_LOG_LINES = 20  # that show the progress where there is no terminal
 _LEAST_SHARE = 0.25  # of a recording's speech. If less is kept, something is wrong with all of it.
 
 
@@ -81,12 +80,17 @@ class Segmenter:
         return batches_of(missing)
 
     def _listen(self, batches: list[Batch]) -> None:
-        with _showing_progress(sum(map(_seconds, batches))) as advance:
-            for number, results in enumerate(listen(self._recogniser, batches)):
-                if rank() == 0:
-                    reach(Point.STORE_HEARD, batch=number)
-                    self._store(results)
-                    advance(_seconds(batches[number]))
+        results = listen(self._recogniser, batches)
+        if rank() != 0:
+            for _ in results:  # It hears its share, and rank zero gets the results too.
+                pass
+            return
+        seconds = sum(map(_seconds, batches))
+        with progress(f"Listening to {seconds / 60:.1f} minutes", seconds) as advance:
+            for number, heard in enumerate(results):
+                reach(Point.STORE_HEARD, batch=number)
+                self._store(heard)
+                advance(_seconds(batches[number]))
 
     def _store(self, results: dict[str, Heard | str]) -> None:
         self._stored.add({key: one for key, one in results.items() if isinstance(one, Heard)})
@@ -128,26 +132,6 @@ class Segmenter:
 
 def _seconds(batch: Batch) -> float:
     return sum(stretch.seconds for stretch in batch.values())
-
-
-@contextmanager
-def _showing_progress(seconds: float) -> Iterator[Callable[[float], None]]:
-    """Like `progress`. This can take hours, so a log gets lines on the way."""
-    if rank() != 0:
-        yield lambda amount: None
-        return
-    done = 0.0
-
-    def advance(amount: float) -> None:
-        nonlocal done
-        advance_bar(amount)
-        lines_before = int(_LOG_LINES * done / max(seconds, 1))
-        done += amount
-        if not is_interactive() and int(_LOG_LINES * done / max(seconds, 1)) > lines_before:
-            log.info("Heard %.1f of %.1f minutes.", done / 60, seconds / 60)
-
-    with progress(f"Listening to {seconds / 60:.1f} minutes", seconds) as advance_bar:
-        yield advance
 
 
 def _warn_if_little_is_kept(recording: LongRecording, found: list[Passage], has_text: bool) -> None:

@@ -1,4 +1,6 @@
 import io
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -70,6 +72,20 @@ def test_the_command_writes_a_file_or_one_for_each_line(trained, tmp_path):
     lines.write_text("one\n\ntwo\n")
     cli("synthesize", run, "--text-file", lines, "--out", tmp_path / "d").expect(0)
     assert sorted(path.name for path in (tmp_path / "d").iterdir()) == ["0001.wav", "0003.wav"]
+    cli("synthesize", run, "--text-file", lines, "--out", tmp_path / "all.wav").expect(0)
+    one, two = (soundfile.read(path)[0] for path in sorted((tmp_path / "d").iterdir()))
+    whole = soundfile.read(tmp_path / "all.wav")[0]
+    np.testing.assert_array_equal(whole, np.concatenate([one, np.zeros(3200), two]))
+
+
+def test_a_pipe_gets_each_sentence_before_the_next_is_read(trained):
+    run = trained("tts")[1]
+    line = [sys.executable, "-m", "paddlespeech_ckpt", "synthesize", run, "--out=-"]
+    ended = subprocess.run([*line, "--text=One! Quit"], capture_output=True)
+    assert ended.returncode == 2
+    assert b"not trained on 'q'" in ended.stderr
+    expected = next(load_model(run).stream("One! Quit")).clip(-1, 1)
+    np.testing.assert_allclose(soundfile.read(io.BytesIO(ended.stdout))[0], expected, atol=1e-3)
 
 
 @pytest.mark.parametrize(
