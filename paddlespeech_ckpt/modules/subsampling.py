@@ -23,6 +23,14 @@ def front_end(features: int, width: int, factor: int, planes: int | None) -> nn.
     return OverTime(features, width, strides)
 
 
+def _projection(inputs: int, width: int) -> Linear:
+    """Without a bias at first, masked frames would reach a LayerNorm as zeros.
+
+    It would divide them by the root of its epsilon, and so give gradients many times too large.
+    """
+    return Linear(inputs, width, bias_attr=nn.initializer.Normal(std=0.1))
+
+
 class OverTime(nn.Layer):
     def __init__(self, features: int, width: int, strides: tuple[int, int]) -> None:
         super().__init__()
@@ -48,7 +56,7 @@ class OverTimeAndFrequency(nn.Layer):
         self.first = nn.Conv2D(1, planes, 5, (strides[0], 2), 2, bias_attr=False)
         # This convolution is causal, so it never reads the first one's output for the padding.
         self.second = nn.Conv2D(planes, planes, 3, (strides[1], 2), [2, 0, 1, 1], bias_attr=False)
-        self.output = Linear(planes * math.ceil(features / 4), width)
+        self.output = _projection(planes * math.ceil(features / 4), width)
 
     def forward(self, x: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         x = F.relu(self.second(F.relu(self.first(zero_padding(x, lengths).unsqueeze(1)))))
@@ -88,7 +96,7 @@ class SeparableSubsampling(nn.Layer):
             for _ in further
         )
         self.pointwise = nn.LayerList(nn.Conv2D(planes, planes, 1) for _ in further)
-        self.output = Linear(planes * math.ceil(features / factor), width)
+        self.output = _projection(planes * math.ceil(features / factor), width)
 
     def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         if kernels.on_cpu(features) and features.stop_gradient:
