@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # shellcheck disable=SC2034
-TEST_EXTRAS=cpu,dev,english,mandarin,numbers,onnx,piper,pretrained,s3
+TEST_EXTRAS=cpu,dev,english,judge,mandarin,numbers,onnx,piper,pretrained,s3
 
 # The tests start hundreds of processes. Without .pyc files, each would compile its imports again.
 unset PYTHONDONTWRITEBYTECODE

@@ -9,7 +9,7 @@ from ..data.source_screening import screen_audio
 from ..data.splits import FORGET_LISTINGS, read_new_source
 from ..errors import InputError
 from ..inference.bundle import open_model
-from ..inference.judging import open_judge
+from ..inference.judging.opening import open_judge
 from ..inference.loading import open_for_inference
 from ..inference.onnx_folder import is_onnx_export
 from ..inference.onnx_scores import assess_export
@@ -30,6 +30,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--vocoder", type=Path, metavar="MODEL", help="the voice's vocoder (default: Griffin-Lim)"
+    )
+    parser.add_argument("--quality", action="store_true", help="also rate the voice by DNSMOS")
+    parser.add_argument(
+        "--speaker-encoder",
+        type=Path,
+        metavar="FILE",
+        help="also rate the voice's likeness to the recordings, with Resemblyzer's pretrained.pt",
     )
     parser.add_argument(
         "--checkpoints", action="store_true", help="score each checkpoint of a run, and rank them"
@@ -57,7 +64,14 @@ def run(arguments: argparse.Namespace) -> None:
         log.warning("not scored: %s", dropped)
     judge = None
     if arguments.recogniser:
-        judge = open_judge(task, split.utterances, arguments.recogniser, arguments.vocoder)
+        judge = open_judge(
+            task,
+            split.utterances,
+            arguments.recogniser,
+            arguments.vocoder,
+            arguments.quality,
+            arguments.speaker_encoder,
+        )
     features = SplitFeatures(task.assets.frontend, split)
     counts = {"utterances": len(split.utterances), "dropped": len(split.dropped)}
     if is_export:
@@ -93,8 +107,9 @@ def _print_scores(
 
 
 def _check_flags(arguments: argparse.Namespace) -> None:
-    if arguments.vocoder and not arguments.recogniser:
-        raise InputError("--vocoder makes the speech that a recogniser hears. Add --recogniser.")
+    for flag in ("vocoder", "quality", "speaker_encoder"):
+        if getattr(arguments, flag) and not arguments.recogniser:
+            raise InputError(f"--{flag.replace('_', '-')} is for a judge. Add --recogniser.")
     if any(override.startswith("judge") for override in arguments.overrides):
         raise InputError("the keys under 'judge' are for training. Here, use --recogniser.")
     if arguments.checkpoints and is_onnx_export(arguments.model):

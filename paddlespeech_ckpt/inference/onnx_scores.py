@@ -15,7 +15,7 @@ from ..tasks.base import Task
 from ..tasks.scores import totals_of
 from ..tasks.tts import TtsTask
 from ..tasks.vocoder import VocoderTask
-from .judge import Judge, read_aloud, speaker_of
+from .judging.judge import Judge, read_aloud, speaker_of
 from .voice import Voice
 
 

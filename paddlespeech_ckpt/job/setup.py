@@ -10,7 +10,7 @@ from ..data.features import SplitFeatures
 from ..devices import device
 from ..distributed import ranks
 from ..errors import InputError
-from ..inference.judging import judge_of_recipe
+from ..inference.judging.opening import judge_of_recipe
 from ..process.environment import world_size
 from ..recipe.loading import stored_task
 from ..recipe.task_copy import TaskCopy

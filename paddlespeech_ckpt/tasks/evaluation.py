@@ -29,7 +29,7 @@ _PREVIEWED = 4
 
 
 class Judge(Protocol):
-    """Scores a voice by listening to it, as `inference/judge.py` does."""
+    """Scores a voice by listening to it, as `inference/judging/judge.py` does."""
 
     def voice_of(self, task: Task, model: Any) -> Any: ...
 

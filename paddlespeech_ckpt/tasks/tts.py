@@ -27,11 +27,15 @@ class JudgeSettings(Section):
     """Whatever `load_model` takes. Validation then reports its `dev/wer` and `dev/cer`."""
     vocoder: str | None = None
     """A vocoder's bundle or run, for a voice that makes log mels. Default: Griffin-Lim."""
+    quality: bool = False
+    """Also report `dev/dnsmos`, a predicted quality from 1 to 5."""
+    speaker_encoder: str | None = None
+    """Resemblyzer's `pretrained.pt`. Validation then also reports `dev/likeness`."""
 
     @model_validator(mode="after")
     def _has_a_recogniser(self) -> "JudgeSettings":
-        if self.vocoder and not self.recogniser:
-            raise ValueError("a vocoder serves only the recogniser. Set judge.recogniser too")
+        if (self.vocoder or self.quality or self.speaker_encoder) and not self.recogniser:
+            raise ValueError("a judge needs a recogniser. Set judge.recogniser too")
         return self
 
 

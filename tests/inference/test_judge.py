@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,8 +13,9 @@ from paddlespeech_ckpt.cli import build_parser
 from paddlespeech_ckpt.data.source_screening import screen_audio
 from paddlespeech_ckpt.data.splits import read_new_source
 from paddlespeech_ckpt.inference.bundle import open_model
-from paddlespeech_ckpt.inference.judge import comparable
-from paddlespeech_ckpt.inference.judging import open_judge
+from paddlespeech_ckpt.inference.judging.judge import comparable
+from paddlespeech_ckpt.inference.judging.likeness import Likeness
+from paddlespeech_ckpt.inference.judging.opening import open_judge
 from paddlespeech_ckpt.inference.voice import Voice
 from paddlespeech_ckpt.models.table import MODELS
 from tests.support import runs, speech
@@ -166,6 +168,26 @@ def test_checkpoints_are_ranked_and_a_damaged_one_is_skipped(trained, evaluate, 
         out, recipe.parent / "test.jsonl", "--checkpoints", "--recogniser", speech.BUNDLE
     )
     assert "best cer first" in printed
+
+
+def test_checkpoints_are_ranked_by_quality_on_request(trained, evaluate, tmp_path):
+    source = runs.write_jsonl(tmp_path / "a.jsonl", speech.ROWS[:1])
+    flags = ("--checkpoints", "--recogniser", speech.BUNDLE, "--set=checkpoint.metric=dev/dnsmos")
+    result = evaluate(trained("tts")[1], source, *flags, "--quality", "--json")
+    rated = [scores["dnsmos"] for scores in result["checkpoints"].values()]
+    assert rated == sorted(rated, reverse=True)
+    assert rated[0] > rated[-1]
+    with pytest.raises(InputError, match="add --quality"):
+        evaluate(trained("tts")[1], source, *flags)
+
+
+def test_likeness_is_to_the_long_recordings_of_the_same_speaker():
+    rows = [("ann", 3, [1, 0]), ("ann", 3, [0, 1]), ("ann", 1, [-1, 0]), ("bo", 3, [-1, 0])]
+    recordings = [SimpleNamespace(speaker=who, seconds=n, samples=x) for who, n, x in rows]
+    likeness = Likeness(np.array, recordings, lambda recording: recording.samples)
+    stranger = SimpleNamespace(speaker="cy", seconds=1, samples=[0, 1])
+    found = [likeness(one, [1, 0]) for one in (recordings[0], recordings[3], stranger)]
+    assert found == pytest.approx([0.5**0.5, -1, 0])
 
 
 def test_what_cannot_be_judged_is_refused(trained, evaluate, tmp_path):

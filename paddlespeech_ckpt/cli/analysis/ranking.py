@@ -12,6 +12,8 @@ from ...tasks.evaluation import ScoredExamples, assess
 from ...tasks.tts import JUDGE_METRIC
 from ...terminal import log, progress
 
+_RATINGS = {"dnsmos": "--quality", "likeness": "--speaker-encoder"}
+
 
 def stored_models(path: Path) -> list[Path]:
     """A run's checkpoints, newest first, after its bundle if it has one."""
@@ -50,11 +52,13 @@ def rank_models(
 
 
 def _metric(examples: ScoredExamples, scores: dict[str, Any]) -> tuple[str, Mode]:
-    """The judge's metric, or else the first of the run's and the task's that `scores` has."""
+    """A judge's score, or else the first of the run's and the task's that `scores` has."""
     task = examples.task
-    if examples.judge:
-        return JUDGE_METRIC, "min"
     own = task.recipe.metric.removeprefix("dev/")
+    if examples.judge:
+        if own in _RATINGS and own not in scores:
+            raise task.error("checkpoint.metric", f"to rank by it, add {_RATINGS[own]}.")
+        return (own, "max") if own in _RATINGS else (JUDGE_METRIC, "min")
     if own in scores:
         return own, task.recipe.checkpoint.retention().mode
     default = task.metric.removeprefix("dev/")

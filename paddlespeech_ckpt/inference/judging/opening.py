@@ -1,28 +1,30 @@
-"""Opens the recogniser that judges a voice."""
+"""Opens the models that judge a voice."""
 
 import functools
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from ..data.utterance import Utterance
-from ..errors import InputError
-from ..storage import is_url
-from ..tasks.base import Task
-from ..tasks.tts import JudgeSettings, TtsTask
-from ..terminal import log
-from .judge import Judge
-from .loading import open_for_inference
-from .onnx_folder import is_onnx_export
-from .recogniser import Recogniser
-from .usable import for_inference, for_onnx
-from .vocoder import Vocoder
+from ...data.utterance import Utterance
+from ...errors import InputError
+from ...storage import is_url
+from ...tasks.base import Task
+from ...tasks.tts import JudgeSettings, TtsTask
+from ...terminal import log
+from ..loading import open_for_inference
+from ..onnx_folder import is_onnx_export
+from ..recogniser import Recogniser
+from ..usable import for_inference, for_onnx
+from ..vocoder import Vocoder
+from .judge import Judge, Rater, recording_of
+from .likeness import Likeness, SpeakerEncoder
+from .quality import RATE, Dnsmos
 
 Usable = TypeVar("Usable", Recogniser, Vocoder)
 
 
-def judge_of_recipe(task: Task, scored: Iterable[Utterance]) -> Judge | None:
+def judge_of_recipe(task: Task, scored: Sequence[Utterance]) -> Judge | None:
     """The judge that the recipe names, if any. It is opened to judge `scored`."""
     recipe = task.recipe
     settings = getattr(recipe, "judge", None)
@@ -38,14 +40,21 @@ def judge_of_recipe(task: Task, scored: Iterable[Utterance]) -> Judge | None:
 
     vocoder = locate("vocoder", settings.vocoder) if settings.vocoder else None
     recogniser = locate("recogniser", settings.recogniser)
+    encoder = settings.speaker_encoder
+    encoder_path = locate("speaker_encoder", encoder) if encoder else None
     try:
-        return open_judge(task, scored, recogniser, vocoder)
+        return open_judge(task, scored, recogniser, vocoder, settings.quality, encoder_path)
     except InputError as error:
         raise recipe.error("judge", str(error)) from None
 
 
 def open_judge(
-    task: Task, scored: Iterable[Utterance], recogniser: Path, vocoder: Path | None = None
+    task: Task,
+    scored: Sequence[Utterance],
+    recogniser: Path,
+    vocoder: Path | None = None,
+    rates_quality: bool = False,
+    speaker_encoder: Path | None = None,
 ) -> Judge:
     """Open a judge on the current device.
 
@@ -54,6 +63,8 @@ def open_judge(
         scored: the utterances that it is to judge.
         recogniser: whatever `load_model` takes.
         vocoder: likewise. Without it, Griffin-Lim serves a voice that makes log mels.
+        rates_quality: adds the score `dnsmos`.
+        speaker_encoder: adds the score `likeness`, to the speakers' recordings in `scored`.
     """
     if not isinstance(task, TtsTask):
         raise InputError(
@@ -61,6 +72,13 @@ def open_judge(
         )
     if not any(utterance.text for utterance in scored):
         raise InputError("the scored data has only phones, and a recogniser needs its text too.")
+    raters: dict[str, Rater] = {}
+    if speaker_encoder:
+        read = functools.partial(recording_of, rate=RATE, data=task.data)
+        raters["likeness"] = Likeness(SpeakerEncoder(speaker_encoder), scored, read)
+    if rates_quality:
+        dnsmos = Dnsmos()
+        raters["dnsmos"] = lambda _, samples: dnsmos(samples)
     asr_task, as_stored = _open(recogniser, Recogniser)
 
     @functools.cache
@@ -79,7 +97,8 @@ def open_judge(
         make = for_onnx if is_onnx_export(recogniser) else for_inference
         return make(told, as_stored.model)
 
-    return Judge(recogniser_for, _open(vocoder, Vocoder)[1] if vocoder else None, task.data)
+    opened_vocoder = _open(vocoder, Vocoder)[1] if vocoder else None
+    return Judge(recogniser_for, opened_vocoder, task.data, raters)
 
 
 def _open(path: Path, kind: type[Usable]) -> tuple[Task, Usable]:
