@@ -10,6 +10,7 @@ import pickle
 import warnings
 from collections.abc import Mapping
 from importlib import import_module
+from typing import Any
 
 from .. import user_code
 from ..process.environment import import_paddle
@@ -58,7 +59,7 @@ class TaskCopy:
             user_code.register(self._own_module)
             import_module(self._own_module)
         sections = pickle.loads(self._sections)
-        added = [
+        added: list[Any] = [
             (name, type(sections[name])) for name in sections if name not in Recipe.model_fields
         ]
         recipe = schema_with(*added).model_construct(**sections)

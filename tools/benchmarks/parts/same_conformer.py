@@ -136,7 +136,9 @@ class Theirs:
         called = []
 
         class Noting(TorchDispatchMode):
-            def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            def __torch_dispatch__(
+                self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
+            ) -> Any:
                 called.append(operator)
                 return operator(*args, **(kwargs or {}))
 
