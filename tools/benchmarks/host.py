@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from .parts import command_line, sides
 from .parts.figures import HEADER, alternate, row
@@ -23,7 +24,7 @@ _STEPS = 5  # of a turn
 
 
 class WithStandardOperators(Ours):
-    def __init__(self, *arguments) -> None:
+    def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         from paddlespeech_ckpt.modules import kernels
 
@@ -32,7 +33,12 @@ class WithStandardOperators(Ours):
 
 def compare(layers: int, corpus: Path, rounds: int) -> Iterator[str]:
     settings = ["data.corpus=an4", f"data.corpus_dir={corpus}", "data.batch_seconds=1"]
-    settings += ["data.mel_bins=8", "data.spec_augment=null", "data.speeds=[1]"]
+    settings += [
+        "data.mel_bins=8",
+        "data.spec_augment=null",
+        "data.speeds=[1]",
+        "optimizer.name=adamw",
+    ]
     settings += [f"model={{layers: {layers}, width: 4, heads: 2, feed_forward: 4, kernel: 3}}"]
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))

@@ -55,6 +55,9 @@ def main() -> None:
     parser.add_argument("--work", type=command_line.absolute_path, required=True)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--minutes", type=float, default=60, help="of festvox_ru")
+    parser.add_argument(
+        "--every", type=int, default=1, help="take every Nth clip of speechocean762"
+    )
     parser.add_argument("--seed", type=int, default=7)
     parser.add_argument("--max-seconds", default="20")
     parser.add_argument("--bare", action="store_true", help="a text without any punctuation")
@@ -177,6 +180,7 @@ def _compare_costs(
 def _speechocean762(options: argparse.Namespace) -> None:
     work = options.work
     splits = read_speechocean762(options.corpus)
+    splits["train"] = splits["train"][:: options.every]
     _write_rows(work / "dev.jsonl", splits["dev"])
     _write_rows(work / "test.jsonl", splits["test"][::5])
     _write_rows(work / "clips.jsonl", splits["train"])
