@@ -15,6 +15,6 @@ model:
   planes: 32
   predictor_width: 96
   ctc_weight: 0.5
-optimizer: {name: adamw, lr: 2e-3, weight_decay: 0.05}
+optimizer: {name: muon, lr: 4e-3, weight_decay: 0.05}
 schedule: {name: warmup_cosine, warmup: 150 steps}
 decode: {beam_size: 8, segment_seconds: 10}
