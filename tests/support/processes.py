@@ -5,11 +5,12 @@ import functools
 import itertools
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from multiprocessing import forkserver
 from pathlib import Path
@@ -103,6 +104,9 @@ class Process:
     def wait(self):
         self._process.join(PATIENCE)
         hung = self._process.is_alive()
+        if hung:  # faulthandler then writes where.
+            os.kill(self.pid, signal.SIGABRT)
+            self._process.join(5)
         self._process.kill()
         ended = Ended(self._process.exitcode, self.read("stdout"), self.read("stderr"))
         pending = self.read("pending")
@@ -140,7 +144,14 @@ def on_ranks(count, function, *arguments, faults=None, env=None):
         Process(function, *arguments, env=env | own, faults=(faults or {}).get(rank, ()))
         for rank, own in enumerate(rank_environments(count, kind))
     ]
-    return [process.wait() for process in processes]
+    try:
+        return [process.wait() for process in processes]
+    except AssertionError:  # One rank usually hangs because another has failed.
+        for process in processes:
+            with suppress(FileNotFoundError):
+                print(process.read("stderr"))
+                process.kill()
+        raise
 
 
 def _port_ranges():
