@@ -12,6 +12,7 @@ from ..process.environment import rank
 from ..tasks.base import Task
 from ..terminal import log, one_line, progress
 from .heard import Heard
+from .letters import has_number
 from .listening import Batch, batches_of, keyed_stretches, listen, model_digest, on_rank_zero
 from .matching import Reason
 from .outputs import OutputFiles, Totals, writing
@@ -122,6 +123,8 @@ class Segmenter:
         found = passages(heard, recording.end, text, language, self._limits)
         if not unreadable:
             _warn_if_little_is_kept(recording, found, has_text=text is not None)
+        if not language:
+            _warn_if_numbers_are_lost(recording, found)
         return [*found, *unreadable]
 
     def _text_of(self, recording: LongRecording) -> str | None:
@@ -132,6 +135,18 @@ class Segmenter:
 
 def _seconds(batch: Batch) -> float:
     return sum(stretch.seconds for stretch in batch.values())
+
+
+def _warn_if_numbers_are_lost(recording: LongRecording, found: list[Passage]) -> None:
+    different = [passage for passage in found if passage.reason == Reason.DIFFERENT]
+    count = sum(has_number(passage.text) != has_number(passage.heard) for passage in different)
+    if count:
+        log.warning(
+            "%s: %d passage(s) with numbers are left out, since digits cannot be compared with "
+            "words in an unknown language. Run this again with one, as in --set data.language=en.",
+            one_line(recording.path),
+            count,
+        )
 
 
 def _warn_if_little_is_kept(recording: LongRecording, found: list[Passage], has_text: bool) -> None:

@@ -70,6 +70,17 @@ def test_a_recording_and_its_text_become_a_manifest_to_train_on(tmp_path):
     assert "Listening" in cli(*arguments(talk, out, "--set=decode.beam_size=2")).expect(0).stderr
 
 
+def test_numbers_that_need_a_language_are_not_lost_in_silence(tmp_path):
+    talk = record(tmp_path / "talk.wav", CLIPS[:2])
+    names = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
+    digits = "".join(str(names.index(word)) for word in TEXTS[1].split())
+    talk.with_suffix(".txt").write_text(f"{SENTENCES[0]} {digits}.")
+    out = tmp_path / "cut.jsonl"
+    assert "--set data.language=en" in cli(*arguments(talk, out)).expect(0).stderr
+    cli(*arguments(talk, out, "--set=data.language=en")).expect(0)
+    assert [row["text"] for row in runs.read_jsonl(out)] == [SENTENCES[0], f"{digits}."]
+
+
 def test_a_listing_with_every_kind_of_recording(tmp_path):
     record(tmp_path / "a/talk.wav", CLIPS[:2])
     cues = (f"{n}\n00:00:0{n + 5},000 --> 00:00:09,000\n{TEXTS[n]}\n\n" for n in (0, 1))

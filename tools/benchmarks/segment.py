@@ -179,6 +179,7 @@ def _compare_costs(
 
 def _speechocean762(options: argparse.Namespace) -> None:
     work = options.work
+    options.set.append("data.language=en")
     splits = read_speechocean762(options.corpus)
     splits["train"] = splits["train"][:: options.every]
     _write_rows(work / "dev.jsonl", splits["dev"])
