@@ -47,8 +47,9 @@ def write_sample(folder: Path, head: str = "tdt", **changes: object) -> None:
     rng = np.random.default_rng(0)
     weights = {}
     for name, tensor in network.state_dict().items():
-        if tensor.ndim == 1 and "lstm" not in name:  # Biases begin at 0, and scales at 1.
-            drawn = tensor.numpy() + rng.normal(0, 0.1, tensor.shape)
+        if tensor.ndim == 1 and "lstm" not in name:
+            usual = 0 if name.endswith("bias") else tensor.numpy()  # Scales begin at 1.
+            drawn = usual + rng.normal(0, 0.1, tensor.shape)
         else:
             drawn = rng.normal(0, 0.2, tensor.shape)
         weights[name] = drawn.astype(np.float32)
