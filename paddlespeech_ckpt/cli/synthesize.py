@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..audio.wav_stream import write_wav
+from ..audio.wav_stream import stream_wav, write_wav
 from ..errors import InputError
 from ..files import read_lines, replacing
 from ..inference.loading import load_model
@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
         return voice.stream(text, arguments.speaker, arguments.speed, arguments.pitch, vocoder)
 
     if arguments.out == _STDOUT:  # A listener is waiting, so the text is not checked first.
-        write_wav(sys.stdout.buffer, speak(texts[0].text), voice.sample_rate)
+        stream_wav(sys.stdout.buffer, speak(texts[0].text), voice.sample_rate)
         return
     total = sum(_count_sentences(voice, text) for text in texts)
     with tidy_on_signal(), progress(f"Speaking {total:,} sentence(s)", total) as advance:

@@ -1,4 +1,5 @@
 import io
+import os
 import subprocess
 import sys
 
@@ -7,7 +8,9 @@ import pytest
 import soundfile
 
 from paddlespeech_ckpt import InputError, load_model
+from paddlespeech_ckpt.audio.io import wav_bytes
 from paddlespeech_ckpt.audio.mel import Mel
+from paddlespeech_ckpt.audio.wav_stream import stream_wav, write_wav
 from paddlespeech_ckpt.models.fastspeech2.settings import durations_in_frames
 from tests.support import runs
 from tests.support.processes import cli
@@ -86,6 +89,16 @@ def test_a_pipe_gets_each_sentence_before_the_next_is_read(trained):
     assert b"not trained on 'q'" in ended.stderr
     expected = next(load_model(run).stream("One! Quit")).clip(-1, 1)
     np.testing.assert_allclose(soundfile.read(io.BytesIO(ended.stdout))[0], expected, atol=1e-3)
+
+
+def test_a_written_file_is_libsndfiles_and_a_closed_pipe_is_an_ordinary_error():
+    samples = np.array([0, 0.5, -0.25, -1, 1, 3], np.float32)
+    write_wav(file := io.BytesIO(), np.split(samples, 2), 8000)
+    assert file.getvalue() == wav_bytes(samples, 8000)
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb", buffering=0) as pipe, pytest.raises(BrokenPipeError):
+        stream_wav(pipe, [samples], 8000)
 
 
 @pytest.mark.parametrize(
