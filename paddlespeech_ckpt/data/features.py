@@ -11,6 +11,7 @@ import numpy as np
 
 from ..audio.preparation import Preparation
 from ..errors import ReadError, RunError
+from ..process.blas import use_one_blas_thread
 from ..process.cores import cores, local_ranks
 from ..terminal import log
 from .augmentation import Augmentation
@@ -177,6 +178,7 @@ class SplitFeatures:
         mixture: Mixture | None = None,
         augmentation: Augmentation | None = None,
     ) -> None:
+        use_one_blas_thread()
         self.utterances: Sequence[Utterance] = mixture or split.utterances
         self.screened = split.utterances
         self.mixture = mixture

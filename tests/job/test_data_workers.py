@@ -7,10 +7,13 @@ import sys
 import numpy as np
 import psutil
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
+from paddlespeech_ckpt.audio.mel import Mel
 from paddlespeech_ckpt.checkpoint.run_folder import RunFolder
 from paddlespeech_ckpt.data.batching import examples
 from paddlespeech_ckpt.data.cache import filling
+from paddlespeech_ckpt.data.workers import in_processes
 from paddlespeech_ckpt.devices.cpu import Cpu
 from paddlespeech_ckpt.errors import RunError
 from paddlespeech_ckpt.job.resume.plan import ResumePlan
@@ -18,7 +21,7 @@ from paddlespeech_ckpt.job.setup import set_up
 from paddlespeech_ckpt.recipe.loading import load_recipe
 from tests.support import runs
 from tests.support.faults import Signal, at_step
-from tests.support.processes import has_ended, wait_until
+from tests.support.processes import Process, has_ended, wait_until
 
 PERIODS = [(0, [np.array([[0, 0], [5, 0]]), np.array([[7, 0]])]), (1, [np.array([[0, 0]])])]
 OWN_TASK = """\
@@ -88,6 +91,20 @@ def test_a_copy_of_any_task_makes_the_same_batches(name, tmp_path, out, copies, 
     monkeypatch.setattr(train.features, "workers", lambda: 0)
     assert_same_batches(train)
     assert [type(result) for result in copies] == [tuple] * 3
+
+
+def log_mel_in_a_process_with_two_threads(recipe, out):
+    mel = Mel(22050, 1024, 256, 80)
+    samples = np.random.default_rng(0).normal(size=50_000).astype(np.float32)
+    threadpool_limits(2, "blas")
+    training_examples(recipe, out)
+    (from_worker,) = in_processes(mel, [samples], 1)
+    np.testing.assert_array_equal(mel(samples), from_worker)
+    assert {one["num_threads"] for one in threadpool_info() if "numpy" in one["filepath"]} == {1}
+
+
+def test_the_training_process_rounds_as_a_worker_does(recipe, out):
+    Process(log_mel_in_a_process_with_two_threads, recipe, out).wait().expect(0)
 
 
 def test_the_training_process_repairs_the_cache(recipe, tmp_path, out, copies, caplog):
