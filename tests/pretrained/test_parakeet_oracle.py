@@ -116,7 +116,8 @@ def test_an_export_with_new_tokens_loads_in_transformers_and_gives_our_text(
     write_sample(tmp_path / "parakeet_sample", head, **SHAPES[head])
     rows = [row | {"text": row["text"].replace("e", "é")} for row in runs.sample_rows("train", 8)]
     runs.write_jsonl(tmp_path / "train.jsonl", rows)
-    runs.train(recipe, out, f"data.tokens={tokens}", "train.stop=2 steps").expect(0)
+    # With some seeds, the new tokens' random rows never win against the blank.
+    runs.train(recipe, out, f"data.tokens={tokens}", "train.stop=2 steps", "seed=2").expect(0)
     exported = tmp_path / "exported"
     cli("export", out, "--format", "transformers", "--out", exported).expect(0)
     assert json.loads((exported / "config.json").read_text())["vocab_size"] != 56
