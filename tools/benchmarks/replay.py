@@ -53,11 +53,6 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     for corpus in ("russian", "accented", "native"):
         parser.add_argument(f"--{corpus}", type=command_line.absolute_path, required=True)
-    parser.add_argument(
-        "--without",
-        type=command_line.absolute_path,
-        help="a run of festvox_ru/whisper with one epoch and greedy decoding, to save a training",
-    )
     options = parser.parse_args()
     options.work.mkdir(exist_ok=True)
     os.chdir(options.work)
@@ -67,9 +62,8 @@ def main() -> None:
         run("data", "segment", "english.flac", *label, "--out", "replay.jsonl")
     Path("replay.yaml").write_text(RECIPE)
     run("train", "replay.yaml", "--out", "with")
-    if not options.without:
-        run("train", "replay.yaml", "--out", "without", *WITHOUT_REPLAY)
-    models = {"untuned": UNTUNED, "without": str(options.without or "without"), "with": "with"}
+    run("train", "replay.yaml", "--out", "without", *WITHOUT_REPLAY)
+    models = {"untuned": UNTUNED, "without": "without", "with": "with"}
     for is_told in (True, False):
         print("WER, with the language", "given" if is_told else "detected", flush=True)
         for listing, language in SCORED.items():

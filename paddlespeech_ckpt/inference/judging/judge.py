@@ -106,11 +106,15 @@ class Judge:
         clips = [read_aloud(voice, utterance, self._vocoder) for utterance in utterances]
         # A voice that is diverging gets a bad score. It must not end the run.
         clips = [np.nan_to_num(clip).clip(-1, 1) for clip in clips]
-        ratings = []
-        for utterance, clip in zip(utterances, clips, strict=True):
-            samples = resample(clip, voice.sample_rate, RATE)
-            ratings.append({name: rate(utterance, samples) for name, rate in self._raters.items()})
+        pairs = zip(utterances, clips, strict=True)
+        ratings = [self._rate(utterance, clip, voice.sample_rate) for utterance, clip in pairs]
         return self._hear(voice, utterances, clips), ratings
+
+    def _rate(self, utterance: Utterance, clip: np.ndarray, sample_rate: int) -> dict[str, float]:
+        if not self._raters:
+            return {}
+        samples = resample(clip, sample_rate, RATE)
+        return {name: rater(utterance, samples) for name, rater in self._raters.items()}
 
     def _hear_recordings(self, voice: Voice, utterances: list[Utterance]) -> list[str]:
         new = [u for u in utterances if (u.source, u.id) not in self._recordings]
