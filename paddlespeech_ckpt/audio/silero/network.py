@@ -9,6 +9,8 @@ import safetensors.numpy
 from numpy.lib.stride_tricks import sliding_window_view
 from threadpoolctl import ThreadpoolController
 
+from ..lstm import lstm_step, sigmoid
+
 RATE = 16000
 FRAME = 512  # samples for each probability
 CONTEXT = 64  # The network also reads so many samples before a frame.
@@ -41,7 +43,7 @@ class Silero:
             x = np.maximum(_convolve(x, name, stride), 0)
         x = np.maximum(self._lstm(x[:, 0]), 0)
         weights = _weights()
-        return _sigmoid(x @ weights["final_conv.weight"][0, :, 0] + weights["final_conv.bias"])
+        return sigmoid(x @ weights["final_conv.weight"][0, :, 0] + weights["final_conv.bias"])
 
     def _lstm(self, x: np.ndarray) -> np.ndarray:
         weights = _weights()
@@ -51,9 +53,7 @@ class Silero:
         outputs = np.empty_like(x)
         for number, row in enumerate(inputs):
             gates = (row + recurrent @ self._hidden).reshape(4, _WIDTH)
-            admit, keep, _, emit = _sigmoid(gates)
-            self._cell = keep * self._cell + admit * np.tanh(gates[2])
-            self._hidden = emit * np.tanh(self._cell)
+            self._hidden, self._cell = lstm_step(gates, self._cell)
             outputs[number] = self._hidden
         return outputs
 
@@ -74,10 +74,6 @@ def _convolve(x: np.ndarray, name: str, stride: int) -> np.ndarray:
     patches = sliding_window_view(padded, 3, axis=1)[:, ::stride]
     y = patches.reshape(-1, kernel[0].size) @ kernel.reshape(len(kernel), -1).T
     return (y + _weights()[f"{name}.bias"]).reshape(*patches.shape[:2], -1)
-
-
-def _sigmoid(x: np.ndarray) -> np.ndarray:
-    return 0.5 + 0.5 * np.tanh(0.5 * x)  # Unlike the form with exp, it cannot overflow.
 
 
 @functools.cache

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ...audio.lstm import lstm_step
 from ...audio.mel import Mel
 from ...checkpoint.torch_files import TorchFile
 from ...data.utterance import Utterance
@@ -83,9 +84,8 @@ class SpeakerEncoder:
         hidden = cell = np.zeros((len(x), len(recurrent)), np.float32)
         outputs = []
         for frame in from_inputs.swapaxes(0, 1):
-            admit, keep, new, show = np.split(frame + hidden @ recurrent, 4, axis=1)
-            cell = _sigmoid(keep) * cell + _sigmoid(admit) * np.tanh(new)
-            hidden = _sigmoid(show) * np.tanh(cell)
+            gates = (frame + hidden @ recurrent).reshape(len(x), 4, -1).swapaxes(0, 1)
+            hidden, cell = lstm_step(gates, cell)
             outputs.append(hidden)
         return np.stack(outputs, axis=1)
 
@@ -138,10 +138,6 @@ def _windows(samples: np.ndarray) -> np.ndarray:
     padded = np.pad(samples, (hop // 2, _WINDOW_FRAMES * hop))
     power = np.abs(_MEL.stft(padded)) ** 2 @ _MEL.filters
     return np.stack([power[start : start + _WINDOW_FRAMES] for start in starts], dtype=np.float32)
-
-
-def _sigmoid(x: np.ndarray) -> np.ndarray:
-    return (1 + np.tanh(x / 2)) / 2
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
