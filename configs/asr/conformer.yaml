@@ -4,8 +4,16 @@ data:
   speeds: [0.9, 1.0, 1.1]
   spec_augment: {freq_width: 27}
   batch_seconds: 200
-model: {name: conformer, width: 256, heads: 4, layers: 12, decoder_layers: 6, feed_forward: 2048, kernel: 15}
-optimizer: {name: adam, lr: 2e-3, clip_norm: 5}
+model:
+  name: conformer
+  width: 256
+  heads: 4
+  layers: 12
+  decoder_layers: 6
+  feed_forward: 2048
+  kernel: 15
+  intermediate_ctc: 0.3
+optimizer: {name: muon, lr: 2e-3, clip_norm: 5}
 schedule: {name: noam, warmup: 25000 steps}
 # A step is 8 microbatches on any number of devices.
 train: {microbatches: 8, log_every: 100 steps}

@@ -14,6 +14,7 @@ model:
   feed_forward: 192
   kernel: 9
   ctc_weight: 0.7
-optimizer: {name: adamw, lr: 3e-3, weight_decay: 0.05}
+  intermediate_ctc: 0.3
+optimizer: {name: muon, lr: 4e-3, weight_decay: 0.05}
 schedule: {name: warmup_cosine, warmup: 150 steps}
 decode: {method: rescore, attention_weight: 0.3, segment_seconds: 10}

@@ -6,6 +6,6 @@ data:
   spec_augment: {freq_width: 6}
   batch_seconds: 16
 model: {name: deepspeech2, subsampling: 3, channels: 96, layers: 2, hidden: 96, dropout: 0.1}
-optimizer: {name: adamw, lr: 4e-3}
+optimizer: {name: muon, lr: 4e-3}
 schedule: {name: warmup_cosine, warmup: 100 steps}
 train: {stop: 30 epochs}

@@ -7,7 +7,7 @@ data:
   spec_augment: {freq_width: 27, time_masks: 10, time_share: 0.05}
   batch_seconds: 200
 model: {name: transducer, head: tdt, width: 512, heads: 8, layers: 16, feed_forward: 2048}
-optimizer: {name: adamw, lr: 1.5e-3, weight_decay: 1e-3}
+optimizer: {name: muon, lr: 1.5e-3, weight_decay: 1e-3}
 schedule: {name: warmup_cosine, warmup: 15000 steps}
 # A step is 8 microbatches on any number of devices.
 train: {microbatches: 8, log_every: 100 steps}

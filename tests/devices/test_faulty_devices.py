@@ -5,6 +5,7 @@ import pytest
 from paddlespeech_ckpt.fault_points import Point
 from paddlespeech_ckpt.process import outcome
 from paddlespeech_ckpt.training.optimizers.fused_adam import FusedAdamW
+from paddlespeech_ckpt.training.optimizers.muon import Muon
 from paddlespeech_ckpt.training.step.gradients import Gradients
 from tests.support import runs, simulated
 from tests.support.device import environment
@@ -66,6 +67,14 @@ def test_a_step_that_goes_wrong_in_silence_is_refused(recipe, out, fault, wrong)
         assert f"fails a trial step with known numbers: {wrong} is" in ended.expect(1).stderr
         assert "Traceback" not in ended.stderr
     assert not runs.checkpoints(out)
+
+
+@pytest.mark.parametrize(
+    "fault", [Without(Muon, "_update_matrices"), Without(FusedAdamW, "step")], ids=["own", "adamw"]
+)
+def test_both_of_muons_updates_are_proved(recipe, out, fault):
+    (ended,) = simulated.train(recipe, out, "optimizer.name=muon", faults={0: [fault]})
+    assert "known numbers: the change of the weights is" in ended.expect(1).stderr
 
 
 def test_a_library_that_does_not_sum_is_refused(recipe, out):

@@ -12,13 +12,15 @@ pytest.importorskip("torch")
 RECIPE = """\
 extends: asr/conformer_small
 data: {train: train.jsonl, dev: dev.jsonl, speeds: [1.0]}
-model: {layers: 2}
+model: {layers: 3}
+optimizer: {name: adamw}
 """
 
 
-def test_both_have_the_same_loss_and_gradients(tmp_path):
+@pytest.mark.parametrize("intermediate_ctc", [0, 0.3])
+def test_both_have_the_same_loss_and_gradients(tmp_path, intermediate_ctc):
     recipe = runs.write_recipe(tmp_path, RECIPE)
-    ours = Ours(str(recipe), [], tmp_path / "run")
+    ours = Ours(str(recipe), [f"model.intermediate_ctc={intermediate_ctc}"], tmp_path / "run")
     work, found = ours.workload(), ours.gradients_without_dropout()
     theirs = Theirs(work, is_compiled=False)
     assert largest_difference(found, theirs.gradients_without_dropout()) < 1e-3

@@ -19,7 +19,7 @@ TINY = """\
 extends: asr/deepspeech2_small
 data: {train: train.jsonl, dev: dev.jsonl, test: test.jsonl, mel_bins: 12, batch_seconds: 3.4}
 model: {subsampling: 3, channels: 8, hidden: 8, layers: 1, dropout: 0.2}
-optimizer: {lr: 3e-3}
+optimizer: {name: adamw, lr: 3e-3}
 schedule: {name: warmup_cosine, warmup: 4 steps}
 train: {stop: 12 steps, microbatches: 2, log_every: 2 steps, ema: 0.9, device: cpu}
 checkpoint: {every: 3 steps, keep_latest: 2, keep_best: 1, metric: dev/loss}

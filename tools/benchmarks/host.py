@@ -37,6 +37,7 @@ def compare(layers: int, corpus: Path, rounds: int) -> Iterator[str]:
         "data.mel_bins=8",
         "data.spec_augment=null",
         "data.speeds=[1]",
+        "model.intermediate_ctc=0",
         "optimizer.name=adamw",
     ]
     settings += [f"model={{layers: {layers}, width: 4, heads: 2, feed_forward: 4, kernel: 3}}"]

@@ -34,7 +34,8 @@ def compare(size: str, corpus: Path, rounds: int) -> Iterator[str]:
     """The rows of the table for one size of the network."""
     settings = ["data.corpus=an4", f"data.corpus_dir={corpus}", "data.mel_bins=80"]
     settings += [f"model.{key}={value}" for key, value in SIZES[size].items()]
-    settings += ["model.heads=4", "model.kernel=15"]
+    settings += ["model.heads=4", "model.kernel=15", "model.intermediate_ctc=0"]
+    settings += ["optimizer.name=adamw"]
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         ours = stack.enter_context(sides.start(Ours, "asr/conformer_small", settings, scratch))

@@ -24,7 +24,8 @@ RECIPES = {
     "asr": f"""\
 extends: asr/deepspeech2_small
 data: {{{_DATA}, batch_seconds: 3.4}}
-model: {{subsampling: 3, channels: 8, hidden: 8, layers: 1, dropout: 0.2}}""",
+model: {{subsampling: 3, channels: 8, hidden: 8, layers: 1, dropout: 0.2}}
+optimizer: {{name: adamw}}""",
     "tts": f"""\
 extends: tts/fastspeech2_small
 data: {{{_DATA}, {_MEL}, batch_seconds: 3.4}}

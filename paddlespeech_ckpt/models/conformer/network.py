@@ -5,7 +5,8 @@ from paddle import Tensor, nn
 
 from ...modules.attention_decoder import AttentionDecoder, PreNormDecoderBlock
 from ...modules.conformer import ConformerBlock, Convolution, feed_forward
-from ...modules.layers import Dropout, LayerNorm, Linear
+from ...modules.layers import Dropout, LayerNorm, Linear, project, softmax
+from ...modules.precision import at_least_fp32, cast
 from ...modules.subsampling import front_end
 from ...modules.transformer import Attention, padding_bias, sinusoids
 from .settings import ConformerSettings
@@ -69,17 +70,29 @@ class Conformer(nn.Layer):
         self.blocks = nn.LayerList(_encoder_block(settings) for _ in range(settings.layers))
         self.output = Linear(settings.width, tokens)
         self.decoder = Decoder(settings, tokens)
+        self.middle_block = (settings.layers - 1) // 2 if settings.intermediate_ctc else None
 
-    def encode(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        """[batch, frames, features], [batch] -> [batch, fewer frames, width], [batch]."""
+    def encode(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        """[batch, frames, features], [batch] -> [batch, fewer frames, width], [batch].
+
+        The third result is the CTC logits of the middle block, if that has a loss.
+        """
         x, lengths = self.subsampling(features, lengths)
         bias = padding_bias(lengths, x)
         x = self.input_norm(x)
-        for block in self.blocks:
+        middle_logits = None
+        for number, block in enumerate(self.blocks):
             x = block(x, lengths, bias)
-        return x, lengths
+            if number == self.middle_block:
+                middle_logits = self.output(x)
+                x = x + cast(self._expected_token(middle_logits), x.dtype)
+        return x, lengths, middle_logits
+
+    def _expected_token(self, logits: Tensor) -> Tensor:
+        """Self-conditioning (arXiv 2104.02724). The output layer's weights embed the tokens."""
+        return project(softmax(at_least_fp32(logits)), self.output.weight)
 
     def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Return the CTC logits [batch, fewer frames, tokens] and their lengths [batch]."""
-        x, lengths = self.encode(features, lengths)
+        x, lengths, _ = self.encode(features, lengths)
         return self.output(x), lengths

@@ -1,5 +1,8 @@
+from typing import Annotated
+
 from pydantic import Field, PositiveInt
 
+from ...config.rules import OnInitFrom
 from ...modules.settings import Kernel, TransformerSettings
 from ..ctc.settings import Subsampling
 
@@ -26,3 +29,5 @@ class ConformerSettings(JointSettings):
     """Feature frames for each output frame."""
     planes: PositiveInt | None = None
     """Subsample with so many 2-D filters over time and frequency; `null` is over time alone."""
+    intermediate_ctc: Annotated[float, OnInitFrom.WARN] = Field(0, ge=0, lt=1)
+    """The middle block's share of the CTC loss. Above 0, the later blocks also read its tokens."""

@@ -19,7 +19,7 @@ from .settings import ConformerSettings, JointSettings
 
 
 class JointTask(CtcTask):
-    """For a network with `encode`, a CTC `output`, and a `decoder` that gives each text a cost."""
+    """For a network with a CTC `output`, and a `decoder` that gives each text a cost."""
 
     named_rows: ClassVar[Mapping[str, tuple[str, int]]] = {
         **CtcTask.named_rows,
@@ -32,12 +32,8 @@ class JointTask(CtcTask):
     def _settings(self) -> JointSettings:
         return self.recipe.section("model", JointSettings)
 
-    def forward(self, network: nn.Layer, batch: Batch) -> Outputs:
-        encoded, lengths = network.encode(batch["features"], batch["features_lengths"])
-        return Outputs(network.output(encoded), lengths, encoded)
-
     def losses_of(self, network: nn.Layer, batch: Batch, outputs: Outputs) -> Losses:
-        ctc = super().losses_of(network, batch, outputs)["loss"]
+        ctc = self.mean_ctc_loss(batch, outputs.logits, outputs.lengths)
         labels = batch["tokens"], batch["tokens_lengths"]
         smoothing = self._settings.label_smoothing
         ctc_weight = self._settings.ctc_weight
@@ -66,7 +62,23 @@ class JointTask(CtcTask):
 
 
 class ConformerTask(JointTask):
+    @property
+    def _settings(self) -> ConformerSettings:
+        return self.recipe.section("model", ConformerSettings)
+
     def build_model(self) -> nn.Layer:
         mel_bins = self.recipe.section("data", FbankData).mel_bins
-        settings = self.recipe.section("model", ConformerSettings)
-        return Conformer(settings, mel_bins, len(self.tokens))
+        return Conformer(self._settings, mel_bins, len(self.tokens))
+
+    def forward(self, network: nn.Layer, batch: Batch) -> Outputs:
+        encoded, lengths, middle = network.encode(batch["features"], batch["features_lengths"])
+        return Outputs(network.output(encoded), lengths, encoded, middle)
+
+    def losses_of(self, network: nn.Layer, batch: Batch, outputs: Outputs) -> Losses:
+        losses = super().losses_of(network, batch, outputs)
+        if outputs.middle_logits is None:
+            return losses
+        middle = self.mean_ctc_loss(batch, outputs.middle_logits, outputs.lengths)
+        share = self._settings.ctc_weight * self._settings.intermediate_ctc
+        total = losses["loss"] + share * (middle - losses["ctc"])
+        return losses | {"loss": total, "intermediate_ctc": middle}

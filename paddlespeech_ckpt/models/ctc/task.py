@@ -32,6 +32,7 @@ class Outputs(NamedTuple):
     logits: Tensor  # [batch, frames, tokens]
     lengths: Tensor  # [batch]
     encoded: Tensor | None = None  # [batch, frames, width], for an attention decoder
+    middle_logits: Tensor | None = None  # of an inner block, for intermediate CTC
 
     def log_probabilities(self) -> list[np.ndarray]:
         """Return each utterance's [frames, tokens] scores, without its padding."""
@@ -52,9 +53,11 @@ class CtcTask(AsrTask):
         return Outputs(logits, lengths)
 
     def losses_of(self, network: nn.Layer, batch: Batch, outputs: Outputs) -> Losses:
+        return {"loss": self.mean_ctc_loss(batch, outputs.logits, outputs.lengths)}
+
+    def mean_ctc_loss(self, batch: Batch, logits: Tensor, lengths: Tensor) -> Tensor:
         labels = batch["tokens"], batch["tokens_lengths"]
-        blank = self.assets.tokenizer.blank
-        return {"loss": ctc_loss(outputs.logits, outputs.lengths, *labels, blank).mean()}
+        return ctc_loss(logits, lengths, *labels, self.assets.tokenizer.blank).mean()
 
     def loss(self, network: nn.Layer, batch: Batch) -> Losses:
         return self.losses_of(network, batch, self.forward(network, batch))

@@ -13,6 +13,7 @@ from ...distributed import ownership, ranks
 from ...errors import RunError
 from ...process.environment import rank, world_size
 from ..optimizers.settings import OptimizerSettings
+from ..optimizers.state import mark_as_table
 from .gradients import Summing
 from .sharding import gradients_for
 
@@ -20,20 +21,32 @@ _SIGNS = np.array([[1, 1], [-1, 1]], np.float32)
 _NORM_OF_SIGNS = 2.0
 _RATE = 0.5
 _TOLERANCE = 1e-2
-_SHORTER_STEPS = {"muon": 0.2216}  # 0.2, times the singular value that its iteration ends with
+_MUONS_STEP = 0.2216  # 0.2, times the singular value that its iteration ends with
 
 
 def prove_step(settings: OptimizerSettings, precision: str, summing: Summing) -> None:
-    """Train four weights for one step, as a recipe does. Raises `RunError` for a wrong result.
+    """Raises `RunError` if a step with known numbers gives a wrong result."""
+    # Muon leaves a table to AdamW, so it has two updates to prove.
+    _try_step(settings, precision, summing, is_table=True, distance=_RATE)
+    if settings.name == "muon":
+        _try_step(settings, precision, summing, is_table=False, distance=_RATE * _MUONS_STEP)
+
+
+def _try_step(
+    settings: OptimizerSettings, precision: str, summing: Summing, is_table: bool, distance: float
+) -> None:
+    """Train four weights for one step, as a recipe does.
 
     Rank r gives them the gradient 2 * (r + 1) * signs, in two halves. The sum is clipped to the
-    signs themselves, so that an optimizer moves the weights from 0 to -rate * signs, or a known
-    part of that way. The loss uses them transposed, so that a gradient in the wrong order shows.
+    signs themselves, so that an optimizer moves the weights from 0 to -distance * signs. The
+    loss uses them transposed, so that a gradient in the wrong order shows.
     """
     current = device.current()
     name = paddle.utils.unique_name.generate("proof_of_step")  # The models' names stay the same.
     zeros = paddle.ParamAttr(name, paddle.nn.initializer.Constant(0))
     weights = paddle.create_parameter(_SIGNS.shape, "float32", attr=zeros)
+    if is_table:
+        mark_as_table(weights)
     # The decay chooses the kernel, and does nothing to zeros. Other keys would change the step.
     plain = type(settings)(name=settings.name, weight_decay=settings.weight_decay)
     optimizer = plain.build([weights], current.has_fused_adam())
@@ -52,7 +65,6 @@ def prove_step(settings: OptimizerSettings, precision: str, summing: Summing) ->
     gradients.apply(_RATE)
 
     size = world_size()
-    distance = _RATE * _SHORTER_STEPS.get(settings.name, 1)
     results: dict[str, tuple[ArrayLike, ArrayLike]] = {
         "the sum of the losses": (totals.losses[0], size),
         "the norm of the gradient": (totals.norms["proof"], size * (size + 1) * _NORM_OF_SIGNS),

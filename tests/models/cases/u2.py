@@ -7,4 +7,4 @@ model: {width: 32, layers: 1, feed_forward: 32, kernel: 5, dropout: 0, label_smo
 decode: {beam_size: 3}
 """
 STEPS, LEARNING_RATE = 90, 1e-2
-TERMS, judge = conformer.TERMS, conformer.judge
+TERMS, judge = {"loss", "ctc", "attention"}, conformer.judge

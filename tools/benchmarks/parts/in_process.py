@@ -35,7 +35,7 @@ class _Recogniser(paddle.nn.Layer):
         self.model = Conformer(ConformerSettings.model_validate(CONFORMER), 80, 30)
 
     def forward(self, features: Any, lengths: Any, *labels: Any) -> paddle.Tensor:
-        encoded, lengths = self.model.encode(features, lengths)
+        encoded, lengths, _ = self.model.encode(features, lengths)
         ctc = ctc_loss(self.model.output(encoded), lengths, *labels)
         return (ctc + self.model.decoder(encoded, lengths, *labels)).mean()
 

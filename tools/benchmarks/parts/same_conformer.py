@@ -35,7 +35,8 @@ class Ours:
         import_paddle()
         from .assembled import assemble
 
-        self._setup, built = assemble(recipe, overrides, scratch, ["loss", "ctc", "attention"])
+        terms = ["loss", "ctc", "attention", "intermediate_ctc"]
+        self._setup, built = assemble(recipe, overrides, scratch, terms)
         self._network, self._updater = built.model, built.updater
         steps = [self._updater.read_batch() for _ in range(_CANDIDATE_BATCHES)]
         self._updater.close()

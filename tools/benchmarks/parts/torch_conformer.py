@@ -163,11 +163,21 @@ class Conformer(nn.Module):
         real = _real(lengths, x.shape[1])
         angles = _angles(x.shape[1], self.settings.width // self.settings.heads)
         x, cos, sin = self.input_norm(x), angles.cos(), angles.sin()
-        for block in self.blocks:
-            x = block(x, real, cos, sin)
         labels, label_lengths = batch["tokens"], batch["tokens_lengths"]
-        scores = self.output(x).log_softmax(2).transpose(0, 1)
-        ctc = F.ctc_loss(scores, labels, lengths, label_lengths, reduction="sum")
+
+        def ctc_loss(logits: Tensor) -> Tensor:
+            scores = logits.log_softmax(2).transpose(0, 1)
+            return F.ctc_loss(scores, labels, lengths, label_lengths, reduction="sum")
+
+        share, middle = self.settings.intermediate_ctc, math.ceil(len(self.blocks) / 2)
+        ctc = torch.zeros([])
+        for count, block in enumerate(self.blocks, 1):
+            x = block(x, real, cos, sin)
+            if share and count == middle:
+                logits = self.output(x)
+                ctc = share * ctc_loss(logits)
+                x = x + logits.softmax(2) @ self.output.weight
+        ctc = ctc + (1 - share) * ctc_loss(self.output(x))
         attention = self.decoder(x, real, labels, label_lengths)
         return torch.lerp(attention, ctc, self.settings.ctc_weight) / len(x)
 
