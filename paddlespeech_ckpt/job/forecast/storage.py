@@ -30,9 +30,11 @@ def sizes_of(assembly: Assembly, setup: Setup) -> Sizes:
     recipe = setup.task.recipe
     models = assembly.updater.models.values()
     weights = [tensor for model in models for tensor in weights_of(model).values()]
-    trained = _bytes_of(tensor for tensor in weights if not tensor.stop_gradient)
+    trained = [tensor for tensor in weights if not tensor.stop_gradient]
     frozen = _bytes_of(assembly.updater.frozen_parameters)
-    state = (recipe.optimizer.state_tensors + bool(recipe.train.ema)) * trained
+    state = sum(recipe.optimizer.stored_tensors(tensor) * _bytes_of([tensor]) for tensor in trained)
+    if recipe.train.ema:
+        state += _bytes_of(trained)
     files = sum(map(len, setup.files.values()))
     decoding_files = sum(map(len, setup.decoding_files.values()))
     checkpoint = _bytes_of(weights) - frozen + state

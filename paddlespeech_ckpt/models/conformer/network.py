@@ -90,7 +90,7 @@ class Conformer(nn.Layer):
 
     def _expected_token(self, logits: Tensor) -> Tensor:
         """Self-conditioning (arXiv 2104.02724). The output layer's weights embed the tokens."""
-        return project(softmax(at_least_fp32(logits)), self.output.weight)
+        return project(cast(softmax(at_least_fp32(logits)), logits.dtype), self.output.weight)
 
     def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Return the CTC logits [batch, fewer frames, tokens] and their lengths [batch]."""

@@ -34,7 +34,11 @@ class OptimizerSettings(Section):
     weight_decay: NonNegativeFloat = 0.0
     """An L2 penalty on every parameter."""
 
-    state_tensors: ClassVar[int]  # how many the optimizer keeps for each parameter
+    state_tensors: ClassVar[int]  # how many of each parameter's size a device needs room for
+
+    def stored_tensors(self, parameter: Any) -> int:
+        """How many of them outlast a step, and so are part of a checkpoint."""
+        return self.state_tensors
 
     def build(self, parameters: Sequence[Any], fused: bool = False) -> Any:
         """Paddle's optimizer. With `fused`, it updates many tensors in each call of a kernel."""
@@ -90,6 +94,11 @@ class Muon(AdamW):
 
     momentum: Fraction = 0.95
     """Decay of the matrices' momentum."""
+
+    def stored_tensors(self, parameter: Any) -> int:
+        from . import muon
+
+        return 1 if muon.is_matrix(parameter) else self.state_tensors
 
     def build(self, parameters: Sequence[Any], fused: bool = False) -> Any:
         from . import muon
