@@ -32,7 +32,7 @@ WIDE_HEADS = ("model.width=16", "model.heads=2")
 CASES = [(name, ()) for name in RECIPES] + [("conformer", WIDE_HEADS), ("tts", WIDE_HEADS)]
 READS_PER_MICROBATCH = {
     "deepspeech2": {"warpctc": 1, "rnn": 1},  # one for each GRU
-    "conformer": {"warpctc": 1},
+    "conformer": {"warpctc": 2},  # The intermediate loss follows the last one at once.
     "u2": {"warpctc": 1},
     # A transducer's loss reads the frames' and the labels' lengths, the labels, and the lattice.
     "transducer": {"warpctc": 1, "rnn": 1, "values": 4},
