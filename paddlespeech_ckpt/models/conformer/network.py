@@ -5,10 +5,10 @@ from paddle import Tensor, nn
 
 from ...modules.attention_decoder import AttentionDecoder, PreNormDecoderBlock
 from ...modules.conformer import ConformerBlock, Convolution, feed_forward
-from ...modules.layers import Dropout, LayerNorm, Linear, project, softmax
-from ...modules.precision import at_least_fp32, cast
+from ...modules.layers import Dropout, LayerNorm, Linear, project
+from ...modules.precision import cast
 from ...modules.subsampling import front_end
-from ...modules.transformer import Attention, padding_bias, sinusoids
+from ...modules.transformer import Attention, attention_weights, padding_bias, sinusoids
 from .settings import ConformerSettings
 
 
@@ -90,7 +90,7 @@ class Conformer(nn.Layer):
 
     def _expected_token(self, logits: Tensor) -> Tensor:
         """Self-conditioning (arXiv 2104.02724). The output layer's weights embed the tokens."""
-        return project(cast(softmax(at_least_fp32(logits)), logits.dtype), self.output.weight)
+        return project(attention_weights(logits, bias=None, like=logits), self.output.weight)
 
     def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Return the CTC logits [batch, fewer frames, tokens] and their lengths [batch]."""
