@@ -86,7 +86,9 @@ class Assembly:
         self.limit = _after(recipe.train.stop)
         if needs_measuring(recipe):
             self.limit = triggers.LimitTrigger(triggers.NOT_YET_KNOWN, "iteration")
-        self._monitor = DivergenceMonitor(recipe.train.max_loss_ratio, self.has_reached_limit)
+        self._monitor = DivergenceMonitor(
+            recipe.train.max_loss_ratio, self.has_reached_limit, setup.task.first_stage_steps
+        )
         self.culprits = Culprits(self.updater, self._monitor, setup.examples["train"].utterances)
 
     def build_trainer(

@@ -30,12 +30,19 @@ class DivergenceMonitor(Extension):
         max_loss_ratio: None looks at skipped steps only. Otherwise every rank has to report the
             same `train/loss`, and a lasting explosion raises `Diverged`.
         last_step: fires on the run's last step, which must not come amid bad steps.
+        first_stage_steps: these have another objective, so the usual level begins anew after them.
     """
 
     priority = PRIORITY_WRITER + 200  # It runs first, so that a save knows if its step is healthy.
     may_be_slow = False
 
-    def __init__(self, max_loss_ratio: float | None = None, last_step: Trigger = never) -> None:
+    def __init__(
+        self,
+        max_loss_ratio: float | None = None,
+        last_step: Trigger = never,
+        first_stage_steps: int = 0,
+    ) -> None:
+        self._first_stage_steps = first_stage_steps
         self._max_loss_ratio = max_loss_ratio
         self._last_step = last_step
         self._losses: deque[float] = deque(maxlen=_WINDOW)
@@ -48,6 +55,9 @@ class DivergenceMonitor(Extension):
 
     def __call__(self, trainer: "Trainer") -> None:
         step = trainer.updater.state.iteration
+        if step == self._first_stage_steps + 1:
+            self._losses.clear()
+            self._peak = 0.0
         observation = trainer.observation
         loss = as_number(observation.get("train/loss")) or 0.0
         guard = getattr(trainer.updater, "guard", None)
