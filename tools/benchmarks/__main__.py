@@ -26,7 +26,7 @@ def summaries() -> dict[str, str]:
 
 def main() -> None:
     known = summaries()
-    usage = "\n".join([__doc__, *(f"  {name:16}{summary}" for name, summary in known.items())])
+    usage = "\n".join([__doc__, *(f"  {name:19}{summary}" for name, summary in known.items())])
     if sys.argv[1:] in ([], ["-h"], ["--help"]):
         print(usage)
         return

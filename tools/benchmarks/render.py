@@ -5,6 +5,8 @@
 `real` is the recording, `griffin_lim` its copy through the mel spectrogram, `synthesized` the
 voice's reading of the text, and `untuned` a pretrained voice's. Of recordings with the same speaker
 and text, the first is taken. `train.jsonl` lists copies of training recordings, for `--likeness`.
+
+`--texts FILE` has the voices read its lines in place of the split. `sentences/` has English ones.
 """
 
 import json
@@ -45,6 +47,7 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--vocoder", type=Path)
     parser.add_argument("--untuned", type=Path, help="a pretrained voice to compare with")
+    parser.add_argument("--texts", type=Path, help="sentences that have no recording")
     arguments = parser.parse_args()
     task, model = open_model(arguments.run)
     voice = for_inference(task, model)
@@ -52,20 +55,26 @@ def main() -> None:
     untuned = arguments.untuned and load_model(arguments.untuned)
     mel, rate, rows = task.data.mel(), voice.sample_rate, []
     splits = open_splits(task.data)
-    sentences = {(u.speaker, u.text): u for u in reversed(splits[arguments.split].utterances)}
+    if arguments.texts:
+        speaker = splits["train"].utterances[0].speaker
+        lines = arguments.texts.read_text(encoding="utf-8").splitlines()
+        sentences: dict[tuple[str | None, str], Utterance | None]
+        sentences = {(speaker, line): None for line in lines}
+    else:
+        sentences = {(u.speaker, u.text): u for u in reversed(splits[arguments.split].utterances)}
     arguments.out.mkdir(parents=True, exist_ok=True)
-    for number, u in enumerate(sentences.values()):
-        real = recording(u, rate)
-        ways = {
-            "real": wav_bytes(real, rate),
-            "griffin_lim": wav_bytes(mel.griffin_lim(mel(real)), rate),
-            "synthesized": wav_bytes(voice.synthesize(u.text, u.speaker, vocoder=vocoder), rate),
-        }
+    for number, ((speaker, text), utterance) in enumerate(sentences.items()):
+        ways = {}
+        if utterance:
+            real = recording(utterance, rate)
+            ways["real"] = wav_bytes(real, rate)
+            ways["griffin_lim"] = wav_bytes(mel.griffin_lim(mel(real)), rate)
+        ways["synthesized"] = wav_bytes(voice.synthesize(text, speaker, vocoder=vocoder), rate)
         if untuned:
-            ways["untuned"] = wav_bytes(untuned.synthesize(u.text), untuned.sample_rate)
+            ways["untuned"] = wav_bytes(untuned.synthesize(text), untuned.sample_rate)
         for way, content in ways.items():
             name = f"{way}_{number}.wav"
             (arguments.out / name).write_bytes(content)
-            rows.append({"way": way, "audio": name, "text": u.text, "speaker": u.speaker})
+            rows.append({"way": way, "audio": name, "text": text, "speaker": speaker})
     (arguments.out / "clips.json").write_text(json.dumps(rows), encoding="utf-8")
     copy_training_recordings(splits["train"].utterances, rate, arguments.out)
