@@ -10,8 +10,28 @@ data:
   batch_seconds: 12
   trim_silence: true
   loudness: -23
-model: {name: vits}
-optimizer: {name: adamw, lr: 2e-4, betas: [0.8, 0.99], epsilon: 1e-9, clip_norm: 1000, weight_decay: 0}
+model:
+  name: vits
+  noise_scale: 0.333
+  duration_noise_scale: 0
+  tuning:
+    encoder_steps: 200
+    encoder_rate_factor: 2.5
+    noise_factor: 0.5
+    peak_weight: 150
+    prior_weight: 0.4
+    train_flow_biases: true
+optimizer:
+  name: muon
+  lr: 3e-4
+  groups:
+    - {layers: [posterior_encoder], lr: 1.2e-3}
+    - {layers: ["flow.*.bias"], lr: 3e-3}
+  momentum: 0.9
+  betas: [0.8, 0.99]
+  epsilon: 1e-9
+  clip_norm: 1000
+  weight_decay: 0
 schedule: {name: warmup_cosine, warmup: 30 steps}
-train: {stop: 2000 steps, log_every: 25 steps, validate_every: 500 steps}
+train: {stop: 1000 steps, log_every: 25 steps, validate_every: 500 steps}
 checkpoint: {every: 5 minutes, keep_best: 0}

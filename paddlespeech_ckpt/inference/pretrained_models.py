@@ -32,7 +32,8 @@ def names_a_pretrained_model(path: Path) -> bool:
 
 def untuned_task(name: str, overrides: Sequence[str] = ()) -> Task:
     """The task that uses a pretrained model as it is, with the built-in config for its type."""
-    model_type = open_named(name).model_type
+    source = open_named(name)
+    model_type = source.model_type
     formats = {key: spec.pretrained for key, spec in MODELS.items() if spec.pretrained}
     known = {kind: key for key, form in formats.items() for kind in form.model_types}
     if model_type not in known:
@@ -41,7 +42,8 @@ def untuned_task(name: str, overrides: Sequence[str] = ()) -> Task:
             f"supported types are {', '.join(known)}."
         )
     spec = MODELS[known[model_type]]
-    settings = [f"model.pretrained={json.dumps(name)}", *overrides]
+    own = formats[known[model_type]].untuned_settings(source)
+    settings = [f"model.pretrained={json.dumps(name)}", *own, *overrides]
     recipe = load_recipe(f"{spec.task}/{known[model_type]}", settings, kinds=("configs",))
     assets = dataclasses.replace(spec.learn_assets(recipe, ()), is_untuned=True)
     return create_task(recipe, assets)

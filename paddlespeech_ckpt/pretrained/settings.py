@@ -62,6 +62,10 @@ class PretrainedFormat:
         origin = {"name": source.name, "revision": source.revision}
         return files | {ORIGIN: json.dumps(origin).encode()}
 
+    def untuned_settings(self, source: Any) -> list[str]:
+        """Overrides of the built-in config for a model that is used as it is."""
+        return []
+
     def read_files(self, source: Any) -> dict[str, bytes]:
         paths = {name: source.require(name) for name in (CONFIG, *self.required)}
         paths |= {name: path for name in self.optional if (path := source.find(name))}

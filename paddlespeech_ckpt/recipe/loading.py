@@ -60,7 +60,7 @@ def load_recipe(
 
 
 def _with_pretrained_keys(document: Document) -> Document:
-    """Put the keys that a pretrained model sets between the built-in and the user's layers."""
+    """Put the keys that a pretrained model sets above the built-in configs, and below the rest."""
     model = document.section("model")
     spec = MODELS.get(str(model.get("name")).lower())
     name = model.get("pretrained")
@@ -74,8 +74,12 @@ def _with_pretrained_keys(document: Document) -> Document:
     except InputError:
         return document  # A new run reports this later. A resumed run has the keys stored.
     implied = Layer(keys, lambda key: str(source.config_file), Path.cwd(), STORED)
-    layers = sorted([*document.layers, implied], key=lambda layer: not layer.builtin)
-    return Document(document.name, layers)
+    return Document(document.name, sorted([*document.layers, implied], key=_is_above_pretrained))
+
+
+def _is_above_pretrained(layer: Layer) -> bool:
+    """A built-in recipe that names a pretrained model means its other keys, as a user does."""
+    return not layer.builtin or bool((layer.values.get("model") or {}).get("pretrained"))
 
 
 def stored_values(files: Mapping[str, bytes]) -> dict[str, Any]:

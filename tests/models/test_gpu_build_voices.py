@@ -1,9 +1,11 @@
-"""PaddleSpeech's FastSpeech2 and HiFi-GAN on the simulated GPU of `test_gpu_build.py`."""
+"""The fine-tuning of voices and vocoders on the simulated GPU of `test_gpu_build.py`."""
 
 import numpy as np
 import pytest
 
 from paddlespeech_ckpt import load_model
+from paddlespeech_ckpt.models.vits.tuning import task as tuning
+from paddlespeech_ckpt.training.reporter import scope
 from tests.models import test_gpu_build
 from tests.support.processes import ROOT
 from tests.support.simulated_gpu import simulated_gpu
@@ -31,6 +33,27 @@ train: {{microbatches: 1, precision: {precision}}}
         updater.update()
         updater.close()
     assert gpu.missing_kernels() == set()
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+@pytest.mark.parametrize(("encoder_steps", "loss"), [(10, "encoder"), (1, "prior")])
+def test_each_stage_of_a_piper_voice_has_its_kernels(
+    tmp_path, monkeypatch, encoder_steps, loss, precision
+):
+    # This build's environment cannot read an .onnx, so a new voice stands in for one.
+    monkeypatch.setattr(tuning, "missing_layers", lambda *_: (tuning.POSTERIOR,))
+    keys = f"encoder_steps: {encoder_steps}, frozen: [flow], peak_weight: 1, prior_weight: 1"
+    overrides = f"model.tuning={{{keys}}}", "optimizer={name: muon, groups: []}"
+    with simulated_gpu() as gpu:
+        updater, _ = test_gpu_build.updater_of(
+            "vits", tmp_path, f"train.precision={precision}", "train.stop=20 steps", *overrides
+        )
+        with scope(reported := {}):
+            updater.update()
+        updater.close()
+    assert gpu.missing_kernels() == set()
+    assert np.isfinite(reported[f"train/{loss}"])
+    assert reported[f"train/{loss}"] != 0
 
 
 def speak(*placement):

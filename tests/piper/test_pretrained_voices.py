@@ -11,6 +11,7 @@ import soundfile
 from paddlespeech_ckpt import InputError, load_model
 from paddlespeech_ckpt.inference.pretrained_models import untuned_task
 from paddlespeech_ckpt.pretrained.piper.source import PiperSource
+from paddlespeech_ckpt.recipe.loading import load_recipe
 from tests.support import runs
 from tests.support.faults import kill_at_step
 from tests.support.piper import CHECKPOINT, CY_SAYS_ONE_TWO, SAMPLE, assert_same_speech, copy_sample
@@ -59,6 +60,13 @@ def test_a_phoneme_that_the_voice_lacks_is_left_out_with_a_warning(noisy, caplog
 def test_a_checkpoint_brings_every_layer():
     task = untuned_task(str(CHECKPOINT))
     assert task.new_layers == ()
+
+
+def test_a_checkpoint_goes_on_with_pipers_optimizer_and_its_own_noise(tmp_path):
+    path = copy_sample(tmp_path, inference={"noise_scale": 0.6})
+    recipe = load_recipe("tts/vits", [f"model.pretrained={path}"], kinds=("configs",))
+    assert (recipe.optimizer.name, recipe.optimizer.lr) == ("adamw", 2e-4)
+    assert (recipe.optimizer.groups, recipe.model.noise_scale) == ((), 0.6)
 
 
 def test_the_json_is_found_where_pipers_training_leaves_it(tmp_path):

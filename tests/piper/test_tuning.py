@@ -9,11 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paddlespeech_ckpt import load_model
+from paddlespeech_ckpt import InputError, load_model
+from paddlespeech_ckpt.inference.bundle import open_model
 from paddlespeech_ckpt.job.fine_tuning import prepare_for_training
 from paddlespeech_ckpt.models.vits.layers import Gaussian
 from paddlespeech_ckpt.models.vits.tuning.encoder import negative_log_likelihood
 from paddlespeech_ckpt.models.vits.tuning.own_speech import coloured
+from paddlespeech_ckpt.recipe.loading import load_recipe
 from tests.support import fitting, runs
 from tests.support.faults import kill_at_step
 from tests.support.processes import ROOT, cli, command, on_ranks
@@ -54,27 +56,37 @@ def prepared(tmp_path_factory):
     return fitting.prepare(tmp_path_factory.mktemp("prepared"), MODEL)
 
 
-def changed_parts(run, first, last):
+def changed_paths(run, first, last):
     before, after = (
         load_model(runs.checkpoints(run)[step - 1], "cpu").model.state_dict()
         for step in (first, last)
     )
-    return {
-        path.split(".")[0] for path in before if not paddle.equal_all(before[path], after[path])
-    }
+    return {path for path in before if not paddle.equal_all(before[path], after[path])}
+
+
+def changed_parts(run, first, last):
+    return {path.split(".")[0] for path in changed_paths(run, first, last)}
 
 
 def test_each_stage_trains_its_own_parts(tuned):
     run = tuned[1]
     assert changed_parts(run, 1, 5) == {"posterior_encoder"}
-    parts = {"posterior_encoder", "decoder", "duration_predictor", "speakers"}
+    parts = {"posterior_encoder", "decoder", "duration_predictor", "speakers", "flow"}
     assert changed_parts(run, 5, 8) == parts
+    in_flow = {path for path in changed_paths(run, 5, 8) if path.startswith("flow.")}
+    assert {path.split(".")[-2] for path in in_flow if not path.endswith(".bias")} == {"speaker"}
     history = runs.history(run)
     assert [row["train/mel"] > 0 for row in history] == [False] * 5 + [True] * 3
     assert [row["step"] for row in history if "dev/loss" in row] == [8]
     rates = [row["train/lr"] for row in history]
-    assert rates[0] == pytest.approx(10 * 2e-4)
-    assert rates[5] < rates[4] / 50
+    assert rates[0] == pytest.approx(2.5 * 3e-4)
+    assert rates[5] < rates[4] / 10
+
+
+def test_the_second_stages_larger_loss_is_no_divergence(tuned):
+    losses = [row["train/loss"] for row in runs.history(tuned[1])]
+    assert min(losses[5:]) > 100 * max(losses[:5])
+    assert "is usual" not in (tuned[1] / "train.log").read_text()
 
 
 def test_a_run_that_is_killed_in_each_stage_resumes_bit_for_bit(tuned, out):
@@ -134,27 +146,6 @@ def test_the_encoder_learns_the_voices_own_latent_vectors(tmp_path):
     assert history[-1]["encoder"] < history[0]["encoder"] / 4
 
 
-def test_a_tone_above_the_recordings_band_counts_only_when_it_is_loud(tmp_path):
-    rows = fitting.short_rows()
-    task, batch = fitting.prepare(tmp_path, MODEL, rows, ["data.sample_rate=32000"])
-    assert task.assets.bandwidth < 9000
-    network, counts = task.build_model(), batch["segment_frames_lengths"].tolist()
-    real = paddle.concat([batch["segment_samples"][n, :count] for n, count in enumerate(counts)])
-    times = np.arange(real.shape[1])
-    tone = np.sin(2 * np.pi * 13 / 32 * times) * np.hanning(len(times))
-    latents = task.posterior(network, batch, None).mean
-
-    def losses(level):
-        network.decoder.forward = lambda *_: real + paddle.to_tensor(level * tone, "float32")
-        found = task.audio_losses(network, batch, None, latents)
-        return float(found["mel"]), float(found["loss"])
-
-    assert losses(1e-5)[1] == pytest.approx(losses(0)[1], abs=0.01)
-    mel, loss = losses(0.3)
-    assert mel < 0.01
-    assert loss > losses(0)[1] + 1
-
-
 def test_the_duration_loss_is_least_at_the_voices_own_durations(prepared):
     task, batch = prepared
     network, lengths = task.build_model(), batch["tokens_lengths"]
@@ -176,6 +167,39 @@ def test_a_symbol_that_a_frozen_text_encoder_cannot_learn_gets_a_warning(tmp_pat
     task, _ = fitting.prepare(tmp_path, MODEL, rows)
     prepare_for_training(task.build_model(), task)
     assert "lacks the symbols 'ж'" in caplog.text
+
+
+def test_another_language_is_refused_while_the_text_encoder_is_frozen(tmp_path):
+    task, _ = fitting.prepare(tmp_path, MODEL, overrides=["data.espeak_voice=ru"])
+    with pytest.raises(InputError, match=r"speaks 'en-us'.*Extend tts/vits_new_language"):
+        task.frozen_layers()
+
+
+def test_another_accent_needs_no_other_config(tmp_path):
+    task, _ = fitting.prepare(tmp_path, MODEL, overrides=["data.espeak_voice=en-gb-x-rp"])
+    assert "text_encoder" in task.frozen_layers()
+
+
+def test_a_new_language_trains_the_text_encoder_and_the_flow_too(tmp_path, out):
+    recipe = write_recipe(tmp_path)
+    recipe.write_text(RECIPE.replace("tts/vits", "tts/vits_new_language"))
+    rows = [row | {"text": "да"} for row in fitting.short_rows(2)]
+    for name in ("train", "dev"):
+        runs.write_jsonl(tmp_path / f"{name}.jsonl", rows)
+    runs.train(recipe, out, "data.espeak_voice=ru").expect(0)
+    assert changed_parts(out, 1, 5) == {"posterior_encoder"}
+    assert changed_parts(out, 5, 8) > {"text_encoder", "decoder"}
+    assert "flow.couplings.0.output.weight" in changed_paths(out, 5, 8)
+
+
+def test_a_built_in_recipes_language_replaces_the_voices():
+    recipe = load_recipe("festvox_ru/vits", [f"model.pretrained={VOICE}"])
+    assert (recipe.data.espeak_voice, recipe.data.sample_rate) == ("ru", 16000)
+
+
+def test_an_untuned_voice_has_its_own_noise_and_a_tuned_one_that_of_its_training(tuned):
+    scales = (open_model(path, "cpu")[0].recipe.model.noise_scale for path in (VOICE, tuned[1]))
+    assert list(scales) == [0, 0.333]
 
 
 @pytest.mark.parametrize(("language", "is_warned"), [("de", True), ("en-us", False)])

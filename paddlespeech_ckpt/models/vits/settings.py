@@ -62,10 +62,18 @@ class TuningSettings(Section):
     """WaveNet layers of that encoder."""
     encoder_width: PositiveInt = 128
     """Their width."""
+    noise_factor: Annotated[PositiveFloat, OnResume.APPLY] = 1
+    """A factor on the noise of the recordings' latent vectors, when the decoder reads them."""
+    peak_weight: Annotated[NonNegativeFloat, OnResume.APPLY] = 0
+    """Weight of a loss on the spectrum's peaks, which keeps the harmonics sharp."""
+    prior_weight: Annotated[NonNegativeFloat, OnResume.APPLY] = 0
+    """Weight of the decoder's loss on latent vectors that are drawn from the text."""
     frozen: tuple[Part, ...] = ("text_encoder", "flow")
-    """Parts that stay as they are, which keeps the voice clear. For a new language, write `[]`."""
+    """Parts that stay as they are, which keeps the voice clear."""
+    train_flow_biases: bool = False
+    """Whether a frozen flow's biases and speaker layers learn, which moves the voice's pitch."""
+    # A stored run may have discriminators. Their use is not measured, and so not in the manual.
     use_discriminators: bool = False
-    """Whether the second stage trains against `model.discriminator`, which begins untrained."""
 
 
 class VitsSettings(TransformerSettings, CheckedSection):
@@ -77,9 +85,9 @@ class VitsSettings(TransformerSettings, CheckedSection):
     revision: str | None = None
     """For a name such as `en_US-ljspeech-medium`, a commit of rhasspy/piper-voices."""
     noise_scale: NonNegativeFloat = 0.667
-    """In synthesis, how much the sound varies. `pretrained` sets it."""
+    """In synthesis, how much the sound varies. A `pretrained` .ckpt file sets it."""
     duration_noise_scale: NonNegativeFloat = 0.8
-    """How much the durations vary, which Piper calls `noise_w`. `pretrained` sets it."""
+    """How much the durations vary, which Piper calls `noise_w`. A .ckpt file sets it too."""
     length_scale: PositiveFloat = 1.0
     """A factor on the durations. `pretrained` sets it."""
     width: PositiveInt = 192

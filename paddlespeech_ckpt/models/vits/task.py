@@ -87,9 +87,8 @@ class VitsTask(GanTask, TtsTask):
     def loss(self, network: nn.Layer, batch: Batch) -> Losses:
         speaker = network.speaker_vectors(batch["speakers"])
         posterior = self.posterior(network, batch, speaker)
-        latents = posterior.sample(noise=lambda like: batch["latent_noise"])
-        audio = self.audio_losses(network, batch, speaker, latents)
-        text = self.text_losses(network, batch, speaker, latents, posterior)
+        text, prior = self.text_losses(network, batch, speaker, posterior)
+        audio = self.audio_losses(network, batch, speaker, posterior, prior)
         return audio | text | {"loss": audio["loss"] + text["loss"]}
 
     def posterior(self, network: nn.Layer, batch: Batch, speaker: Tensor | None) -> Gaussian:
@@ -98,32 +97,34 @@ class VitsTask(GanTask, TtsTask):
         return network.posterior_encoder(batch["spectrogram"], lengths, speaker)
 
     def audio_losses(
-        self, network: nn.Layer, batch: Batch, speaker: Tensor | None, latents: Tensor
+        self,
+        network: nn.Layer,
+        batch: Batch,
+        speaker: Tensor | None,
+        posterior: Gaussian,
+        prior: Gaussian,
     ) -> Losses:
-        """How well the decoder makes each recording's segment from its `latents`."""
+        """How well the decoder makes each recording's segment from a draw from `posterior`."""
+        latents = posterior.sample(noise=lambda _: batch["latent_noise"])
         chosen = segments(latents, batch["segment_start"], self._settings.segment_frames)
         generated = network.decoder(chosen, speaker)
         return self.gan_losses(batch["segment"], generated, batch.get("step"), batch["segment_mel"])
 
     def text_losses(
-        self,
-        network: nn.Layer,
-        batch: Batch,
-        speaker: Tensor | None,
-        latents: Tensor,
-        posterior: Gaussian,
-    ) -> Losses:
-        """How well the text predicts the `latents`, which are a draw from `posterior`."""
+        self, network: nn.Layer, batch: Batch, speaker: Tensor | None, posterior: Gaussian
+    ) -> tuple[Losses, Gaussian]:
+        """How well the text predicts a draw from `posterior`, and each frame's prior."""
+        latents = posterior.sample(noise=lambda _: batch["latent_noise"])
         frames = batch["spectrogram_lengths"]
         tokens = batch["tokens_lengths"]
         hidden, prior = network.text_encoder(batch["tokens"], tokens)
         flowed = network.flow(latents, frames, speaker)
         durations = align(flowed, frames, prior, tokens)
-        kl = kl_divergence(flowed, posterior, expand(prior, durations, flowed.shape[1]), frames)
-        kl = kl * length_ratio(batch, "spectrogram")
+        prior = expand(prior, durations, flowed.shape[1])
+        kl = kl_divergence(flowed, posterior, prior, frames) * length_ratio(batch, "spectrogram")
         duration = self.duration_loss(network, batch, speaker, hidden, durations)
         total = self._settings.kl_weight * kl + self._settings.duration_weight * duration
-        return {"loss": total, "kl": kl, "duration": duration}
+        return {"loss": total, "kl": kl, "duration": duration}, prior
 
     def duration_loss(
         self,

@@ -34,6 +34,7 @@ _DISCRIMINATOR = {
     "periods": [2, 3, 5, 7, 11],
     "period_channels": [32, 128, 512, 1024, 1024],
 }
+_OPTIMIZER = {"name": "adamw", "lr": 2e-4, "groups": []}
 
 
 class PiperFormat(ConvertedFormat):
@@ -43,17 +44,18 @@ class PiperFormat(ConvertedFormat):
     def recipe_keys(self, source: PiperSource) -> dict[str, Any]:
         return self._keys(source, _weights_of(source))
 
+    def untuned_settings(self, source: PiperSource) -> list[str]:
+        """The config's noise is that of a tuned voice, which has learned with less."""
+        return [f"model.{key}={value}" for key, value in _noise_of(source).items()]
+
     def read_files(self, source: PiperSource) -> dict[str, bytes]:
         weights = _weights_of(source)
-        self._keys(source, weights)  # It refuses what is not supported.
+        keys = self._keys(source, weights)  # It also refuses what is not supported.
         contents = {
-            "missing": [
-                layer
-                for layer in TRAINING_LAYERS
-                if not any(path.startswith(layer) for path in weights)
-            ],
+            "missing": [layer for layer in TRAINING_LAYERS if _lacks(weights, layer)],
             "has_speakers": "speakers.weight" in weights,
             "sample_rate": source.config.audio.sample_rate,
+            "espeak_voice": keys["data"]["espeak_voice"],
         }
         return {
             TOKENS: write_table(_symbols(source, len(weights["text_encoder.embedding.weight"]))),
@@ -64,16 +66,25 @@ class PiperFormat(ConvertedFormat):
     def _keys(self, source: PiperSource, weights: Mapping[str, np.ndarray]) -> dict[str, Any]:
         config = source.config
         keys = source.contents.own_keys or _pipers_keys(source, weights)
-        model = {
-            "noise_scale": config.inference.noise_scale,
-            "length_scale": config.inference.length_scale,
-            "duration_noise_scale": config.inference.noise_w,
-        }
+        model = {"length_scale": config.inference.length_scale}
         data = {"sample_rate": config.audio.sample_rate}
-        return {"model": keys["model"] | model, "data": keys["data"] | data}
+        sections = {"model": keys["model"] | model, "data": keys["data"] | data}
+        if not _lacks(weights, POSTERIOR):  # It goes on training as Piper has trained it.
+            sections["model"] |= _noise_of(source)
+            sections["optimizer"] = _OPTIMIZER
+        return sections
 
 
 PIPER_FORMAT = PiperFormat(PIPER)
+
+
+def _noise_of(source: PiperSource) -> dict[str, float]:
+    inference = source.config.inference
+    return {"noise_scale": inference.noise_scale, "duration_noise_scale": inference.noise_w}
+
+
+def _lacks(weights: Mapping[str, np.ndarray], layer: str) -> bool:
+    return not any(path.startswith(layer) for path in weights)
 
 
 def _weights_of(source: PiperSource) -> dict[str, np.ndarray]:

@@ -27,6 +27,11 @@ def is_unused(symbol: str) -> bool:
     return symbol.startswith("<unused")
 
 
+def is_same_language(first: str, second: str) -> bool:
+    """Whether two languages or voices of eSpeak NG differ at most in their region."""
+    return voice_name(first).partition("-")[0] == voice_name(second).partition("-")[0]
+
+
 class PiperTokenizer(PhonemeTokenizer):
     """For `espeak` and `characters`, a symbol is one code point, with accents split off."""
 
@@ -36,16 +41,15 @@ class PiperTokenizer(PhonemeTokenizer):
     ) -> Tokenizer:
         keys = recipe.section("data", PhonemeKeys)
         language = recipe.data.language
-        if keys.text == "espeak" and keys.espeak_voice and language:
-            voice, wanted = (voice_name(name) for name in (keys.espeak_voice, language))
-            if voice.partition("-")[0] != wanted.partition("-")[0]:
-                log.warning(
-                    "data.language is %s, but eSpeak NG will read the texts as '%s'. To change "
-                    "the voice's language, set data.espeak_voice to %s.",
-                    language,
-                    voice,
-                    wanted,
-                )
+        voice = keys.espeak_voice if keys.text == "espeak" else None
+        if voice and language and not is_same_language(voice, language):
+            log.warning(
+                "data.language is %s, but eSpeak NG will read the texts as '%s'. To change the "
+                "voice's language, set data.espeak_voice to %s.",
+                language,
+                voice_name(voice),
+                voice_name(language),
+            )
         return super().from_pretrained(recipe, files, utterances)
 
     def spoken_symbols(self) -> list[str]:

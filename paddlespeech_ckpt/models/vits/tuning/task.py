@@ -2,13 +2,15 @@
 
 1. The voice reads the training texts, and a new encoder learns the latent vectors of that speech.
 2. The encoder and the decoder learn to rebuild the recordings, while the KL loss holds their
-   latent vectors close to what the frozen text encoder and flow predict.
+   latent vectors close to what the text encoder and the flow predict. The decoder also learns
+   from those predictions themselves.
 
 The step alone decides the stage, so a run resumes exactly in either.
 """
 
 import dataclasses
 import functools
+import json
 import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -33,16 +35,20 @@ from ....tokenizers.table import TOKENS, read_table
 from ..discriminators import VitsDiscriminators
 from ..frontend import EPSILON, PADDING
 from ..layers import Gaussian
-from ..piper.conversion import POSTERIOR, TRAINING_LAYERS
+from ..piper.conversion import CONTENTS, POSTERIOR, TRAINING_LAYERS
+from ..piper.tokenizer import is_same_language
 from ..task import VitsTask, missing_layers
 from .encoder import EncoderInput, SmallEncoder, negative_log_likelihood
+from .losses import SpectralLosses
 from .notices import FirstStageNotices
 from .own_speech import OwnSpeech
+from .segments import Segments, draw_segments
 
 _RAMP_STEPS = 60  # over which the rate climbs again in the second stage
 _FILLED_SHARE = 0.92  # of the measured bandwidth; above it, a codec's filter is closing already
-_DECODED_SHARE = 0.3  # of each recording, in segments
+_PRIOR_SHARE = 1 / 3  # of the segments are decoded from the prior too
 _EMPTY_BAND_WEIGHT = 0.1  # against the mel loss
+_FLOW_WEIGHTS = [f"flow.*.{layer}.weight" for layer in ("input", "gates.*", "mixers.*", "output")]
 
 
 def choose_task(recipe: Recipe, assets: Assets) -> type[VitsTask]:
@@ -59,6 +65,7 @@ class TuningTask(VitsTask):
         top = min(self._mel.fmax or math.inf, self._mel.sample_rate / 2)
         filled = _FILLED_SHARE * (self.assets.bandwidth or math.inf)
         self._band = dataclasses.replace(self._mel, fmax=min(top, filled))
+        self._spectral = SpectralLosses(self._band)
         self._encoder_input = EncoderInput(self._band)
         is_constant = not recipe.optimizer.weight_decay
         self._own_speech = OwnSpeech(self._frontend, self._encoder_input, is_constant)
@@ -76,19 +83,30 @@ class TuningTask(VitsTask):
         return LogMel(self._band, self._magnitudes)
 
     def frozen_layers(self) -> Sequence[str]:
-        symbols = self._new_symbols() if "text_encoder" in self._tuning.frozen else []
-        if symbols:
+        if "text_encoder" in self._tuning.frozen:
+            self._check_that_the_voice_can_read()
+        unused = (layer.rstrip(".") for layer in TRAINING_LAYERS if layer != POSTERIOR)
+        frozen = [*self._tuning.frozen, *unused]
+        if "flow" in frozen and self._tuning.train_flow_biases:
+            return [layer for layer in frozen if layer != "flow"] + _FLOW_WEIGHTS
+        return frozen
+
+    def _check_that_the_voice_can_read(self) -> None:
+        files = self.assets.pretrained_files
+        own, wanted = json.loads(files[CONTENTS]).get("espeak_voice"), self.data.espeak_voice
+        if own and wanted and own != wanted and not is_same_language(own, wanted):
+            raise self.error(
+                "data.espeak_voice",
+                f"the pretrained voice speaks '{own}', and its frozen text encoder cannot learn "
+                f"'{wanted}'. Extend tts/vits_new_language, or name a voice of that language.",
+            )
+        known = set(read_table(files[PREFIX + TOKENS]))
+        if symbols := [symbol for symbol in self.assets.tokenizer.symbols if symbol not in known]:
             log.warning(
                 "the pretrained voice lacks the symbols %s, and its frozen text encoder cannot "
-                "learn them. Take them out of the texts, or set model.tuning.frozen to [flow].",
+                "learn them. Take them out of the texts, or extend tts/vits_new_language.",
                 abridge([f"'{symbol}'" for symbol in symbols], 10),
             )
-        unused = (layer.rstrip(".") for layer in TRAINING_LAYERS if layer != POSTERIOR)
-        return (*self._tuning.frozen, *unused)
-
-    def _new_symbols(self) -> list[str]:
-        known = set(read_table(self.assets.pretrained_files[PREFIX + TOKENS]))
-        return [symbol for symbol in self.assets.tokenizer.symbols if symbol not in known]
 
     def check_stop(self, last_step: int) -> None:
         first = self.first_stage_steps
@@ -125,19 +143,15 @@ class TuningTask(VitsTask):
     def example(
         self, utterance: Utterance, features: np.ndarray, rng: np.random.Generator | None
     ) -> Example:
-        """A long recording gives several segments, since most of the learning is the decoder's."""
         features = self.with_enough_frames(utterance, features)
         example = super().example(utterance, features, rng)
-        rng = rng or np.random.default_rng(0)
-        size = self._settings.segment_frames
-        hops = np.pad(features, ((0, max(0, size - len(features))), (0, 0)))
-        count = max(1, round(len(hops) * _DECODED_SHARE / size))
-        frames = rng.integers(len(hops) - size + 1, size=(count, 1)) + np.arange(size)
-        return example | {
-            "features": self._encoder_input(example["spectrogram"]),
-            "segment_frames": frames,
-            "segment_samples": hops[frames].reshape(count, -1),
-        }
+        spectrogram = example["spectrogram"]
+        return (
+            example
+            | draw_segments(features, self._settings.segment_frames, rng)
+            | self._spectral.levels(spectrogram)
+            | {"features": self._encoder_input(spectrogram)}
+        )
 
     def loss(self, network: nn.Layer, batch: Batch) -> Losses:
         if batch.get("step", math.inf) > self.first_stage_steps:
@@ -152,26 +166,55 @@ class TuningTask(VitsTask):
         return network.posterior_encoder(batch["features"], batch["features_lengths"], speaker)
 
     def audio_losses(
-        self, network: nn.Layer, batch: Batch, speaker: Tensor | None, latents: Tensor
+        self,
+        network: nn.Layer,
+        batch: Batch,
+        speaker: Tensor | None,
+        posterior: Gaussian,
+        prior: Gaussian,
     ) -> Losses:
-        counts = batch["segment_frames_lengths"].numpy()
-        frames = batch["segment_frames"].numpy()
-        rows, slots = np.nonzero(np.arange(frames.shape[1]) < counts[:, None])
-        real = _take(batch["segment_samples"].flatten(0, 1), rows * frames.shape[1] + slots)
-        chosen = _take(
-            latents.flatten(0, 1), rows[:, None] * latents.shape[1] + frames[rows, slots]
-        )
-        generated = network.decoder(chosen, None if speaker is None else _take(speaker, rows))
+        noise = batch["latent_noise"]
+        segments = Segments.of(batch)
+        latents = posterior.sample(self._tuning.noise_factor, lambda _: noise)
+        real, generated = segments.samples(), segments.decoded(network, latents, speaker)
         losses = self.gan_losses(real, generated, batch.get("step"))
-        excess = self._excess_above_band(real, generated)
-        losses["loss"] = losses["loss"] + self._gan.mel_weight * _EMPTY_BAND_WEIGHT * excess
+        spectra = self._magnitudes(real), self._magnitudes(generated)
+        losses["peaks"] = self._spectral.peak_error(*spectra, segments.each(batch["level"]))
+        extra = self._weighted(losses["peaks"], self._spectral.excess_above_band(*spectra))
+        losses["loss"] = losses["loss"] + extra
+        if self._tuning.prior_weight:
+            losses["prior"] = self._prior_loss(network, batch, speaker, prior, segments)
+            losses["loss"] = losses["loss"] + self._tuning.prior_weight * losses["prior"]
         return {name: loss * length_ratio(batch, "segment_frames") for name, loss in losses.items()}
 
-    def _excess_above_band(self, real: Tensor, generated: Tensor) -> Tensor:
-        """By how much, in log units, the band without a loss is louder than the one below it."""
-        edge = round(self._mel.n_fft * (self._band.fmax or 0) / self._mel.sample_rate)
-        limit = self._magnitudes(real)[:, :, edge * 4 // 5 : edge].mean(2).log()
-        return F.relu(self._magnitudes(generated)[:, :, edge:].mean(2).log() - limit).mean()
+    def _prior_loss(
+        self,
+        network: nn.Layer,
+        batch: Batch,
+        speaker: Tensor | None,
+        prior: Gaussian,
+        segments: Segments,
+    ) -> Tensor:
+        """How well the decoder does with the latent vectors that it meets in synthesis.
+
+        They have the recording's timing, but not its melody, so only envelopes are compared.
+        """
+        chosen = segments.where(batch["segment_draws"].numpy() < _PRIOR_SHARE)
+        if not len(chosen):
+            return paddle.zeros([], prior.mean.dtype)
+        with paddle.no_grad():
+            flowed = prior.sample(self._settings.noise_scale, lambda _: batch["latent_noise"])
+            latents = network.flow.inverse(flowed, batch["spectrogram_lengths"], speaker)
+        generated = chosen.decoded(network, latents, speaker)
+        spectra = self._magnitudes(chosen.samples()), self._magnitudes(generated)
+        logs, peaks = self._spectral.envelope_errors(*spectra, chosen.each(batch["envelope_level"]))
+        excess = self._spectral.excess_above_band(*spectra)
+        loss = self._gan.mel_weight * logs + self._weighted(peaks, excess)
+        # With the expected count as the divisor, the parts of a batch add up to the whole.
+        return loss * (len(chosen) / (_PRIOR_SHARE * len(segments)))
+
+    def _weighted(self, peaks: Tensor, excess: Tensor) -> Tensor:
+        return self._tuning.peak_weight * peaks + self._gan.mel_weight * _EMPTY_BAND_WEIGHT * excess
 
     def duration_loss(
         self,
@@ -198,9 +241,3 @@ class TuningTask(VitsTask):
     @functools.cached_property
     def _magnitudes(self) -> Magnitudes:
         return Magnitudes(self._mel.n_fft, self._mel.hop_length, PADDING, EPSILON)
-
-
-def _take(x: Tensor, rows: np.ndarray) -> Tensor:
-    """`x[rows]`, for rows of any shape."""
-    taken = paddle.gather(x, paddle.to_tensor(rows.ravel(), place=x.place))
-    return taken.reshape([*rows.shape, *x.shape[1:]])
