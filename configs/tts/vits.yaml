@@ -9,7 +9,7 @@ data:
   hop_length: 256
   batch_seconds: 12
   trim_silence: true
-  loudness: -23
+  loudness: -20
 model:
   name: vits
   noise_scale: 0.333
@@ -19,7 +19,9 @@ model:
     encoder_rate_factor: 2.5
     noise_factor: 0.5
     peak_weight: 150
-    prior_weight: 0.4
+    envelope_weight: 0.5
+    hum_weight: 45
+    prior_weight: 0.25
     train_flow_biases: true
 optimizer:
   name: muon
@@ -33,5 +35,5 @@ optimizer:
   clip_norm: 1000
   weight_decay: 0
 schedule: {name: warmup_cosine, warmup: 30 steps}
-train: {stop: 1000 steps, log_every: 25 steps, validate_every: 500 steps}
+train: {stop: 1400 steps, log_every: 25 steps, validate_every: 700 steps}
 checkpoint: {every: 5 minutes, keep_best: 0}

@@ -45,12 +45,18 @@ class Magnitudes(nn.Layer):
 
     def forward(self, samples: Tensor) -> Tensor:
         """[batch, samples] -> [batch, frames, frequencies]."""
+        return self.of_spectrum(self.spectrum(samples))
+
+    def spectrum(self, samples: Tensor) -> Tensor:
+        """The complex numbers whose magnitudes `forward` returns."""
         margin = (self.hops - 1) * self.hop // 2
         padding = [margin, margin + -samples.shape[1] % self.hop]
         samples = samples.astype(self.window.dtype).unsqueeze(1)
         padded = F.pad(samples, padding, self.mode, data_format="NCL")
         windows = overlapping_windows(padded, self.hop, self.hops)
-        spectrum = paddle.fft.rfft(windows * self.window)
+        return paddle.fft.rfft(windows * self.window)
+
+    def of_spectrum(self, spectrum: Tensor) -> Tensor:
         return paddle.sqrt(_power(spectrum) + self.epsilon)
 
 

@@ -43,6 +43,7 @@ def test_each_stage_of_a_piper_voice_has_its_kernels(
     # This build's environment cannot read an .onnx, so a new voice stands in for one.
     monkeypatch.setattr(tuning, "missing_layers", lambda *_: (tuning.POSTERIOR,))
     keys = f"encoder_steps: {encoder_steps}, frozen: [flow], peak_weight: 1, prior_weight: 1"
+    keys += ", envelope_weight: 1, hum_weight: 1"
     overrides = f"model.tuning={{{keys}}}", "optimizer={name: muon, groups: []}"
     with simulated_gpu() as gpu:
         updater, _ = test_gpu_build.updater_of(

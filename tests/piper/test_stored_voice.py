@@ -34,3 +34,4 @@ def test_its_run_would_resume_with_the_training_that_it_began_with():
     assert (resumed.optimizer, resumed.model) == (stored.optimizer, stored.model)
     tuning = resumed.model.tuning
     assert (tuning.noise_factor, tuning.peak_weight, tuning.prior_weight) == (1, 0, 0)
+    assert (tuning.envelope_weight, tuning.hum_weight, tuning.decoded_share) == (0, 0, 0.25)

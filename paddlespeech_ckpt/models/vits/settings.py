@@ -62,10 +62,16 @@ class TuningSettings(Section):
     """WaveNet layers of that encoder."""
     encoder_width: PositiveInt = 128
     """Their width."""
+    decoded_share: Annotated[float, Field(gt=0, le=1), OnResume.APPLY] = 0.25
+    """The share of each recording that a step decodes to samples, and at least one segment."""
     noise_factor: Annotated[PositiveFloat, OnResume.APPLY] = 1
     """A factor on the noise of the recordings' latent vectors, when the decoder reads them."""
     peak_weight: Annotated[NonNegativeFloat, OnResume.APPLY] = 0
     """Weight of a loss on the spectrum's peaks, which keeps the harmonics sharp."""
+    envelope_weight: Annotated[NonNegativeFloat, OnResume.APPLY] = 0
+    """Weight of a loss on the power in wide bands and short windows, for clear words."""
+    hum_weight: Annotated[NonNegativeFloat, OnResume.APPLY] = 0
+    """Weight of a loss on sound that is the same in every frame, which is heard as a hum."""
     prior_weight: Annotated[NonNegativeFloat, OnResume.APPLY] = 0
     """Weight of the decoder's loss on latent vectors that are drawn from the text."""
     frozen: tuple[Part, ...] = ("text_encoder", "flow")

@@ -80,7 +80,8 @@ class TuningTask(VitsTask):
         return super().build_discriminators() if self._tuning.use_discriminators else None
 
     def build_log_mel(self) -> LogMel:
-        return LogMel(self._band, self._magnitudes)
+        mel = self._mel
+        return LogMel(self._band, Magnitudes(mel.n_fft, mel.hop_length, PADDING, EPSILON))
 
     def frozen_layers(self) -> Sequence[str]:
         if "text_encoder" in self._tuning.frozen:
@@ -145,10 +146,10 @@ class TuningTask(VitsTask):
     ) -> Example:
         features = self.with_enough_frames(utterance, features)
         example = super().example(utterance, features, rng)
-        spectrogram = example["spectrogram"]
+        spectrogram, frames = example["spectrogram"], self._settings.segment_frames
         return (
             example
-            | draw_segments(features, self._settings.segment_frames, rng)
+            | draw_segments(features, frames, self._tuning.decoded_share, rng)
             | self._spectral.levels(spectrogram)
             | {"features": self._encoder_input(spectrogram)}
         )
@@ -173,18 +174,23 @@ class TuningTask(VitsTask):
         posterior: Gaussian,
         prior: Gaussian,
     ) -> Losses:
-        noise = batch["latent_noise"]
-        segments = Segments.of(batch)
-        latents = posterior.sample(self._tuning.noise_factor, lambda _: noise)
-        real, generated = segments.samples(), segments.decoded(network, latents, speaker)
+        tuning, segments = self._tuning, Segments.of(batch)
+        latents = posterior.sample(tuning.noise_factor, lambda _: batch["latent_noise"])
+        real = segments.samples()
+        generated = network.decoder(segments.cut(latents), segments.speakers(speaker))
         losses = self.gan_losses(real, generated, batch.get("step"))
-        spectra = self._magnitudes(real), self._magnitudes(generated)
-        losses["peaks"] = self._spectral.peak_error(*spectra, segments.each(batch["level"]))
-        extra = self._weighted(losses["peaks"], self._spectral.excess_above_band(*spectra))
-        losses["loss"] = losses["loss"] + extra
-        if self._tuning.prior_weight:
+        losses["peaks"] = self._spectral.peak_error(real, generated, segments.each(batch["level"]))
+        losses["envelope"] = self._envelope_loss(segments, generated)
+        losses["artefacts"] = self._artefact_loss(segments, generated)
+        losses["loss"] = (
+            losses["loss"]
+            + tuning.peak_weight * losses["peaks"]
+            + tuning.envelope_weight * losses["envelope"]
+            + losses["artefacts"]
+        )
+        if tuning.prior_weight:
             losses["prior"] = self._prior_loss(network, batch, speaker, prior, segments)
-            losses["loss"] = losses["loss"] + self._tuning.prior_weight * losses["prior"]
+            losses["loss"] = losses["loss"] + tuning.prior_weight * losses["prior"]
         return {name: loss * length_ratio(batch, "segment_frames") for name, loss in losses.items()}
 
     def _prior_loss(
@@ -202,19 +208,26 @@ class TuningTask(VitsTask):
         chosen = segments.where(batch["segment_draws"].numpy() < _PRIOR_SHARE)
         if not len(chosen):
             return paddle.zeros([], prior.mean.dtype)
+        speaker = chosen.speakers(speaker)
+        # The gradient of a few segments is so noisy that it would drown that of the KL loss.
         with paddle.no_grad():
             flowed = prior.sample(self._settings.noise_scale, lambda _: batch["latent_noise"])
-            latents = network.flow.inverse(flowed, batch["spectrogram_lengths"], speaker)
-        generated = chosen.decoded(network, latents, speaker)
-        spectra = self._magnitudes(chosen.samples()), self._magnitudes(generated)
-        logs, peaks = self._spectral.envelope_errors(*spectra, chosen.each(batch["envelope_level"]))
-        excess = self._spectral.excess_above_band(*spectra)
-        loss = self._gan.mel_weight * logs + self._weighted(peaks, excess)
+            inverse = functools.partial(network.flow.inverse, speaker=speaker)
+            latents = chosen.through(inverse, flowed)
+        generated = network.decoder(latents, speaker)
+        loss = self._envelope_loss(chosen, generated) + self._artefact_loss(chosen, generated)
         # With the expected count as the divisor, the parts of a batch add up to the whole.
         return loss * (len(chosen) / (_PRIOR_SHARE * len(segments)))
 
-    def _weighted(self, peaks: Tensor, excess: Tensor) -> Tensor:
-        return self._tuning.peak_weight * peaks + self._gan.mel_weight * _EMPTY_BAND_WEIGHT * excess
+    def _envelope_loss(self, segments: Segments, generated: Tensor) -> Tensor:
+        levels = segments.each(segments.batch["envelope_level"])
+        logs, peaks = self._spectral.envelope_errors(segments.samples(), generated, levels)
+        return self._gan.mel_weight * logs + self._tuning.peak_weight * peaks
+
+    def _artefact_loss(self, segments: Segments, generated: Tensor) -> Tensor:
+        excess = self._spectral.excess_above_band(segments.samples(), generated)
+        hum = self._spectral.hum(generated)
+        return self._gan.mel_weight * _EMPTY_BAND_WEIGHT * excess + self._tuning.hum_weight * hum
 
     def duration_loss(
         self,
@@ -237,7 +250,3 @@ class TuningTask(VitsTask):
         by_token = by_token * length_ratio(batch, "tokens")
         # That error is least at a token's median, which is too short. So the sum has a loss too.
         return by_token + (rounded.sum(1).log() - found.sum(1).log()).abs().mean()
-
-    @functools.cached_property
-    def _magnitudes(self) -> Magnitudes:
-        return Magnitudes(self._mel.n_fft, self._mel.hop_length, PADDING, EPSILON)
