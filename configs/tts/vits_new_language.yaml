@@ -12,7 +12,7 @@ optimizer:
     - {layers: [text_encoder, duration_predictor], lr: 6e-4}
     - {layers: [text_encoder.embedding, "flow.*.bias"], lr: 3e-3}
 train:
-  stop: 5000 steps
+  stop: 4600 steps
   validate_every: 1000 steps
   # Muon's update of these large matrices is slow on a CPU.
   freeze: ["flow.couplings.*.gates.*.weight", "text_encoder.blocks.*.contract.weight"]
