@@ -44,7 +44,8 @@ def errors(real, generated):
     levels = SPECTRAL.levels(Magnitudes(1024, 256)(real)[0].numpy())
     level, envelope_level = (paddle.to_tensor([value]) for value in levels.values())
     envelope = SPECTRAL.envelope_errors(real, generated, envelope_level)
-    return np.array([float(x) for x in (SPECTRAL.peak_error(real, generated, level), *envelope)])
+    peaks = SPECTRAL.peak_error(SPECTRAL.spectra(real, generated), level)
+    return np.array([float(x) for x in (peaks, *envelope)])
 
 
 @pytest.mark.parametrize("volume", [0.1, 1, 10])
@@ -60,7 +61,8 @@ def test_the_hum_is_that_of_numpy_and_tells_a_repeated_frame_from_noise():
         padded = np.pad(samples, 384, "reflect")
         windows = np.lib.stride_tricks.sliding_window_view(padded, 1024)[::256]
         phases = np.angle(np.fft.rfft(windows * np.hanning(1025)[:-1]))
-        found.append(float(SPECTRAL.hum(paddle.to_tensor(samples[None], "float32"))))
+        segment = paddle.to_tensor(samples[None], "float32")
+        found.append(float(SPECTRAL.hum(SPECTRAL.spectra(segment, segment))))
         assert found[-1] == pytest.approx(np.mean(abs(np.exp(1j * phases).mean(0)) ** 2), rel=1e-3)
     assert found[0] < 0.05 < 0.2 < found[1] < 0.6 < found[2]
 

@@ -1,5 +1,7 @@
 """What the decoder learns from, beside the mel loss."""
 
+from typing import NamedTuple
+
 import numpy as np
 import paddle
 import paddle.nn.functional as F
@@ -11,7 +13,15 @@ from ....modules.spectra import Magnitudes
 from ..frontend import EPSILON, PADDING
 
 _BANDS = 24  # of an envelope: so few that the pitch hardly shows
-_SHORTER = 2  # times, than the frames' window, is the envelope's. So it shows a consonant's burst.
+_SHORTER = 2  # The envelope's window is so many times shorter, and shows a consonant's burst.
+
+
+class Spectra(NamedTuple):
+    """What several losses share. Each is [segments, frames, frequencies]."""
+
+    real: Tensor  # magnitudes
+    generated: Tensor  # magnitudes
+    generated_complex: Tensor
 
 
 class SpectralLosses:
@@ -23,7 +33,7 @@ class SpectralLosses:
 
     def __init__(self, band: Mel) -> None:
         self._edge = round(band.n_fft * (band.fmax or 0) / band.sample_rate)
-        self._magnitudes = Magnitudes(band.n_fft, band.hop_length, PADDING, EPSILON)
+        self.magnitudes = Magnitudes(band.n_fft, band.hop_length, PADDING, EPSILON)
         n_fft, hop = band.n_fft // _SHORTER, band.hop_length // _SHORTER
         self._short_magnitudes = Magnitudes(n_fft, hop, PADDING, EPSILON)
         self._bands = _wide_bands(band, band.n_fft)
@@ -36,13 +46,17 @@ class SpectralLosses:
             "envelope_level": float(np.sqrt(spectrogram**2 @ self._bands).mean()),
         }
 
-    def peak_error(self, real: Tensor, generated: Tensor, levels: Tensor) -> Tensor:
+    def spectra(self, real: Tensor, generated: Tensor) -> Spectra:
+        spectrum = self.magnitudes.spectrum(generated)
+        return Spectra(self.magnitudes(real), self.magnitudes.of_spectrum(spectrum), spectrum)
+
+    def peak_error(self, spectra: Spectra, levels: Tensor) -> Tensor:
         """The squared error of the magnitudes' roots, which counts the loud frequencies most.
 
         The mel loss weighs a quiet band like a loud one, and is content with blurred harmonics.
         """
-        real, generated = (self._magnitudes(x)[:, :, : self._edge] for x in (real, generated))
-        return _root_error(real, generated, levels)
+        edge = self._edge
+        return _root_error(spectra.real[:, :, :edge], spectra.generated[:, :, :edge], levels)
 
     def envelope_errors(
         self, real: Tensor, generated: Tensor, levels: Tensor
@@ -54,20 +68,19 @@ class SpectralLosses:
             real, generated = (paddle.matmul(x * x, bands).sqrt() for x in (real, generated))
         return (generated.log() - real.log()).abs().mean(), _root_error(real, generated, levels)
 
-    def excess_above_band(self, real: Tensor, generated: Tensor) -> Tensor:
+    def excess_above_band(self, spectra: Spectra) -> Tensor:
         """By how much, in log units, the band without a loss is louder than the one below it."""
         edge = self._edge
-        limit = self._magnitudes(real)[:, :, edge * 4 // 5 : edge].mean(2).log()
-        return F.relu(self._magnitudes(generated)[:, :, edge:].mean(2).log() - limit).mean()
+        limit = spectra.real[:, :, edge * 4 // 5 : edge].mean(2).log()
+        return F.relu(spectra.generated[:, :, edge:].mean(2).log() - limit).mean()
 
-    def hum(self, generated: Tensor) -> Tensor:
+    def hum(self, spectra: Spectra) -> Tensor:
         """How constant the phases are from frame to frame: 1 for a hum, and near 0 for speech.
 
         Upsampling easily makes tones at the multiples of the frame rate. They match a recording's
         magnitudes about as well as its noise does, so the other losses leave them in.
         """
-        spectrum = self._magnitudes.spectrum(generated)
-        magnitudes = self._magnitudes.of_spectrum(spectrum)
+        spectrum, magnitudes = spectra.generated_complex, spectra.generated
         cosine, sine = ((x / magnitudes).mean(1) for x in (spectrum.real(), spectrum.imag()))
         return (cosine * cosine + sine * sine).mean()
 

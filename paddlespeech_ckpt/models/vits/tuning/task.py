@@ -26,20 +26,19 @@ from ....data.batching.batch import Batch, Example, length_ratio
 from ....data.utterance import Utterance
 from ....errors import abridge
 from ....modules.masks import zero_padding
-from ....modules.spectra import LogMel, Magnitudes
+from ....modules.spectra import LogMel
 from ....pretrained.settings import PREFIX
 from ....schema import Recipe
 from ....tasks.base import Losses
 from ....terminal import log
 from ....tokenizers.table import TOKENS, read_table
 from ..discriminators import VitsDiscriminators
-from ..frontend import EPSILON, PADDING
 from ..layers import Gaussian
 from ..piper.conversion import CONTENTS, POSTERIOR, TRAINING_LAYERS
 from ..piper.tokenizer import is_same_language
 from ..task import VitsTask, missing_layers
 from .encoder import EncoderInput, SmallEncoder, negative_log_likelihood
-from .losses import SpectralLosses
+from .losses import Spectra, SpectralLosses
 from .notices import FirstStageNotices
 from .own_speech import OwnSpeech
 from .segments import Segments, draw_segments
@@ -80,8 +79,7 @@ class TuningTask(VitsTask):
         return super().build_discriminators() if self._tuning.use_discriminators else None
 
     def build_log_mel(self) -> LogMel:
-        mel = self._mel
-        return LogMel(self._band, Magnitudes(mel.n_fft, mel.hop_length, PADDING, EPSILON))
+        return LogMel(self._band, self._spectral.magnitudes)
 
     def frozen_layers(self) -> Sequence[str]:
         if "text_encoder" in self._tuning.frozen:
@@ -179,9 +177,10 @@ class TuningTask(VitsTask):
         real = segments.samples()
         generated = network.decoder(segments.cut(latents), segments.speakers(speaker))
         losses = self.gan_losses(real, generated, batch.get("step"))
-        losses["peaks"] = self._spectral.peak_error(real, generated, segments.each(batch["level"]))
-        losses["envelope"] = self._envelope_loss(segments, generated)
-        losses["artefacts"] = self._artefact_loss(segments, generated)
+        spectra = self._spectral.spectra(real, generated)
+        losses["peaks"] = self._spectral.peak_error(spectra, segments.each(batch["level"]))
+        losses["envelope"] = self._envelope_loss(segments, real, generated)
+        losses["artefacts"] = self._artefact_loss(spectra)
         losses["loss"] = (
             losses["loss"]
             + tuning.peak_weight * losses["peaks"]
@@ -214,19 +213,19 @@ class TuningTask(VitsTask):
             flowed = prior.sample(self._settings.noise_scale, lambda _: batch["latent_noise"])
             inverse = functools.partial(network.flow.inverse, speaker=speaker)
             latents = chosen.through(inverse, flowed)
-        generated = network.decoder(latents, speaker)
-        loss = self._envelope_loss(chosen, generated) + self._artefact_loss(chosen, generated)
+        real, generated = chosen.samples(), network.decoder(latents, speaker)
+        spectra = self._spectral.spectra(real, generated)
+        loss = self._envelope_loss(chosen, real, generated) + self._artefact_loss(spectra)
         # With the expected count as the divisor, the parts of a batch add up to the whole.
         return loss * (len(chosen) / (_PRIOR_SHARE * len(segments)))
 
-    def _envelope_loss(self, segments: Segments, generated: Tensor) -> Tensor:
+    def _envelope_loss(self, segments: Segments, real: Tensor, generated: Tensor) -> Tensor:
         levels = segments.each(segments.batch["envelope_level"])
-        logs, peaks = self._spectral.envelope_errors(segments.samples(), generated, levels)
+        logs, peaks = self._spectral.envelope_errors(real, generated, levels)
         return self._gan.mel_weight * logs + self._tuning.peak_weight * peaks
 
-    def _artefact_loss(self, segments: Segments, generated: Tensor) -> Tensor:
-        excess = self._spectral.excess_above_band(segments.samples(), generated)
-        hum = self._spectral.hum(generated)
+    def _artefact_loss(self, spectra: Spectra) -> Tensor:
+        excess, hum = self._spectral.excess_above_band(spectra), self._spectral.hum(spectra)
         return self._gan.mel_weight * _EMPTY_BAND_WEIGHT * excess + self._tuning.hum_weight * hum
 
     def duration_loss(
